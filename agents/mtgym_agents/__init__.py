@@ -1,0 +1,1 @@
+"""RL agents. Each registers in the entry-point group `mtgym.methods`."""

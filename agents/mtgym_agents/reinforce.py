@@ -1,0 +1,76 @@
+"""REINFORCE (Williams, 1992) with a choice of baseline."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor, nn
+
+from mtgym import MtgymError
+from mtgym.search import greedy
+from mtgym.training import Batch, Context, PolicyGradient, Rollout
+from mtgym_agents.values import ValueHead, explained_variance
+
+Baseline = Literal["none", "average", "leave-one-out", "greedy", "learned"]
+
+
+def leave_one_out_mean(totals: Tensor) -> Tensor:
+    """(B, K) to (B, K): the mean over the source's other K − 1 episodes."""
+    return (totals.sum(dim=1, keepdim=True) - totals) / (totals.shape[1] - 1)
+
+
+@dataclass(kw_only=True)
+class Reinforce(PolicyGradient):
+    """Minimises −Σₜ (Gₜ − bₜ) · log p(yₜ | hₜ) for a baseline b that does not depend on yₜ.
+
+    `average`, `leave-one-out` and `greedy` compare episode totals. Subtracting them from a
+    shaped Gₜ would raise the variance.
+    """
+
+    baseline: Baseline = "average"
+    """average: of earlier batches. leave-one-out: of the source's other samples.
+    greedy: the greedy decode's reward. learned: b(hₜ), regressed on Gₜ."""
+    average_decay: float = 0.9
+    """How much of the average baseline each batch keeps."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.baseline == "leave-one-out" and self.samples < 2:
+            raise MtgymError("The leave-one-out baseline needs at least 2 samples for a source.")
+        if not 0 <= self.average_decay <= 1:
+            raise MtgymError(f"average_decay must be in [0, 1], got {self.average_decay}.")
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.average: float | None = None
+        if self.baseline == "learned":
+            self.value: nn.Module = ValueHead(context.decoder)
+
+    def advantages(self, context: Context, rollout: Rollout) -> Tensor:
+        totals, batch = rollout.totals, rollout.batch
+        if self.baseline == "average":
+            return totals - self._advance_average(totals.mean().item())
+        if self.baseline == "leave-one-out":
+            return totals - leave_one_out_mean(totals)
+        if self.baseline == "greedy":
+            best_guesses = greedy(context.decoder, batch.sources, batch.caps)
+            return totals - context.play(batch, best_guesses).totals
+        return rollout.returns
+
+    def loss(self, context: Context, batch: Batch) -> Tensor:
+        if self.baseline != "learned":
+            return super().loss(context, batch)
+        rollout = self.collect(context, batch)
+        policy = self.policy(context, rollout)
+        returns, values = rollout.returns, self.value(policy)
+        context.log(explained_variance=explained_variance(values, returns, rollout.mask))
+        regression = (returns - values)[rollout.mask].square().mean()
+        return self.policy_loss(context, rollout, policy, returns - values) + regression
+
+    def _advance_average(self, batch_mean: float) -> float:
+        """The mean of earlier batches only: including this one would bias the gradient."""
+        earlier = self.average
+        if earlier is None:
+            self.average = batch_mean
+            return 0.0
+        self.average = self.average_decay * earlier + (1 - self.average_decay) * batch_mean
+        return earlier

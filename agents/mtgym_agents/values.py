@@ -1,0 +1,29 @@
+"""Estimating a state's value from the decoder's hidden state."""
+
+from torch import Tensor, nn
+
+from mtgym.models import Decoder, Predictions
+
+_WIDTH = 128
+
+
+class ValueHead(nn.Module):
+    """V(hₜ), starting at 0. It reads the decoder without sending it any gradient."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__()
+        output = nn.Linear(_WIDTH, 1)
+        nn.init.zeros_(output.weight)
+        nn.init.zeros_(output.bias)
+        self.layers = nn.Sequential(nn.Linear(decoder.hidden_size, _WIDTH), nn.ReLU(), output)
+        self.to(decoder.device)
+
+    def forward(self, predictions: Predictions) -> Tensor:
+        """(R, T), 0 at padding."""
+        return predictions.spread(self.layers(predictions.hidden.detach())[:, 0])
+
+
+def explained_variance(values: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+    """1 − Var(target − value) / Var(target) over real steps; NaN if the targets are all equal."""
+    errors, targets = (targets - values).detach()[mask], targets.detach()[mask]
+    return 1 - errors.var(correction=0) / targets.var(correction=0)

@@ -1,0 +1,41 @@
+"""Maximum likelihood: the warm start, the control and the skyline."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from mtgym import MtgymError
+from mtgym.training import Batch, Context, Method, likelihood_loss
+
+
+@dataclass(kw_only=True)
+class MaximumLikelihood(Method):
+    """The likelihood of a reference, with label smoothing and dropout."""
+
+    family: ClassVar[str] = "likelihood"
+    default_episodes: ClassVar[int] = 250_000
+    needs_warm_start: ClassVar[bool] = False
+
+    batch_size: int = 128
+    """Sources in a batch."""
+    lr: float = 3e-3
+    """The peak learning rate."""
+    lr_warmup: float = 0.05
+    """The share of the budget over which the learning rate first rises."""
+    label_smoothing: float = 0.1
+    """The share of each target that is spread over all actions."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.label_smoothing < 1:
+            raise MtgymError(f"label_smoothing must be in [0, 1), got {self.label_smoothing}.")
+
+    @property
+    def reads_references(self) -> bool:
+        return True
+
+    def loss(self, context: Context, batch: Batch) -> Tensor:
+        predictions = context.predict(batch, context.references(batch), dropout=True)
+        context.log(nll=-predictions.log_probs.sum() / predictions.targets.lengths.sum())
+        return likelihood_loss(predictions, smoothing=self.label_smoothing)

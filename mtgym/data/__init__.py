@@ -1,0 +1,18 @@
+"""Tasks, corpus files and tokenizers."""
+
+from mtgym.data.corpus import Corpus
+from mtgym.data.dataset import Dataset
+from mtgym.data.lines import printable, read_lines, read_references
+from mtgym.data.tasks import Task, load_task
+from mtgym.data.tokenizer import Tokenizer
+
+__all__ = [
+    "Corpus",
+    "Dataset",
+    "Task",
+    "Tokenizer",
+    "load_task",
+    "printable",
+    "read_lines",
+    "read_references",
+]

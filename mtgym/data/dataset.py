@@ -1,0 +1,92 @@
+"""A split with its tokenizer: source ids, length caps, and which pairs training may draw."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
+from mtgym.data.tokenizer import Tokenizer
+from mtgym.errors import require, warn
+
+MAX_TRAINING_TOKENS = 256
+_TRAINING_SPLITS = ("train", "warmup")
+
+
+def length_cap(source_tokens: int, max_length: int | None) -> int:
+    """The most actions in an episode, the end token included."""
+    return max_length or 2 * source_tokens + 10
+
+
+class Dataset:
+    """What an environment or a training run draws its sentences from."""
+
+    def __init__(
+        self,
+        task: str | Path | Task = DEFAULT_TASK,
+        *,
+        pair: str | None = None,
+        split: str = "train",
+        tokenizer: str | Tokenizer | None = None,
+        max_length: int | None = None,
+    ) -> None:
+        require(
+            max_length is None or max_length >= 1,
+            f"max_length must be at least 1, got {max_length}.",
+        )
+        self.task = load_task(task, pair)
+        self.split = split.lower()
+        self.corpus = self.task.split(split)
+        self.tokenizer = (
+            tokenizer if isinstance(tokenizer, Tokenizer) else self.task.tokenizer(tokenizer)
+        )
+        self.max_length = max_length or self.task.max_length
+        self.source_ids = [self.tokenizer.encode_source(text) for text in self.corpus.sources]
+        self.source_lengths = np.array([len(ids) for ids in self.source_ids])
+        self.caps = np.array([length_cap(len(ids), self.max_length) for ids in self.source_ids])
+
+    def __len__(self) -> int:
+        return len(self.corpus)
+
+    @cached_property
+    def drawable(self) -> NDArray[np.int64]:
+        """The indices that random draws choose from. Only `train` and `warmup` lose any."""
+        if self.split not in _TRAINING_SPLITS:
+            return np.arange(len(self))
+        fit = np.array([self._fit_for_training(index) for index in range(len(self))])
+        cause = f"a side is blank or longer than {MAX_TRAINING_TOKENS} tokens"
+        require(bool(fit.any()), f"{self.corpus.origin} has no pair to train on: {cause}.")
+        if not fit.all():
+            warn(
+                f"{self.corpus.origin}: {(~fit).sum():,} of {len(fit):,} pairs dropped from "
+                f"training, because {cause}. The first is pair {fit.argmin() + 1}."
+            )
+        return np.flatnonzero(fit)
+
+    @cached_property
+    def source_width(self) -> int:
+        """The longest source in any split, so that observations have one shape on all of them."""
+        longest = 1
+        for name in self.task.split_names:
+            corpus = self.task.split(name)
+            lengths = (
+                self.source_lengths.tolist()
+                if corpus is self.corpus
+                else [len(self.tokenizer.encode_source(text)) for text in corpus.sources]
+            )
+            if name in _TRAINING_SPLITS:
+                lengths = [length for length in lengths if length <= MAX_TRAINING_TOKENS]
+            longest = max([longest, *lengths])
+        return longest
+
+    def _fit_for_training(self, index: int) -> bool:
+        return 0 < len(self.source_ids[index]) <= MAX_TRAINING_TOKENS and all(
+            # No text has more tokens than bytes, so most need no encoding.
+            text
+            and (
+                len(text.encode()) < MAX_TRAINING_TOKENS
+                or len(self.tokenizer.encode(text)) <= MAX_TRAINING_TOKENS
+            )
+            for text in self.corpus.references[index]
+        )

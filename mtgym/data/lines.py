@@ -1,0 +1,101 @@
+"""Text files of one sentence a line. Every reader in mtgym goes through here."""
+
+import gzip
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from io import BufferedIOBase
+from pathlib import Path
+from typing import IO
+
+from mtgym.errors import MtgymError, warn
+
+MAX_LINE_BYTES = 20_000
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def iterate_lines(stream: IO[bytes] | BufferedIOBase, name: str) -> Iterator[str]:
+    """UTF-8 lines, cut at LF alone so that U+2028 or a stray CR cannot shift the alignment."""
+    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 3), b""), 1):
+        content = raw.rstrip(b"\r\n")
+        place = f"{name}, line {number}"
+        if number == 1 and b"\r" in content and not raw.endswith(b"\n"):
+            raise MtgymError(f"{place}: lines end with CR alone. Save the file with LF or CRLF.")
+        if len(content) > MAX_LINE_BYTES:
+            raise MtgymError(
+                f"{place}: longer than the limit of {MAX_LINE_BYTES:,} bytes. "
+                "Put one sentence on each line."
+            )
+        try:
+            line = content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise MtgymError(
+                f"{place}: not UTF-8 (byte {content[error.start]:#04x}). "
+                "Save the file with the UTF-8 encoding."
+            ) from None
+        if "\0" in line:
+            raise MtgymError(f"{place}: holds a NUL, as UTF-16 does. Save the file as UTF-8.")
+        yield line
+
+
+def read_lines(path: str | Path) -> list[str]:
+    """The lines of a plain or `.gz` file."""
+    path = Path(path)
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            return list(iterate_lines(stream, str(path)))
+    except (OSError, EOFError, zlib.error) as error:
+        raise MtgymError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from error
+
+
+def read_references(
+    paths: Sequence[str | Path], *, aligned_with: tuple[str, Sequence[str]] | None = None
+) -> list[tuple[str, ...]]:
+    """Each sentence's references, from one line-aligned file per reference.
+
+    Args:
+        aligned_with: The name and lines of a file that must be just as long.
+    """
+    if not paths:
+        raise MtgymError("Give at least one reference file.")
+    files = [(str(path), read_lines(path)) for path in paths]
+    for file in files:
+        _require_same_length(aligned_with or files[0], file)
+        warn_if_decomposed(*file)
+    return [present_references(row) for row in zip(*(lines for _, lines in files), strict=True)]
+
+
+def present_references(references: Iterable[str]) -> tuple[str, ...]:
+    """A blank reference is a missing one: its length of 0 would cancel the brevity penalty."""
+    return tuple(reference for reference in references if reference.strip()) or ("",)
+
+
+def warn_if_decomposed(name: str, lines: Iterable[str]) -> None:
+    for number, line in enumerate(lines, 1):
+        if not unicodedata.is_normalized("NFC", line):
+            warn(
+                f"{name}, line {number}: decomposed accents or other text not in Unicode NFC. "
+                "Like sacreBLEU, mtgym scores it as it is, so it will not match NFC text."
+            )
+            return
+
+
+def printable(text: str) -> str:
+    """The text on one line, with nothing that a terminal would obey."""
+    return _CONTROL.sub(lambda match: " " if match[0].isspace() else ascii(match[0])[1:-1], text)
+
+
+def _require_same_length(*files: tuple[str, Sequence[str]]) -> None:
+    (short_name, short), (long_name, long) = sorted(files, key=lambda file: len(file[1]))
+    if len(short) == len(long):
+        return
+    blank = next((number for number, line in enumerate(long, 1) if not line.strip()), None)
+    hint = f" Its line {blank} is blank." if blank else ""
+    raise MtgymError(
+        f"Unequal line counts: {short_name} has {len(short)} lines and {long_name} has "
+        f"{len(long)}, so the latter's line {len(short) + 1} has no partner.{hint}"
+    )

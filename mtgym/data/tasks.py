@@ -1,0 +1,141 @@
+"""Tasks: the registered ones and users' folders."""
+
+import lzma
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.resources import files
+from pathlib import Path
+
+from mtgym.data.corpus import Corpus
+from mtgym.data.folder import Reader, find_splits, parse_pair
+from mtgym.data.multi30k import download_multi30k
+from mtgym.data.subwords import SubwordTokenizer
+from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.words import WordTokenizer
+from mtgym.errors import MtgymError, require, unknown_name
+
+DEFAULT_TASK = "tatoeba"
+_DEV_NAMES = ("val", "valid", "validation")
+
+
+@dataclass(eq=False)
+class Task:
+    """Named splits of parallel text, each read on first use."""
+
+    name: str
+    """A registered name, or a folder's absolute path."""
+    pair: str | None
+    _readers: dict[str, Reader] = field(repr=False)
+    default_tokenizer: str = "subwords"
+    max_length: int | None = None
+    """The task's own length cap, if it has one."""
+    _corpora: dict[str, Corpus] = field(default_factory=dict, repr=False)
+    _tokenizers: dict[str, Tokenizer] = field(default_factory=dict, repr=False)
+
+    @property
+    def split_names(self) -> list[str]:
+        return list(self._readers)
+
+    def has_split(self, name: str) -> bool:
+        return bool(self._candidates(name))
+
+    def split(self, name: str) -> Corpus:
+        """`dev` also finds `val`, `test` finds `test2016`, `warmup` is a tenth of `train`."""
+        candidates = self._candidates(name)
+        if not candidates:
+            raise unknown_name(f"split of {self.name}:", name, self._readers)
+        if len(candidates) > 1:
+            raise MtgymError(f"In {self.name}, {name!r} could mean {' or '.join(candidates)}.")
+        (found,) = candidates
+        if found not in self._corpora:
+            read = self._readers.get(found)
+            corpus = read() if read else self.split("train").every_tenth()
+            require(len(corpus) > 0, f"{corpus.origin} holds no sentences.")
+            self._corpora[found] = corpus
+        return self._corpora[found]
+
+    def tokenizer(self, kind: str | None = None) -> Tokenizer:
+        """Learn `words`, `subwords`, or either with a size (`subwords:8000`), from `train`."""
+        kind = kind or self.default_tokenizer
+        if kind not in self._tokenizers:
+            name, _, size = kind.partition(":")
+            if name not in _LEARNERS:
+                raise unknown_name("tokenizer", name, _LEARNERS)
+            require(not size or (size.isdecimal() and int(size) > 0), f"Bad size in {kind!r}.")
+            require(
+                self.has_split("train"),
+                f"{self.name} has no train split to learn a tokenizer from.",
+            )
+            self._tokenizers[kind] = _LEARNERS[name](self.split("train"), int(size or 0) or None)
+        return self._tokenizers[kind]
+
+    def _candidates(self, name: str) -> list[str]:
+        name = name.lower()
+        if name in self._readers or (name == "warmup" and "train" in self._readers):
+            return [name]
+        if name == "dev":
+            return [split for split in self._readers if split in _DEV_NAMES]
+        if name == "test":
+            return [split for split in self._readers if split.startswith("test")]
+        return []
+
+
+def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -> Task:
+    """A registered task (`tatoeba`, `multi30k`, `tiny`) or the corpus in a folder."""
+    if isinstance(task, Task):
+        return task
+    pair = "-".join(parse_pair(pair)) if pair else None
+    if isinstance(task, str) and task in _REGISTERED:
+        load, pairs = _REGISTERED[task]
+        require(pair in (None, *pairs), f"{task} has the pairs {', '.join(pairs)}, not {pair}.")
+        return load(pair or pairs[0])
+    folder = Path(task).expanduser().resolve()
+    if not folder.is_dir():
+        raise MtgymError(
+            f"The task {str(task)!r} is neither a folder nor one of {', '.join(_REGISTERED)}."
+        )
+    return Task(str(folder), pair, find_splits(folder, pair))
+
+
+@cache
+def _tatoeba(pair: str) -> Task:
+    packed = files("mtgym.data").joinpath("bundled/es-en.tsv.xz").read_bytes()
+    splits: dict[str, dict[str, list[str]]] = {"train": {}, "dev": {}, "test": {}}
+    for row in lzma.decompress(packed).decode().rstrip("\n").split("\n")[1:]:
+        split, spanish, english, _credit = row.split("\t", 3)
+        source, reference = (spanish, english) if pair == "es-en" else (english, spanish)
+        splits[split].setdefault(source, []).append(reference)
+    readers = {name: _in_memory(f"tatoeba {name}", pairs) for name, pairs in splits.items()}
+    return Task("tatoeba", pair, readers, "words")
+
+
+@cache
+def _tiny(pair: str) -> Task:
+    """Small enough to list every hypothesis. It is an oracle, so all splits are the same."""
+    pairs = {
+        "el gato duerme": ["the cat sleeps"],
+        "el perro": ["the dog"],
+        "duerme el perro": ["the dog sleeps", "dog sleeps"],
+    }
+    readers = {name: _in_memory(f"tiny {name}", pairs) for name in ("train", "dev", "test")}
+    return Task("tiny", pair, readers, "words", max_length=4)
+
+
+def _multi30k(pair: str) -> Task:
+    return Task("multi30k", pair, find_splits(download_multi30k(), pair))
+
+
+def _in_memory(origin: str, pairs: dict[str, list[str]]) -> Reader:
+    return partial(Corpus, list(pairs), [tuple(each) for each in pairs.values()], origin)
+
+
+_REGISTERED: dict[str, tuple[Callable[[str], Task], tuple[str, ...]]] = {
+    "tatoeba": (_tatoeba, ("es-en", "en-es")),
+    "multi30k": (_multi30k, ("de-en", "en-de")),
+    "tiny": (_tiny, ("es-en",)),
+}
+_LEARNERS: dict[str, Callable[[Corpus, int | None], Tokenizer]] = {
+    "words": WordTokenizer.learn,
+    "subwords": SubwordTokenizer.learn,
+}

@@ -1,0 +1,50 @@
+"""The tokenizer protocol: what turns text into actions and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Tokenizer(ABC):
+    """Target ids are the environment's actions. Sources may have a vocabulary of their own."""
+
+    kind: ClassVar[str]
+    """Its name in checkpoints."""
+    vocab_size: int
+    source_vocab_size: int
+    pad_id: int = 0
+    bos_id: int = 1
+    eos_id: int = 2
+    unk_id: int = 3
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]:
+        """The actions that write `text`, without the end token."""
+
+    @abstractmethod
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text that these actions write. Padding, start and end tokens write nothing."""
+
+    @abstractmethod
+    def encode_source(self, text: str) -> list[int]:
+        """A source's ids, without any special token."""
+
+    @abstractmethod
+    def token(self, action: int) -> str:
+        """One action's name, for display."""
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    @abstractmethod
+    def from_bytes(cls, saved: bytes) -> Self: ...
+
+    def action_mask(self) -> NDArray[np.bool_]:
+        """(V,) True for every action but padding and the start token."""
+        allowed = np.ones(self.vocab_size, dtype=np.bool_)
+        allowed[[self.pad_id, self.bos_id]] = False
+        return allowed

@@ -1,0 +1,181 @@
+"""The rules of the game, for a batch of rows. Both environments are thin shells over this."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
+
+from mtgym.data import Dataset, printable
+from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
+from mtgym.envs.reward_names import RewardLike, make_reward
+from mtgym.envs.shaping import ShapingLike, make_shaping
+from mtgym.errors import MtgymError
+from mtgym.metrics.base import FloatArray
+
+IntArray = NDArray[np.int64]
+BoolArray = NDArray[np.bool_]
+Observation = dict[str, IntArray]
+
+
+@dataclass(frozen=True)
+class EpisodeState:
+    """Where each row stands. The generators that draw later sentences are not part of it."""
+
+    index: IntArray  # (B,)
+    source: IntArray  # (B, S)
+    prefix: IntArray  # (B, T)
+    prefix_length: IntArray  # (B,)
+    potential: FloatArray  # (B,) the part of the reward that shaping has advanced
+    finished: BoolArray  # (B,)
+
+    def select(self, rows: ArrayLike) -> "EpisodeState":
+        """A copy of these rows. Repeat a row to branch from it."""
+        return EpisodeState(**{name: array[np.asarray(rows)] for name, array in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one step paid, and how the episodes that it ended turned out."""
+
+    rewards: FloatArray  # (B,)
+    ended: IntArray  # (E,) rows
+    endings: dict[str, Any]
+    """The closing `info`: for each key, one value for each ended row."""
+
+
+class Episodes:
+    def __init__(
+        self, dataset: Dataset, rows: int, reward: RewardLike, shaping: ShapingLike
+    ) -> None:
+        self.dataset = dataset
+        self.tokenizer = tokenizer = dataset.tokenizer
+        self.reward = make_reward(reward)
+        self.shaping = make_shaping(shaping, self.reward)
+        self.action_mask = tokenizer.action_mask()
+
+        source_width = dataset.source_width
+        prefix_width = length_cap(source_width, dataset.max_length)
+        self.action_space = spaces.Discrete(tokenizer.vocab_size)
+        self.observation_space = spaces.Dict(
+            source=spaces.Box(0, tokenizer.source_vocab_size - 1, (source_width,), np.int64),
+            source_length=spaces.Box(0, source_width, (1,), np.int64),
+            prefix=spaces.Box(0, tokenizer.vocab_size - 1, (prefix_width,), np.int64),
+            prefix_length=spaces.Box(0, prefix_width, (1,), np.int64),
+        )
+        self.state = EpisodeState(
+            index=np.zeros(rows, np.int64),
+            source=np.full((rows, source_width), tokenizer.pad_id, np.int64),
+            prefix=np.full((rows, prefix_width), tokenizer.pad_id, np.int64),
+            prefix_length=np.zeros(rows, np.int64),
+            potential=np.zeros(rows),
+            finished=np.ones(rows, np.bool_),
+        )
+
+    def draw(self, generator: np.random.Generator) -> int:
+        drawable = self.dataset.drawable
+        return int(drawable[generator.integers(len(drawable))])
+
+    def start(self, rows: IntArray, indices: IntArray) -> None:
+        self._check_indices(indices)
+        state = self.state
+        state.index[rows] = indices
+        state.source[rows] = state.prefix[rows] = self.tokenizer.pad_id
+        for row, index in zip(rows.tolist(), indices.tolist(), strict=True):
+            ids = self.dataset.source_ids[index]
+            state.source[row, : len(ids)] = ids
+        state.prefix_length[rows] = 0
+        state.potential[rows] = 0.0
+        state.finished[rows] = False
+
+    def advance(self, actions: NDArray[Any]) -> Outcome:
+        """Take one action in each unfinished row. The other rows' actions are ignored."""
+        state = self.state
+        rows = np.flatnonzero(~state.finished)
+        taken = actions[rows]
+        self._check_actions(taken)
+        state.prefix[rows, state.prefix_length[rows]] = taken
+        state.prefix_length[rows] += 1
+        at_cap = state.prefix_length[rows] >= self.dataset.caps[state.index[rows]]
+        ends = (taken == self.tokenizer.eos_id) | at_cap
+        ended, going = rows[ends], rows[~ends]
+        state.finished[ended] = True
+
+        rewards = np.zeros(len(actions))
+        endings: dict[str, Any] = {}
+        if len(ended):
+            sources, hypotheses, references = self.texts(ended)
+            scores = self.reward.score(sources, hypotheses, references)
+            rewards[ended] = scores - state.potential[ended]
+            endings = {
+                "index": state.index[ended],
+                "hypothesis": hypotheses,
+                "references": references,
+                "score": scores,
+            }
+        if self.shaping and len(going):
+            potential = self.shaping.potential(*self.texts(going))
+            rewards[going] = potential - state.potential[going]
+            state.potential[going] = potential
+        return Outcome(rewards, ended, endings)
+
+    def texts(self, rows: IntArray) -> tuple[list[str], list[str], list[tuple[str, ...]]]:
+        """These rows' sources, the text written so far, and their references."""
+        state, corpus = self.state, self.dataset.corpus
+        indices = state.index[rows].tolist()
+        prefixes = zip(state.prefix[rows].tolist(), state.prefix_length[rows].tolist(), strict=True)
+        return (
+            [corpus.sources[index] for index in indices],
+            [self.tokenizer.decode(ids[:length]) for ids, length in prefixes],
+            [corpus.references[index] for index in indices],
+        )
+
+    def observe(self) -> Observation:
+        state = self.state
+        return {
+            "source": state.source.copy(),
+            "source_length": self.dataset.source_lengths[state.index, None],
+            "prefix": state.prefix.copy(),
+            "prefix_length": state.prefix_length[:, None].copy(),
+        }
+
+    def render(self) -> list[str]:
+        """A frame for each row. References show only once the episode is over."""
+        frames = []
+        texts = self.texts(np.arange(len(self.state.index)))
+        for finished, source, text, references in zip(self.state.finished, *texts, strict=True):
+            lines = [f"source:     {source}", f"hypothesis: {text}"]
+            lines += [f"reference:  {reference}" for reference in references if finished]
+            frames.append("".join(printable(line) + "\n" for line in lines))
+        return frames
+
+    def save(self) -> EpisodeState:
+        return self.state.select(np.arange(len(self.state.index)))
+
+    def restore(self, state: EpisodeState) -> None:
+        if state.prefix.shape != self.state.prefix.shape:
+            raise MtgymError(
+                f"The state holds prefixes of shape {state.prefix.shape}, and this environment "
+                f"{self.state.prefix.shape}. Use state.select(rows) to match the number of rows."
+            )
+        self.state = state.select(np.arange(len(state.index)))
+
+    def _check_indices(self, indices: IntArray) -> None:
+        size = len(self.dataset)
+        if indices.dtype.kind not in "iu" or ((indices < 0) | (indices >= size)).any():
+            raise MtgymError(f"An index must be an integer from 0 to {size - 1}, got {indices}.")
+        too_long = indices[self.dataset.source_lengths[indices] > self.state.source.shape[1]]
+        if len(too_long):
+            raise MtgymError(
+                f"{self.dataset.corpus.origin}, index {too_long[0]}: dropped from training, "
+                f"because its source is longer than {MAX_TRAINING_TOKENS} tokens."
+            )
+
+    def _check_actions(self, actions: NDArray[Any]) -> None:
+        size = self.tokenizer.vocab_size
+        if actions.dtype.kind not in "iu":
+            raise MtgymError(f"Actions must be integers, got {actions.dtype}.")
+        outside = actions[(actions < 0) | (actions >= size)]
+        if len(outside):
+            raise MtgymError(f"An action must be from 0 to {size - 1}, got {outside[0]}.")

@@ -1,0 +1,30 @@
+"""What mtgym raises and warns about when the cause lies with the input."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class MtgymError(ValueError):
+    """A mistake that the user can mend. The command line prints it without a traceback."""
+
+
+class MtgymWarning(UserWarning):
+    """Something that changes what a result means."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MtgymWarning, stacklevel=3)
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> MtgymError:
+    choices = sorted(known)
+    close = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return MtgymError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def require(condition: bool, message: str) -> None:
+    """Validate a setting. Unlike `assert`, this survives `python -O`."""
+    if not condition:
+        raise MtgymError(message)

@@ -1,0 +1,97 @@
+"""A checkpoint: one file that holds all it takes to translate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mtgym.data import Tokenizer
+from mtgym.data.subwords import SubwordTokenizer
+from mtgym.data.words import WordTokenizer
+from mtgym.errors import MtgymError, require
+from mtgym.models.decoder import Decoder
+from mtgym.models.storage import load_tree, save_tree
+from mtgym.models.table import TableDecoder
+from mtgym.models.transformer import Transformer
+
+FORMAT_VERSION = 1
+SHIPPED = {
+    name: Path(__file__).parent / "pretrained" / f"{name}.safetensors"
+    for name in ("pretrained", "pretrained-full")
+}
+
+_DECODERS: dict[str, type[Decoder]] = {each.kind: each for each in (Transformer, TableDecoder)}
+_TOKENIZERS: dict[str, type[Tokenizer]] = {
+    WordTokenizer.kind: WordTokenizer,
+    SubwordTokenizer.kind: SubwordTokenizer,
+}
+
+
+@dataclass
+class Checkpoint:
+    decoder: Decoder
+    task: str
+    pair: str | None
+    max_length: int | None = None
+    training: dict[str, Any] | None = None
+    """What the trainer needs to resume. Only `last` has it."""
+
+    def save(self, path: str | Path, *, half: bool = False) -> None:
+        """Write atomically. `half` stores the weights as float16."""
+        decoder, tokenizer = self.decoder, self.decoder.tokenizer
+        weights = {
+            name: tensor.half() if half and tensor.is_floating_point() else tensor
+            for name, tensor in decoder.state_dict().items()
+        }
+        tree = {
+            "decoder": {"kind": decoder.kind, "shape": decoder.describe(), "weights": weights},
+            "tokenizer": {"kind": tokenizer.kind, "model": tokenizer.to_bytes()},
+            "task": self.task,
+            "pair": self.pair,
+            "max_length": self.max_length,
+            "training": self.training,
+        }
+        save_tree(Path(path), tree, FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, run: str | Path, *, last: bool = False, device: str = "cpu") -> "Checkpoint":
+        """Open a run folder's `best` or `last`, a checkpoint file, or a shipped warm start."""
+        path = find_checkpoint(run, last=last)
+        tree = load_tree(path, FORMAT_VERSION)
+        try:
+            saved = tree["decoder"]
+            tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(tree["tokenizer"]["model"])
+            with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
+                decoder = _DECODERS[saved["kind"]].from_description(tokenizer, saved["shape"])
+            decoder.load_state_dict(saved["weights"])
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise MtgymError(f"{path} is damaged or from a newer mtgym ({error!r}).") from error
+        decoder.to(checked_device(device))
+        return cls(decoder, tree["task"], tree["pair"], tree["max_length"], tree["training"])
+
+
+def checkpoint_path(folder: Path, *, last: bool) -> Path:
+    return folder / ("last.safetensors" if last else "best.safetensors")
+
+
+def find_checkpoint(run: str | Path, *, last: bool = False) -> Path:
+    if isinstance(run, str) and run in SHIPPED:
+        return SHIPPED[run]
+    path = Path(run).expanduser()
+    if path.is_dir():
+        path = checkpoint_path(path, last=last)
+    require(
+        path.is_file(),
+        f"No checkpoint at {path}. Give a run folder, a checkpoint file, {' or '.join(SHIPPED)}.",
+    )
+    return path
+
+
+def checked_device(name: str) -> torch.device:
+    require(name in ("cpu", "cuda"), f"The device must be cpu or cuda, got {name!r}.")
+    require(
+        name == "cpu" or torch.cuda.is_available(),
+        "The device cuda needs a GPU and a CUDA build of torch, and none was found. Use cpu.",
+    )
+    return torch.device(name)

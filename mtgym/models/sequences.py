@@ -1,0 +1,67 @@
+"""A padded batch of token sequences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Only `lengths` says what is padding: any id, the padding token's too, can be an action."""
+
+    tokens: Tensor  # (B, T), 0 past each row's length
+    lengths: Tensor  # (B,)
+
+    @classmethod
+    def from_lists(
+        cls, rows: Sequence[Sequence[int]], device: torch.device | str = "cpu"
+    ) -> "Sequences":
+        lengths = [len(row) for row in rows]
+        tokens = np.zeros((len(rows), max(lengths, default=0)), np.int64)
+        for padded, row in zip(tokens, rows, strict=True):
+            padded[: len(row)] = row
+        return cls(
+            torch.from_numpy(tokens).to(device),
+            torch.tensor(lengths, dtype=torch.long, device=device),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        width = max(part.tokens.shape[1] for part in parts)
+        tokens = [functional.pad(part.tokens, (0, width - part.tokens.shape[1])) for part in parts]
+        return cls(torch.cat(tokens), torch.cat([part.lengths for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def tolist(self) -> list[list[int]]:
+        rows = zip(self.tokens.tolist(), self.lengths.tolist(), strict=True)
+        return [tokens[:length] for tokens, length in rows]
+
+    def select(self, rows: Tensor | slice) -> "Sequences":
+        """These rows, padded no further than the longest of them needs."""
+        lengths = self.lengths[rows]
+        return Sequences(self.tokens[rows, : int(lengths.max()) if len(lengths) else 0], lengths)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """(B, T) True at real tokens."""
+        return torch.arange(self.tokens.shape[1], device=self.tokens.device) < self.lengths[:, None]
+
+    @cached_property
+    def _real(self) -> Tensor:
+        return self.mask.flatten().nonzero()[:, 0]
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """(B, T, ...) to (N, ...): the N real positions, row after row."""
+        return padded.flatten(0, 1).index_select(0, self._real)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        """(N, ...) to (B, T, ...), with zeros for padding."""
+        flat = packed.new_zeros(self.tokens.numel(), *packed.shape[1:])
+        return flat.index_copy_(0, self._real, packed).unflatten(0, self.tokens.shape)

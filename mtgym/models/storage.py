@@ -1,0 +1,103 @@
+"""Nested data in one safetensors file, without pickle: tensors as such, the rest as JSON."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from mtgym.errors import MtgymError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Whatever interrupts this, `path` holds either its old content or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_format(path: Path, found: object, newest: int) -> None:
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise MtgymError(
+            f"{path} has format version {found!r}, and this mtgym reads up to {newest}. "
+            "Upgrade mtgym."
+        )
+
+
+def save_tree(path: Path, tree: Any, format_version: int) -> None:
+    tensors: dict[str, Tensor] = {}
+    header = {"format": format_version, "tree": _flatten(tree, "", tensors)}
+    write_atomically(path, safetensors.torch.save(tensors, {"mtgym": json.dumps(header)}))
+
+
+def load_tree(path: Path, newest_format: int) -> Any:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["mtgym"])
+            check_format(path, header["format"], newest_format)
+            # Cloned, or the tensors would keep the file mapped while a run replaces it.
+            return _rebuild(header["tree"], lambda name: file.get_tensor(name).clone())
+    except (safetensors.SafetensorError, OSError, KeyError, json.JSONDecodeError) as error:
+        raise MtgymError(f"{path} is damaged or not an mtgym checkpoint ({error}).") from error
+
+
+def _flatten(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
+    """JSON scalars and lists stand for themselves; the rest become `{type: content}`."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        items = [_flatten(item, f"{name}/{i}", tensors) for i, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict):
+        return {
+            "dict": [
+                [_flatten(key, name, tensors), _flatten(item, f"{name}/{key}", tensors)]
+                for key, item in value.items()
+            ]
+        }
+    while name in tensors:  # the keys 1 and "1" spell the same name
+        name += "'"
+    if isinstance(value, Tensor):
+        tensors[name] = value.detach().to("cpu", copy=True).contiguous()
+        return {"tensor": name}
+    if isinstance(value, bytes):
+        tensors[name] = torch.from_numpy(np.frombuffer(value, np.uint8).copy())
+        return {"bytes": name}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        tensors[name] = torch.from_numpy(value.copy())
+        return {"array": name}
+    raise MtgymError(
+        f"Cannot save {name}, a {type(value).__name__}. Checkpoints hold numbers, text, arrays, "
+        "tensors, and lists, tuples and dicts of these."
+    )
+
+
+def _rebuild(node: Any, tensor: Callable[[str], Tensor]) -> Any:
+    match node:
+        case list():
+            return [_rebuild(item, tensor) for item in node]
+        case {"tuple": items}:
+            return tuple(_rebuild(items, tensor))
+        case {"dict": pairs}:
+            return dict(_rebuild(pairs, tensor))
+        case {"tensor": name}:
+            return tensor(name)
+        case {"array": name}:
+            return tensor(name).numpy()
+        case {"bytes": name}:
+            return tensor(name).numpy().tobytes()
+    return node

@@ -1,0 +1,96 @@
+"""Decoding that commits to one token a step: greedy and sampling."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mtgym.errors import require
+from mtgym.models import Scorer, Sequences
+from mtgym.models.decoder import MASKED_LOG_PROB
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Row b · K + k is the k-th sample of source b. A row ends with the end token or at its cap."""
+
+    sequences: Sequences
+    log_probs: Tensor
+    """(B · K, T) under the distribution that was sampled from, 0 at padding."""
+    entropy: Tensor
+    """(B · K, T) of that distribution, in nats."""
+
+
+def greedy(scorer: Scorer, sources: Sequences, caps: Tensor) -> Sequences:
+    """The best next token at every step, for at most `caps[b]` steps."""
+    return sample(scorer, sources, caps, temperature=0.0).sequences
+
+
+@torch.no_grad()
+def sample(
+    scorer: Scorer,
+    sources: Sequences,
+    caps: Tensor,
+    *,
+    samples: int = 1,
+    temperature: float = 1.0,
+    prefixes: Sequences | None = None,
+) -> Samples:
+    """Draw from softmax(scores / temperature) with torch's global generator.
+
+    Rows that have written the same tokens for the same source share one decoder row, and a
+    finished row leaves the batch.
+
+    Args:
+        caps: (B,) the most tokens for each source.
+        temperature: 0 takes the best token, whose log-probability and entropy are then 0.
+        prefixes: (B · K rows) tokens that each row is made to start with.
+    """
+    require(samples >= 1, f"samples must be at least 1, got {samples}.")
+    require(temperature >= 0, f"temperature must not be negative, got {temperature}.")
+    device, width = caps.device, int(caps.max())
+    caps = caps.repeat_interleave(samples)
+    tokens = torch.zeros(len(caps), width, dtype=torch.long, device=device)
+    log_probs, entropy = torch.zeros(2, len(caps), width, device=device)
+    lengths = torch.zeros_like(caps)
+
+    live = torch.arange(len(caps), device=device)
+    shared = live // samples  # each live row's row in the state
+    state, last = scorer.encode(sources), None
+    for t in range(width):
+        scores, state = scorer.step(state, last)
+        if temperature == 0:
+            chosen = scores.max(dim=-1).indices[shared]
+        else:
+            log_p = (scores / temperature).log_softmax(dim=-1)
+            p = log_p.softmax(dim=-1)  # faster than exp()
+            chosen = _draw(p, shared)
+        if prefixes is not None and t < prefixes.tokens.shape[1]:
+            chosen = torch.where(prefixes.mask[live, t], prefixes.tokens[live, t], chosen)
+        if temperature > 0:
+            log_probs[live, t] = log_p[shared, chosen]
+            entropy[live, t] = -(p * log_p.clamp_(min=MASKED_LOG_PROB)).sum(dim=-1)[shared]
+        tokens[live, t] = chosen
+        lengths[live] = t + 1
+
+        going = (chosen != scorer.tokenizer.eos_id) & (caps[live] > t + 1)
+        live = live[going]
+        if len(live) == 0:
+            break
+        rows, vocabulary = scores.shape
+        branches, shared = (shared * vocabulary + chosen)[going].unique(return_inverse=True)
+        parents, last = branches // vocabulary, branches % vocabulary
+        if not torch.equal(parents, torch.arange(rows, device=device)):
+            state = scorer.select(state, parents)
+    longest = int(lengths.max())
+    return Samples(
+        Sequences(tokens[:, :longest], lengths), log_probs[:, :longest], entropy[:, :longest]
+    )
+
+
+def _draw(probabilities: Tensor, rows: Tensor) -> Tensor:
+    """One action from each of these rows. Inverting the CDF is far faster than `multinomial`."""
+    cumulative = probabilities.cumsum(dim=-1).index_select(0, rows)
+    # In (0, total], so that an action of probability 0 is never the first to reach it.
+    thresholds = (1 - torch.rand(len(rows), 1, device=rows.device)) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, thresholds)[:, 0]

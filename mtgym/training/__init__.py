@@ -1,0 +1,30 @@
+"""The method protocol and registry, rollouts, the training loop and run folders."""
+
+from mtgym.training.context import Context
+from mtgym.training.evaluation import Evaluation, evaluate
+from mtgym.training.losses import likelihood_loss, policy_gradient_loss
+from mtgym.training.method import Method, frozen_copy
+from mtgym.training.policy_gradient import PolicyGradient
+from mtgym.training.registry import load_method, method_names
+from mtgym.training.rollout import Batch, Rollout
+from mtgym.training.run_folder import RunFolder
+from mtgym.training.settings import RunSettings
+from mtgym.training.trainer import train
+
+__all__ = [
+    "Batch",
+    "Context",
+    "Evaluation",
+    "Method",
+    "PolicyGradient",
+    "Rollout",
+    "RunFolder",
+    "RunSettings",
+    "evaluate",
+    "frozen_copy",
+    "likelihood_loss",
+    "load_method",
+    "method_names",
+    "policy_gradient_loss",
+    "train",
+]

@@ -1,0 +1,213 @@
+"""What a method works with: the decoder, the environment, the optimiser and the log."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from mtgym.data import Dataset
+from mtgym.envs import TranslationVectorEnv, make_reward, make_shaping
+from mtgym.errors import require
+from mtgym.models import Checkpoint, Predictions, Sequences
+from mtgym.plugins import load_object
+from mtgym.search import sample
+from mtgym.training.method import Method
+from mtgym.training.optimizer import Item, Optimizer
+from mtgym.training.rollout import Batch, Rollout, play, to_rollout
+from mtgym.training.settings import RunSettings
+
+_ENVIRONMENT_ROWS = 256
+
+
+@dataclass
+class Spent:
+    """How much of each budget unit a run has used."""
+
+    steps: int = 0
+    episodes: int = 0
+    reward_calls: int = 0
+    seconds: float = 0.0
+
+
+class Context:
+    """One run's view of the world. Creating it seeds torch and runs the method's `setup`."""
+
+    def __init__(
+        self, method: Method, checkpoint: Checkpoint, dataset: Dataset, settings: RunSettings
+    ) -> None:
+        self.checkpoint, self.dataset, self.settings = checkpoint, dataset, settings
+        self.decoder = checkpoint.decoder
+        self.tokenizer, self.device = self.decoder.tokenizer, self.decoder.device
+        self.spent = Spent()
+        self.stopped = False
+        """A method sets this when it has converged, to end the run before its budget does."""
+        self._method = method
+        self._logged: dict[str, list[float]] = defaultdict(list)
+
+        # Separate streams, so that every method meets the same sentences under one seed.
+        for_torch, for_method, for_env, self._order_seed = (
+            int(seed) for seed in np.random.SeedSequence(settings.seed).generate_state(4)
+        )
+        torch.manual_seed(for_torch)
+        self.rng = np.random.default_rng(for_method)
+        self._env_seed = for_env
+        self._drawn = 0
+        self._order = (-1, np.zeros(0, np.int64))
+
+        self.reward = make_reward(settings.reward)
+        self._shaping = make_shaping(settings.shaping, self.reward)
+        self._wrappers = [load_object(reference) for reference in settings.wrapper]
+        method.setup(self)
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent, from 0 to 1."""
+        unit, amount = self.settings.budget or ("episodes", self._method.default_episodes)
+        return min(getattr(self.spent, unit) / amount, 1.0)
+
+    @cached_property
+    def envs(self) -> VectorEnv:
+        """The wrapped vector environment, with autoreset disabled."""
+        envs: VectorEnv = TranslationVectorEnv(
+            _ENVIRONMENT_ROWS,
+            self.dataset.task,
+            split=self.dataset.split,
+            reward=self.reward,
+            shaping=self._shaping,
+            max_length=self.dataset.max_length,
+            tokenizer=self.tokenizer,
+            autoreset_mode=AutoresetMode.DISABLED,
+        )
+        for wrap, reference in zip(self._wrappers, self.settings.wrapper, strict=True):
+            envs = wrap(envs)
+            require(isinstance(envs, VectorEnv), f"{reference} must return a vector environment.")
+        envs.reset(seed=self._env_seed)
+        return envs
+
+    def batch(self, indices: ArrayLike) -> Batch:
+        indices = np.asarray(indices, np.int64)
+        sources = [self.dataset.source_ids[index] for index in indices.tolist()]
+        caps = torch.from_numpy(self.dataset.caps[indices]).to(self.device)
+        return Batch(indices, Sequences.from_lists(sources, self.device), caps)
+
+    def next_batch(self, size: int) -> Batch:
+        """The next sources of an endless series of shuffled passes over the split."""
+        drawable, indices = self.dataset.drawable, []
+        for position in range(self._drawn, self._drawn + size):
+            epoch, offset = divmod(position, len(drawable))
+            if epoch != self._order[0]:
+                self._order = epoch, np.random.default_rng([self._order_seed, epoch]).permutation(drawable)
+            indices.append(self._order[1][offset])
+        self._drawn += size
+        return self.batch(indices)
+
+    def rollout(
+        self,
+        batch: Batch,
+        *,
+        samples: int = 1,
+        temperature: float = 1.0,
+        prefixes: Sequences | None = None,
+    ) -> Rollout:
+        """Sample episodes from the decoder, without dropout, play them and log how they went."""
+        drawn = sample(
+            self.decoder,
+            batch.sources,
+            batch.caps,
+            samples=samples,
+            temperature=temperature,
+            prefixes=prefixes,
+        )
+        rollout = self.play(batch, drawn.sequences, log=True)
+        mask = rollout.mask
+        self.log(entropy=drawn.entropy[:, : mask.shape[1]][mask].mean())
+        return replace(rollout, log_probs=drawn.log_probs[:, : mask.shape[1]] * mask)
+
+    def play(self, batch: Batch, sequences: Sequences, *, log: bool = False) -> Rollout:
+        """Take K given sequences for each source through the environment, at an episode each."""
+        each, left_over = divmod(len(sequences), len(batch))
+        require(not left_over, "Each source needs the same number of sequences.")
+        indices = batch.indices.repeat(each)
+        played = play(self.envs, indices, sequences)
+        self.spent.episodes += len(sequences)
+        self.spent.reward_calls += int(played.lengths.sum()) if self._shaping else len(sequences)
+        rollout = to_rollout(batch, sequences, played)
+        if log:
+            self.log(reward=rollout.totals.mean(), score=rollout.scores.mean())
+            self.log_length_ratio(batch, rollout.sequences)
+        return rollout
+
+    def references(self, batch: Batch) -> Sequences:
+        """One reference for each source, drawn uniformly, with its end token. An episode each."""
+        require(
+            self._method.reads_references,
+            f"{type(self._method).__name__} reads references, so its reads_references must be True.",
+        )
+        self.spent.episodes += len(batch)
+        choices = [self.dataset.corpus.references[index] for index in batch.indices.tolist()]
+        picks = self.rng.integers([len(each) for each in choices]).tolist()
+        encode, end = self.tokenizer.encode, self.tokenizer.eos_id
+        targets = [[*encode(each[pick]), end] for each, pick in zip(choices, picks, strict=True)]
+        return Sequences.from_lists(targets, self.device)
+
+    def predict(self, batch: Batch, targets: Sequences, *, dropout: bool = False) -> Predictions:
+        """Teacher-force K targets for each source, with gradients."""
+        self.decoder.train(dropout)
+        try:
+            return self.decoder.score(batch.sources, targets)
+        finally:
+            self.decoder.eval()
+
+    def optimize(self, loss_of: Callable[[Item], Tensor], items: Sequence[Item]) -> None:
+        """One optimiser step on the mean of `loss_of(item)`."""
+        self.log(**self._optimizer.step(loss_of, items, self.progress))
+
+    def log(self, **values: float | Tensor) -> None:
+        """Add to this step's line of `metrics.jsonl`. Repeated names are averaged."""
+        for name, value in values.items():
+            self._logged[name].append(value.item() if isinstance(value, Tensor) else float(value))
+
+    def log_length_ratio(self, batch: Batch, sequences: Sequences) -> None:
+        """Log tokens written over the first references' tokens, both with the end token."""
+        references = self.dataset.corpus.references
+        wanted = [len(self.tokenizer.encode(references[i][0])) + 1 for i in batch.indices.tolist()]
+        self.log(length_ratio=sequences.lengths.float().mean() / np.mean(wanted))
+
+    def take_log(self) -> dict[str, float]:
+        means = {name: sum(values) / len(values) for name, values in self._logged.items()}
+        self._logged.clear()
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        on_gpu = self.device.type == "cuda"
+        return {
+            "spent": asdict(self.spent),
+            "stopped": self.stopped,
+            "drawn": self._drawn,
+            "method": self._method.state_dict(),
+            "optimizer": self._optimizer.torch.state_dict(),
+            "numpy": self.rng.bit_generator.state,
+            "torch": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state() if on_gpu else None,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.spent, self.stopped = Spent(**state["spent"]), state["stopped"]
+        self._drawn = state["drawn"]
+        self._method.load_state_dict(state["method"])
+        self._optimizer.torch.load_state_dict(state["optimizer"])
+        self.rng.bit_generator.state = state["numpy"]
+        torch.set_rng_state(state["torch"])
+        if state["cuda"] is not None and self.device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda"])
+
+    @cached_property
+    def _optimizer(self) -> Optimizer:
+        return Optimizer(self._method, self._method.parameter_groups(self))

@@ -1,0 +1,43 @@
+"""Scoring a model on a whole split."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mtgym.data import Task, load_task
+from mtgym.errors import warn
+from mtgym.metrics import Bleu, Scores, score_corpus
+from mtgym.models import Checkpoint
+from mtgym.search import Translator
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    sources: list[str] = field(repr=False)
+    hypotheses: list[str] = field(repr=False)
+    references: list[tuple[str, ...]] = field(repr=False)
+
+
+def evaluate(
+    run: str | Path | Translator,
+    *,
+    task: str | Path | Task | None = None,
+    pair: str | None = None,
+    split: str = "test",
+    beam: int | None = None,
+    bleu: Bleu | None = None,
+) -> Evaluation:
+    """Translate every sentence of a split once. The task is the run's own unless given."""
+    translator = run if isinstance(run, Translator) else Translator.load(run)
+    corpus = task_for(translator.checkpoint, task, pair).split(split)
+    hypotheses = translator.translate(corpus.sources, beam=beam)
+    scores = score_corpus(hypotheses, corpus.references, bleu=bleu)
+    return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
+
+
+def task_for(checkpoint: Checkpoint, task: str | Path | Task | None, pair: str | None) -> Task:
+    """The given task and pair, with the checkpoint's for whichever is missing."""
+    loaded = load_task(task or checkpoint.task, pair or checkpoint.pair)
+    if None not in (checkpoint.pair, loaded.pair) and loaded.pair != checkpoint.pair:
+        warn(f"The model was trained on {checkpoint.pair}, but the pair is {loaded.pair}.")
+    return loaded

@@ -1,0 +1,30 @@
+"""The two losses that most methods are built from."""
+
+from torch import Tensor
+
+from mtgym.models import Predictions
+
+
+def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """−Σₜ Aₜ · log p(yₜ | hₜ), averaged over R episodes (Williams, 1992).
+
+    The sum is not divided by an episode's length, which would bias the gradient.
+
+    Args:
+        log_probs: (R, T) 0 at padding.
+        advantages: (R, T), or (R, 1) for one value an episode. No gradient flows into them.
+    """
+    return -(advantages.detach() * log_probs).sum(dim=1).mean()
+
+
+def likelihood_loss(predictions: Predictions, *, smoothing: float = 0.0) -> Tensor:
+    """−Σₜ [(1 − ε) · log p(yₜ | hₜ) + ε · meanₐ log p(a | hₜ)], averaged over R targets.
+
+    The mean is over the actions that are not masked.
+    """
+    log_probs = predictions.log_probs
+    if smoothing:
+        allowed = predictions.logits[0].isfinite().to(log_probs.dtype)
+        uniform = predictions.spread(predictions.all_log_probs @ (allowed / allowed.sum()))
+        log_probs = (1 - smoothing) * log_probs + smoothing * uniform
+    return -log_probs.sum(dim=1).mean()

@@ -1,0 +1,75 @@
+"""Watching a run on dev: its scores, its best checkpoint, and whether it has collapsed."""
+
+from typing import Any
+
+from mtgym.errors import warn
+from mtgym.metrics import Bleu
+from mtgym.search import Translator
+from mtgym.training.context import Context
+from mtgym.training.evaluation import evaluate
+
+_SAMPLE_TRANSLATIONS = 3
+_COLLAPSED_SHARE = 0.8
+_UNTRAINED_BLEU = 5.0  # a model that starts below this has nothing to lose
+
+
+class DevMonitor:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._bleu = Bleu(tokenize=context.settings.bleu_tokenize)
+        self._best = -1.0
+        self._start: dict[str, float] = {}
+        self._collapsed = False
+        task = context.dataset.task
+        self._dev = task.split("dev") if task.has_split("dev") else None
+        if self._dev is None:
+            warn(f"{task.name} has no dev split, so the best checkpoint is simply the latest.")
+
+    def evaluate(self) -> tuple[dict[str, Any], bool]:
+        """What to log, and whether this model is the best so far."""
+        if self._dev is None:
+            return {}, True
+        context = self._context
+        result = evaluate(
+            Translator(context.checkpoint), task=context.dataset.task, split="dev", bleu=self._bleu
+        )
+        figures = {
+            f"dev_{name}": getattr(result.scores, name)
+            for name in ("bleu", "chrf", "ter", "length_ratio")
+        }
+        shown = range(0, len(self._dev), -(-len(self._dev) // _SAMPLE_TRANSLATIONS))
+        samples = [
+            {
+                "source": result.sources[i],
+                "hypothesis": result.hypotheses[i],
+                "reference": result.references[i][0],
+            }
+            for i in shown
+        ]
+        # A tie goes to the later model: BLEU is 0 throughout where no sentence has four words.
+        is_best = result.scores.bleu >= self._best
+        self._best = max(self._best, result.scores.bleu)
+        record = {**figures, "dev_signature": result.scores.signature, "translations": samples}
+        return record | self._check_collapse(figures), is_best
+
+    def _check_collapse(self, figures: dict[str, float]) -> dict[str, str]:
+        """A warning when a collapse begins."""
+        self._start = start = self._start or figures
+        fallen = [
+            f"{name} from {start[name]:.2f} to {figures[name]:.2f}"
+            for name in ("dev_bleu", "dev_length_ratio")
+            if start["dev_bleu"] > _UNTRAINED_BLEU and figures[name] < _COLLAPSED_SHARE * start[name]
+        ]
+        begins, self._collapsed = bool(fallen) and not self._collapsed, bool(fallen)
+        if not begins:
+            return {}
+        return {
+            "warning": f"The run has collapsed by step {self._context.spent.steps}: "
+            f"{' and '.join(fallen)}. Try a lower --lr or, for an agent, --kl."
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self._best, "start": self._start, "collapsed": self._collapsed}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._best, self._start, self._collapsed = state["best"], state["start"], state["collapsed"]

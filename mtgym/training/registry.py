@@ -1,0 +1,36 @@
+"""Finding a method by its registered name or as `file.py:Class`."""
+
+from importlib.metadata import entry_points
+
+from mtgym.errors import require, unknown_name
+from mtgym.plugins import is_file_reference, load_object
+from mtgym.training.method import Method
+
+_GROUP = "mtgym.methods"
+
+
+def method_names() -> list[str]:
+    return sorted(entry_points(group=_GROUP).names)
+
+
+def load_method(name: str) -> type[Method]:
+    if is_file_reference(name):
+        found = load_object(name)
+    elif name in method_names():
+        found = entry_points(group=_GROUP)[name].load()
+    else:
+        raise unknown_name("method", name, method_names())
+    require(
+        isinstance(found, type) and issubclass(found, Method),
+        f"{name} must be a subclass of mtgym.training.Method.",
+    )
+    return found
+
+
+def name_of(method: Method) -> str:
+    """Its registered name, or its class's."""
+    kind = type(method)
+    for point in entry_points(group=_GROUP):
+        if (point.module, point.attr) == (kind.__module__, kind.__qualname__):
+            return point.name
+    return kind.__qualname__

@@ -1,0 +1,86 @@
+"""A run's folder: `run.json`, `metrics.jsonl`, and the `best` and `last` checkpoints."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from mtgym.errors import MtgymError
+from mtgym.models.checkpoint import checkpoint_path
+from mtgym.models.storage import check_format, write_atomically
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.best = checkpoint_path(self.path, last=False)
+        self.last = checkpoint_path(self.path, last=True)
+        self._description = self.path / "run.json"
+        self._metrics = self.path / "metrics.jsonl"
+
+    def exists(self) -> bool:
+        return self._description.is_file()
+
+    def description(self) -> dict[str, Any]:
+        """The method, its resolved settings, what it sees, and library versions."""
+        try:
+            description = json.loads(self._description.read_bytes())
+            found = description["format"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise MtgymError(f"Cannot read {self._description}: {error}") from error
+        check_format(self._description, found, FORMAT_VERSION)
+        return description
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """A record for each step. Those of evaluated steps also hold `dev_bleu` and the like."""
+        *complete, _unfinished = self._metrics.read_bytes().split(b"\n")
+        return [json.loads(line) for line in complete]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and hold it against other processes."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / _LOCK)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise MtgymError(f"Another process is training in {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_empty(self) -> bool:
+        return not self.path.exists() or all(each.name == _LOCK for each in self.path.iterdir())
+
+    def describe(self, description: dict[str, Any]) -> None:
+        versions = {name: version(name) for name in _LIBRARIES}
+        content = {"format": FORMAT_VERSION, **description, "versions": versions}
+        write_atomically(self._description, json.dumps(content, indent=2).encode() + b"\n")
+
+    def append_metrics(self, record: dict[str, Any]) -> None:
+        # JSON has no NaN.
+        finite = {
+            key: None if isinstance(value, float) and not math.isfinite(value) else value
+            for key, value in record.items()
+        }
+        with self._metrics.open("ab") as file:
+            file.write(json.dumps(finite).encode() + b"\n")
+
+    def metrics_size(self) -> int:
+        return self._metrics.stat().st_size
+
+    def rewind_metrics(self, size: int) -> None:
+        """Drop what was logged after the checkpoint that a run resumes from."""
+        self._metrics.touch()
+        os.truncate(self._metrics, min(size, self.metrics_size()))

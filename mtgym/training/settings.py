@@ -1,0 +1,67 @@
+"""The settings of a run that do not belong to its method."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mtgym.errors import require
+from mtgym.models import TransformerConfig
+
+BUDGET_UNITS = ("steps", "episodes", "seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """What to train on, from where, and for how long."""
+
+    task: str | None = None
+    """tatoeba, multi30k, tiny or a folder. By default the task of --init, or tatoeba."""
+    pair: str | None = None
+    """The direction, as in de-en."""
+    split: str = "train"
+    """The split to train on. warmup is every tenth source of train."""
+    init: str | None = None
+    """A run to start from, or none for random weights. By default pretrained on tatoeba."""
+    seed: int = 0
+    """The same seed gives the same run, unless the budget is in seconds."""
+    steps: int | None = None
+    """A budget in updates."""
+    episodes: int | None = None
+    """A budget in target sequences scored or trained on. Each method has a default."""
+    seconds: float | None = None
+    """A budget in CPU seconds of training, without evaluation."""
+    reward: str = "bleu"
+    """A reward's name, a weighted sum, or FILE.py:FUNCTION."""
+    shaping: str | None = None
+    """potential pays the reward's prefix score along the way."""
+    wrapper: tuple[str, ...] = ()
+    """FILE.py:FUNCTION that takes the vector environment and returns it wrapped."""
+    max_length: int | None = None
+    """The cap in tokens. By default twice the source's tokens plus 10."""
+    tokenizer: str | None = None
+    """With random weights: words or subwords, optionally sized as in subwords:8000."""
+    model: TransformerConfig = field(default_factory=TransformerConfig)
+    """With random weights: the shape of the Transformer."""
+    evaluations: int = 10
+    """How often to decode dev and save checkpoints, evenly over the budget."""
+    bleu_tokenize: str = "13a"
+    """sacreBLEU's tokenizer for the dev BLEU that chooses the best checkpoint."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where the model runs."""
+    threads: int = 1
+    """torch threads. More than one slows down sharply when anything else runs."""
+
+    def __post_init__(self) -> None:
+        given = [unit for unit in BUDGET_UNITS if getattr(self, unit) is not None]
+        require(len(given) <= 1, f"Give one budget, not {' and '.join(given)}.")
+        for name in (*given, "evaluations", "threads"):
+            value = getattr(self, name)
+            require(0 < value < math.inf, f"{name} must be positive, got {value}.")
+        require(self.seed >= 0, f"seed must not be negative, got {self.seed}.")
+        require(not isinstance(self.wrapper, str), "wrapper takes a tuple of FILE.py:FUNCTION.")
+
+    @property
+    def budget(self) -> tuple[str, float] | None:
+        """Its unit and amount."""
+        amounts = ((unit, getattr(self, unit)) for unit in BUDGET_UNITS)
+        return next(((unit, amount) for unit, amount in amounts if amount is not None), None)

@@ -1,0 +1,130 @@
+"""Where a run starts from: a warm start, random weights, or its own last checkpoint."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mtgym.data import Dataset, load_task
+from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.errors import MtgymError, require, warn
+from mtgym.models import Checkpoint, Transformer, TransformerConfig
+from mtgym.models.checkpoint import SHIPPED, checked_device
+from mtgym.training.evaluation import task_for
+from mtgym.training.method import Method
+from mtgym.training.registry import name_of
+from mtgym.training.run_folder import RunFolder
+from mtgym.training.settings import BUDGET_UNITS, RunSettings
+
+Start = tuple[Checkpoint, Dataset, RunSettings]
+
+_FREE_TO_CHANGE = (*BUDGET_UNITS, "evaluations", "device", "threads")
+
+
+def start_new(method: Method, settings: RunSettings) -> Start:
+    """The first model, its data, and the settings with every default resolved."""
+    init = settings.init or _default_init(settings)
+    if init == "none":
+        task = load_task(settings.task or DEFAULT_TASK, settings.pair)
+        torch.manual_seed(settings.seed)
+        decoder = Transformer(task.tokenizer(settings.tokenizer), settings.model)
+        checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
+        if method.needs_warm_start and task.name != "tiny":
+            warn(
+                "Starting from random weights, where almost no translation earns a reward. "
+                "First run `mtgym train mle --split warmup --out WARM` on this task, "
+                "then pass `--init WARM`."
+            )
+    else:
+        require(
+            settings.tokenizer is None and settings.model == TransformerConfig(),
+            f"The warm start {init} brings its own tokenizer and model. "
+            "Add --init none to choose them.",
+        )
+        checkpoint = Checkpoint.load(init, device=settings.device)
+        task = task_for(checkpoint, settings.task, settings.pair)
+        init = init if init in SHIPPED else str(Path(init).expanduser().resolve())
+
+    inherited = checkpoint.max_length if task.name == checkpoint.task else None
+    dataset = Dataset(
+        task,
+        split=settings.split,
+        tokenizer=checkpoint.decoder.tokenizer,
+        max_length=inherited if settings.max_length is None else settings.max_length,
+    )
+    resolved: dict[str, Any] = {"task": task.name, "pair": task.pair, "max_length": dataset.max_length}
+    return (
+        replace(checkpoint, training=None, **resolved),
+        dataset,
+        replace(_with_budget(settings, method), init=init, **resolved),
+    )
+
+
+def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> Start:
+    """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
+    description = folder.description()
+    saved = settings_from_json(description["settings"])
+    given = {
+        name: value
+        for name, value in vars(settings).items()
+        if value is not None or (name in BUDGET_UNITS and settings.budget)
+    }
+    for name in ("task", "init"):
+        path = Path(given.get(name, "")).expanduser().resolve()
+        if name in given and str(path) == getattr(saved, name):
+            given[name] = str(path)
+    settings = replace(saved, **given)
+    _require_unchanged(folder, description, describe(method, settings))
+    if not folder.last.is_file():
+        return start_new(method, settings)
+    checkpoint = Checkpoint.load(folder.last, device=settings.device)
+    require(checkpoint.training is not None, f"{folder.last} holds no training state.")
+    dataset = Dataset(
+        checkpoint.task,
+        pair=checkpoint.pair,
+        split=settings.split,
+        tokenizer=checkpoint.decoder.tokenizer,
+        max_length=checkpoint.max_length,
+    )
+    return checkpoint, dataset, settings
+
+
+def describe(method: Method, settings: RunSettings) -> dict[str, Any]:
+    """What `run.json` says of a run."""
+    description = {
+        "method": name_of(method),
+        "family": method.family,
+        "reads_references": method.reads_references,
+        "method_settings": method.settings(),
+        "settings": asdict(settings),
+    }
+    return json.loads(json.dumps(description, default=str))
+
+
+def settings_from_json(saved: dict[str, Any]) -> RunSettings:
+    typed = {"model": TransformerConfig(**saved["model"]), "wrapper": tuple(saved["wrapper"])}
+    return RunSettings(**(saved | typed))
+
+
+def _default_init(settings: RunSettings) -> str:
+    bundled = settings.task in (None, DEFAULT_TASK) and (settings.pair or "es-en").lower() == "es-en"
+    return "pretrained" if bundled else "none"
+
+
+def _with_budget(settings: RunSettings, method: Method) -> RunSettings:
+    return settings if settings.budget else replace(settings, episodes=method.default_episodes)
+
+
+def _require_unchanged(folder: RunFolder, saved: dict[str, Any], wanted: dict[str, Any]) -> None:
+    before, after = (
+        {"method": each["method"], **each["method_settings"], **each["settings"]}
+        for each in (saved, wanted)
+    )
+    for name, value in before.items():
+        if name not in _FREE_TO_CHANGE and after.get(name) != value:
+            raise MtgymError(
+                f"Cannot resume {folder.path} with {name} = {after.get(name)!r}: it was started "
+                f"with {value!r}. Train into a new folder, with --init to continue from this one."
+            )
