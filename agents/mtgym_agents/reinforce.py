@@ -66,6 +66,9 @@ class Reinforce(PolicyGradient):
         regression = (returns - values)[rollout.mask].square().mean()
         return self.policy_loss(context, rollout, policy, returns - values) + regression
 
+    def values(self, context: Context, rollout: Rollout) -> Tensor | None:
+        return self.value(self.policy(context, rollout)) if self.baseline == "learned" else None
+
     def _advance_average(self, batch_mean: float) -> float:
         """The mean of earlier batches only: including this one would bias the gradient."""
         earlier = self.average

@@ -114,9 +114,9 @@ def _tatoeba(pair: str) -> Task:
 def _tiny(pair: str) -> Task:
     """Small enough to list every hypothesis. It is an oracle, so all splits are the same."""
     pairs = {
-        "el gato duerme": ["the cat sleeps"],
-        "el perro": ["the dog"],
-        "duerme el perro": ["the dog sleeps", "dog sleeps"],
+        "un gato negro duerme": ["a black cat sleeps"],
+        "gato negro": ["black cat"],
+        "un gato duerme": ["a cat sleeps"],
     }
     readers = {name: _in_memory(f"tiny {name}", pairs) for name in ("train", "dev", "test")}
     return Task("tiny", pair, readers, "words", max_length=4)

@@ -58,7 +58,7 @@ class Episodes:
         source_width = dataset.source_width
         prefix_width = length_cap(source_width, dataset.max_length)
         self.action_space = spaces.Discrete(tokenizer.vocab_size)
-        self.observation_space = spaces.Dict(
+        self.observation_space: spaces.Space[Any] = spaces.Dict(
             source=spaces.Box(0, tokenizer.source_vocab_size - 1, (source_width,), np.int64),
             source_length=spaces.Box(0, source_width, (1,), np.int64),
             prefix=spaces.Box(0, tokenizer.vocab_size - 1, (prefix_width,), np.int64),

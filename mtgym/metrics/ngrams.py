@@ -11,4 +11,6 @@ def count_ngrams(units: Sequence[str], max_order: int) -> list[Counter[Hashable]
 
 
 def count_matches(hypothesis: Counter[Hashable], reference: Counter[Hashable]) -> int:
-    return sum([min(hypothesis[ngram], reference[ngram]) for ngram in hypothesis.keys() & reference])
+    return sum(
+        [min(hypothesis[ngram], reference[ngram]) for ngram in hypothesis.keys() & reference]
+    )

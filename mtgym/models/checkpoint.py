@@ -61,7 +61,9 @@ class Checkpoint:
         tree = load_tree(path, FORMAT_VERSION)
         try:
             saved = tree["decoder"]
-            tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(tree["tokenizer"]["model"])
+            tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(
+                tree["tokenizer"]["model"]
+            )
             with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
                 decoder = _DECODERS[saved["kind"]].from_description(tokenizer, saved["shape"])
             decoder.load_state_dict(saved["weights"])

@@ -33,7 +33,9 @@ class PrefixTree:
         self.node = targets.unpack(visited)
         """(R, T) the node from which each token is chosen, 0 at padding."""
         places = mask.flatten().nonzero()[:, 0]
-        first = torch.zeros_like(nodes).scatter_reduce(0, visited, places, "amin", include_self=False)
+        first = torch.zeros_like(nodes).scatter_reduce(
+            0, visited, places, "amin", include_self=False
+        )
         self.row, self.depth = first // width, first % width
         """(N,) the first target through each node, and the length of its prefix."""
         self.owner = owners[self.row]

@@ -78,5 +78,9 @@ class Translator:
             positions = order[start : start + size]
             sources = [encoded[i] for i in positions]
             caps = [length_cap(len(ids), self.checkpoint.max_length) for ids in sources]
-            yield positions, Sequences.from_lists(sources, device), torch.tensor(caps, device=device)
+            yield (
+                positions,
+                Sequences.from_lists(sources, device),
+                torch.tensor(caps, device=device),
+            )
             start += size

@@ -103,7 +103,10 @@ class Context:
         for position in range(self._drawn, self._drawn + size):
             epoch, offset = divmod(position, len(drawable))
             if epoch != self._order[0]:
-                self._order = epoch, np.random.default_rng([self._order_seed, epoch]).permutation(drawable)
+                self._order = (
+                    epoch,
+                    np.random.default_rng([self._order_seed, epoch]).permutation(drawable),
+                )
             indices.append(self._order[1][offset])
         self._drawn += size
         return self.batch(indices)
@@ -145,17 +148,21 @@ class Context:
         return rollout
 
     def references(self, batch: Batch) -> Sequences:
-        """One reference for each source, drawn uniformly, with its end token. An episode each."""
+        """One reference for each source, drawn uniformly, at an episode each.
+
+        Like any episode, it stops with the end token or at its cap.
+        """
         require(
             self._method.reads_references,
-            f"{type(self._method).__name__} reads references, so its reads_references must be True.",
+            f"{type(self._method).__name__} reads references, so it must set reads_references.",
         )
         self.spent.episodes += len(batch)
         choices = [self.dataset.corpus.references[index] for index in batch.indices.tolist()]
         picks = self.rng.integers([len(each) for each in choices]).tolist()
         encode, end = self.tokenizer.encode, self.tokenizer.eos_id
         targets = [[*encode(each[pick]), end] for each, pick in zip(choices, picks, strict=True)]
-        return Sequences.from_lists(targets, self.device)
+        capped = [ids[:cap] for ids, cap in zip(targets, batch.caps.tolist(), strict=True)]
+        return Sequences.from_lists(capped, self.device)
 
     def predict(self, batch: Batch, targets: Sequences, *, dropout: bool = False) -> Predictions:
         """Teacher-force K targets for each source, with gradients."""
@@ -178,7 +185,7 @@ class Context:
         """Log tokens written over the first references' tokens, both with the end token."""
         references = self.dataset.corpus.references
         wanted = [len(self.tokenizer.encode(references[i][0])) + 1 for i in batch.indices.tolist()]
-        self.log(length_ratio=sequences.lengths.float().mean() / np.mean(wanted))
+        self.log(length_ratio=sequences.lengths.float().mean() / float(np.mean(wanted)))
 
     def take_log(self) -> dict[str, float]:
         means = {name: sum(values) / len(values) for name, values in self._logged.items()}

@@ -6,7 +6,16 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from torch import Tensor, nn
 
@@ -14,7 +23,7 @@ from mtgym.errors import MtgymError, require, unknown_name
 
 if TYPE_CHECKING:
     from mtgym.training.context import Context
-    from mtgym.training.rollout import Batch
+    from mtgym.training.rollout import Batch, Rollout
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -84,6 +93,10 @@ class Method:
         """One step of the budget. Override this to take several optimiser steps, or none."""
         context.optimize(lambda batch: self.loss(context, batch), batches)
 
+    def values(self, context: Context, rollout: Rollout) -> Tensor | None:
+        """(R, T) its estimate of the return from each state, if it has one, for `mtgym inspect`."""
+        return None
+
     def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
         """The optimiser's groups, each clipped on its own. A group may set its own `lr`."""
         seen: set[Tensor] = set()
@@ -117,7 +130,9 @@ class Method:
             elif isinstance(current, nn.Parameter):
                 current.data.copy_(saved)
             else:
-                setattr(self, name, saved.to(current.device) if isinstance(current, Tensor) else saved)
+                setattr(
+                    self, name, saved.to(current.device) if isinstance(current, Tensor) else saved
+                )
 
     def _state(self) -> dict[str, Any]:
         """Public attributes, the settings included: a method may anneal one in place."""

@@ -58,7 +58,8 @@ class DevMonitor:
         fallen = [
             f"{name} from {start[name]:.2f} to {figures[name]:.2f}"
             for name in ("dev_bleu", "dev_length_ratio")
-            if start["dev_bleu"] > _UNTRAINED_BLEU and figures[name] < _COLLAPSED_SHARE * start[name]
+            if start["dev_bleu"] > _UNTRAINED_BLEU
+            and figures[name] < _COLLAPSED_SHARE * start[name]
         ]
         begins, self._collapsed = bool(fallen) and not self._collapsed, bool(fallen)
         if not begins:

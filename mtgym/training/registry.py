@@ -27,9 +27,8 @@ def load_method(name: str) -> type[Method]:
     return found
 
 
-def name_of(method: Method) -> str:
+def name_of(kind: type[Method]) -> str:
     """Its registered name, or its class's."""
-    kind = type(method)
     for point in entry_points(group=_GROUP):
         if (point.module, point.attr) == (kind.__module__, kind.__qualname__):
             return point.name

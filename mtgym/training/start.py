@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin, get_type_hints
 
 import torch
 
@@ -54,7 +54,11 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=inherited if settings.max_length is None else settings.max_length,
     )
-    resolved: dict[str, Any] = {"task": task.name, "pair": task.pair, "max_length": dataset.max_length}
+    resolved: dict[str, Any] = {
+        "task": task.name,
+        "pair": task.pair,
+        "max_length": dataset.max_length,
+    }
     return (
         replace(checkpoint, training=None, **resolved),
         dataset,
@@ -65,7 +69,7 @@ def start_new(method: Method, settings: RunSettings) -> Start:
 def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> Start:
     """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
     description = folder.description()
-    saved = settings_from_json(description["settings"])
+    saved = _settings_from_json(description["settings"])
     given = {
         name: value
         for name, value in vars(settings).items()
@@ -94,7 +98,7 @@ def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> S
 def describe(method: Method, settings: RunSettings) -> dict[str, Any]:
     """What `run.json` says of a run."""
     description = {
-        "method": name_of(method),
+        "method": name_of(type(method)),
         "family": method.family,
         "reads_references": method.reads_references,
         "method_settings": method.settings(),
@@ -103,13 +107,34 @@ def describe(method: Method, settings: RunSettings) -> dict[str, Any]:
     return json.loads(json.dumps(description, default=str))
 
 
-def settings_from_json(saved: dict[str, Any]) -> RunSettings:
-    typed = {"model": TransformerConfig(**saved["model"]), "wrapper": tuple(saved["wrapper"])}
+def saved_settings(folder: RunFolder, kind: type[Method]) -> tuple[Method, RunSettings]:
+    """The method and settings that a run was started with."""
+    description = folder.description()
+    require(
+        description["method"] == name_of(kind),
+        f"{folder.path} is a run of {description['method']}, not of {name_of(kind)}.",
+    )
+    hints = get_type_hints(kind)
+    typed: dict[str, Any] = {
+        name: tuple(value) if get_origin(hints[name]) is tuple else value
+        for name, value in description["method_settings"].items()
+        if name in hints
+    }
+    return kind(**typed), _settings_from_json(description["settings"])
+
+
+def _settings_from_json(saved: dict[str, Any]) -> RunSettings:
+    typed: dict[str, Any] = {
+        "model": TransformerConfig(**saved["model"]),
+        "wrapper": tuple(saved["wrapper"]),
+    }
     return RunSettings(**(saved | typed))
 
 
 def _default_init(settings: RunSettings) -> str:
-    bundled = settings.task in (None, DEFAULT_TASK) and (settings.pair or "es-en").lower() == "es-en"
+    bundled = (
+        settings.task in (None, DEFAULT_TASK) and (settings.pair or "es-en").lower() == "es-en"
+    )
     return "pretrained" if bundled else "none"
 
 

@@ -1,0 +1,82 @@
+"""Results on standard output, progress on standard error. Users' text is never markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mtgym.data import printable
+from mtgym.metrics import Scores
+
+_SHOWN = {"reward": ".3f", "loss": ".3f", "dev_bleu": ".1f"}
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    table = Table(box=box.SIMPLE_HEAD, title=Text(printable(title), "bold"), title_justify="left")
+    for heading in headings:
+        table.add_column(Text(printable(heading)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200  # a file or a pipe gets a line for each row
+    console.print(table)
+
+
+def print_scores(scores: Scores, *, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(scores))
+        return
+    print(f"BLEU {scores.bleu:6.2f}  {scores.signature}")
+    print(f"chrF {scores.chrf:6.2f}  {scores.chrf_signature}")
+    print(f"TER  {scores.ter:6.2f}  {scores.ter_signature}")
+    print(f"{scores.sentences:,} sentences, length ratio {scores.length_ratio:.3f}")
+
+
+class TrainingProgress:
+    """A bar for each run in a terminal; elsewhere, a line at each evaluation."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[figures]}", markup=False),
+            console=self._console,
+            refresh_per_second=2,
+            disable=not self._console.is_terminal,
+        )
+        self._runs: dict[str, tuple[progress.TaskID, dict[str, Any]]] = {}
+
+    def __enter__(self) -> "TrainingProgress":
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bars.stop()
+
+    def show(self, name: str, record: dict[str, Any]) -> None:
+        if name not in self._runs:
+            self._runs[name] = self._bars.add_task(printable(name), total=1.0, figures=""), {}
+        bar, latest = self._runs[name]
+        latest.update(record)
+        figures = "  ".join(
+            f"{key.replace('dev_bleu', 'dev BLEU')} {latest[key]:{style}}"
+            for key, style in _SHOWN.items()
+            if latest.get(key) is not None and not (key == "loss" and "reward" in latest)
+        )
+        self._bars.update(bar, completed=record["progress"], figures=figures)
+        if self._bars.disable and ("dev_bleu" in record or record["progress"] == 1):
+            line = f"{name}  {record['progress']:4.0%}  {record['episodes']:,} episodes  {figures}"
+            self._console.out(printable(line), highlight=False)

@@ -1,0 +1,76 @@
+"""The `mtgym` command. Commands load on use, so that help does not wait for torch."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.metadata import entry_points, version
+from typing import Any
+
+from mtgym.data import printable
+from mtgym.errors import MtgymError, unknown_name
+
+_COMMANDS = {
+    "demo": "Watch agents learn to translate from BLEU rewards.",
+    "methods": "List the training methods.",
+    "train": "Train a method into a run folder.",
+    "translate": "Translate standard input, line for line.",
+    "evaluate": "Score a run on a split of its task.",
+    "score": "Score a file of translations against references.",
+    "check": "Test an agent: seeds, saving, learning and its gradient.",
+    "check-reward": "Test a reward and a shaping before training on them.",
+    "inspect": "Show one episode word by word.",
+}
+_GROUP = "mtgym.commands"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            if name in ("-h", "--help"):
+                print(_help())
+            elif name == "--version":
+                print(f"mtgym {version('mtgym')}")
+            else:
+                _load_command(name)(arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+        except (MtgymError, OSError) as error:
+            print(f"mtgym: error: {printable(str(error))}", file=sys.stderr)
+            sys.exit(1)
+        except KeyboardInterrupt:
+            hint = " Add --resume to continue from the last checkpoint." if name == "train" else ""
+            print(f"mtgym: interrupted.{hint}", file=sys.stderr)
+            sys.exit(130)
+
+
+def _load_command(name: str) -> Callable[[list[str]], None]:
+    if name in _COMMANDS:
+        return import_module(f"mtgym.cli.{name.replace('-', '_')}").run
+    added = entry_points(group=_GROUP)
+    if name not in added.names:
+        raise unknown_name("command", name, [*_COMMANDS, *added.names])
+    return added[name].load()
+
+
+def _help() -> str:
+    added = {
+        point.name: f"From {point.module.partition('.')[0]}."
+        for point in entry_points(group=_GROUP)
+    }
+    listed = "\n".join(f"  {name:<14}{text}" for name, text in (_COMMANDS | added).items())
+    return (
+        "usage: mtgym COMMAND [options]\n\n"
+        "Machine translation as a reinforcement-learning environment.\n\n"
+        f"commands:\n{listed}\n\n"
+        "`mtgym COMMAND --help` lists a command's options."
+    )
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"mtgym: warning: {printable(str(message))}", file=sys.stderr)

@@ -1,0 +1,89 @@
+"""`mtgym train`."""
+
+import argparse
+import inspect
+import sys
+from dataclasses import dataclass, fields, make_dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from mtgym.cli import parse
+from mtgym.cli.display import TrainingProgress
+from mtgym.data import printable
+from mtgym.errors import require
+from mtgym.training import Method, RunFolder, RunSettings, load_method, method_names, train
+from mtgym.training.settings import BUDGET_UNITS
+from mtgym.training.start import saved_settings
+
+_UNPREFIXED = tyro.conf.arg(name="")
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where the run goes."""
+
+    out: Path
+    """The run's folder."""
+    resume: bool = False
+    """Continue from the folder's last checkpoint, with the settings it was started with."""
+
+
+def run(arguments: list[str]) -> None:
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(f"METHOD is FILE.py:CLASS or one of {', '.join(method_names())}.")
+        print("`mtgym train METHOD --help` adds the method's own options.\n")
+        _parse(Method, "METHOD", arguments)
+    require(
+        bool(arguments) and not arguments[0].startswith("-"),
+        f"Name a method first, as in `mtgym train rloo --out RUN`: {', '.join(method_names())}.",
+    )
+    name, *flags = arguments
+    options = _parse(load_method(name), name, flags)
+    with TrainingProgress() as progress:
+        folder = train(
+            options.method,
+            options.output.out,
+            options.run,
+            resume=options.output.resume,
+            on_step=partial(progress.show, name),
+        )
+    print(printable(_summary(folder)), file=sys.stderr)
+
+
+def _parse(kind: type[Method], name: str, flags: list[str]) -> Any:
+    clashes = {each.name for each in fields(kind)} & {
+        each.name for each in (*fields(RunSettings), *fields(Output))
+    }
+    require(not clashes, f"{name} has settings that every run has already: {sorted(clashes)}.")
+    parts = {"output": Output, "run": RunSettings, "method": kind}
+    options = make_dataclass(
+        "Options", [(key, Annotated[part, _UNPREFIXED]) for key, part in parts.items()]
+    )
+    extra: dict[str, Any] = {"description": inspect.getdoc(kind)}
+
+    # When resuming, the run's own settings stand in for the flags that are left out.
+    peek = argparse.ArgumentParser(f"mtgym train {name}", add_help=False, allow_abbrev=False)
+    peek.add_argument("--out", type=Path)
+    peek.add_argument("--resume", action="store_true")
+    peek.add_argument("--wrapper")
+    known, _ = peek.parse_known_args(flags)
+    if known.resume and known.out and RunFolder(known.out).exists():
+        method, settings = saved_settings(RunFolder(known.out), kind)
+        settings = replace(settings, **dict.fromkeys(BUDGET_UNITS))  # type: ignore[arg-type]
+        if known.wrapper:  # a repeatable flag would add to its default
+            settings = replace(settings, wrapper=())
+        extra["default"] = options(Output(known.out), settings, method)
+    return parse(options, f"train {name}", flags, **extra)
+
+
+def _summary(folder: RunFolder) -> str:
+    dev = [record["dev_bleu"] for record in folder.metrics() if "dev_bleu" in record]
+    if not dev:
+        return f"Saved in {folder.path}"
+    return (
+        f"Dev BLEU {dev[0]:.1f} at the start, {max(dev):.1f} at best, {dev[-1]:.1f} at the end. "
+        f"Saved in {folder.path}"
+    )

@@ -1,0 +1,58 @@
+import io
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import settings
+
+from mtgym.cli.main import main
+
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """Test sets that do not ship: wmt22, multi30k and nbest."""
+    if not os.environ.get("MTGYM_TEST_DATA"):
+        pytest.skip("MTGYM_TEST_DATA is not set")
+    return Path(os.environ["MTGYM_TEST_DATA"])
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command in this process, and return its `status`, `out` and `err`."""
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def folder_task(tmp_path):
+    """A German-English folder whose dev split is named `val`."""
+    nouns = {"Hund": "dog", "Mann": "man", "Vogel": "bird", "Bär": "bear", "Fisch": "fish"}
+    verbs = {"schläft": "sleeps", "isst": "eats", "singt": "sings", "wartet": "waits"}
+    pairs = [
+        (f"Der {noun} {verb} hier.", f"The {nouns[noun]} {verbs[verb]} here.")
+        for noun in nouns
+        for verb in verbs
+    ]
+    folder = tmp_path / "my corpus"
+    folder.mkdir()
+    for split, rows in {"train": pairs, "val": pairs[::3], "test2016": pairs[1::4]}.items():
+        for language, lines in zip(("de", "en"), zip(*rows, strict=True), strict=True):
+            (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return folder

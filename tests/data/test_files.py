@@ -1,0 +1,113 @@
+import gzip
+import json
+
+import pytest
+
+from mtgym import MtgymError, MtgymWarning
+from mtgym.data import Dataset, load_task, printable, read_lines
+
+SOURCES = ['Er sagt "ja".', "Zeile\u2028eins\x85", "你好 مرحبا"]
+TARGETS = ['He says "yes".', "Line one", "Hello"]
+SAVED = {
+    "clean": lambda text: text.encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "no final newline": lambda text: text.rstrip("\n").encode(),
+}
+PAIRS = list(zip(SOURCES, TARGETS, strict=True))
+FORMS = {
+    "aligned": {"train.de": SOURCES, "train.en": TARGETS},
+    "upper case and gzip": {"Train.DE.gz": SOURCES, "TRAIN.en": TARGETS},
+    "tsv": {"train.tsv": [f"{a}\t{b}" for a, b in PAIRS]},
+    "tsv with header": {"train.tsv": ["DE\tEN", *(f"{a}\t{b}\t" for a, b in PAIRS), ""]},
+    "jsonl": {
+        "train.jsonl": [
+            json.dumps({"translation": {"en": b, "de": a}}, ensure_ascii=False) for a, b in PAIRS
+        ]
+    },
+}
+
+
+def write(folder, files, save=str.encode):
+    for name, lines in files.items():
+        content = save("\n".join(lines) + "\n")
+        (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+    return folder
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_corpus(tmp_path, form, saved):
+    corpus = load_task(write(tmp_path, FORMS[form], SAVED[saved]), "de-en").split("train")
+    assert corpus.sources == SOURCES
+    assert corpus.references == [(target,) for target in TARGETS]
+
+
+def test_several_references_of_which_a_blank_is_missing(tmp_path):
+    files = {
+        "dev.de": ["a", "b"],
+        "dev.en": ["x", "y"],
+        "dev.en.1": ["", "z"],
+        "dev.en.2": ["w", " "],
+    }
+    corpus = load_task(write(tmp_path, files), "de-en").split("dev")
+    assert corpus.references == [("x", "w"), ("y", "z")]
+
+
+def test_split_aliases_and_warmup(folder_task):
+    task = load_task(folder_task, "de-en")
+    assert task.split("dev") is task.split("val")
+    assert task.split("test") is task.split("test2016")
+    assert task.split("warmup").sources == task.split("train").sources[::10]
+    write(folder_task, {"test2017.tsv": ["a\tb"]})
+    with pytest.raises(MtgymError, match="test2016 or test2017"):
+        load_task(folder_task, "de-en").split("test")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"train.de": b"a\nb\n", "train.en": b"a\n"}, r"train.en has 1 .*train.de has 2.*line 2"),
+        ({"train.de": b"a\n", "train.en": b"a\n\n"}, "line 2 is blank"),
+        ({"train.tsv": "a\tb\nä\tb\n".encode("latin-1")}, "train.tsv, line 2: not UTF-8"),
+        ({"train.tsv": "a\tb\n".encode("utf-16-le")}, "train.tsv, line 1: .*UTF-16"),
+        ({"train.tsv": b"a\tb\n" + b"x" * 10**6}, "train.tsv, line 2: longer than"),
+        ({"train.tsv": b"a\tb\rc\td\r"}, "CR alone"),
+        ({"train.tsv": b"a\tb\nc,d\n"}, "line 2: no tab"),
+        ({"train.tsv": b"en\tde\na\tb\n"}, "first column must be the source"),
+        ({"train.tsv": b""}, "holds no sentences"),
+        ({"train.tsv.gz": b"plain"}, "Cannot read .*train.tsv.gz"),
+        ({"train.jsonl": b'\n{"translation": {"de": "a", "en": 3}}'}, "line 2: expected JSON"),
+        ({"train.tsv": b"a\tb", "train.jsonl": b""}, "two forms"),
+        ({"train.fr": b"a", "train.en": b"b"}, "expected NAME.de with NAME.en"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, files, message):
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(MtgymError, match=message):
+        load_task(tmp_path, "de-en").split("train")
+
+
+def test_training_drops_pairs_aloud_and_evaluation_drops_none(tmp_path):
+    rows = ["a\tb", "\tb", "a\t", "a " * 300 + "\tb", "a\t" + "b " * 300, "c\td"]
+    write(tmp_path, {"train.tsv": rows, "dev.tsv": rows})
+    with pytest.warns(MtgymWarning, match="4 of 6 pairs dropped.*first is pair 2"):
+        assert Dataset(tmp_path, tokenizer="words").drawable.tolist() == [0, 5]
+    dev = Dataset(tmp_path, split="dev", tokenizer="words")
+    assert dev.drawable.tolist() == list(range(6))
+    assert dev.source_width == 300
+
+
+def test_decomposed_references_stay_untouched_and_are_named(tmp_path):
+    write(tmp_path, {"dev.de": ["a", "b"], "dev.en": ["x", "cafe\u0301"]})
+    with pytest.warns(MtgymWarning, match="dev.en, line 2: decomposed"):
+        assert load_task(tmp_path, "de-en").split("dev").references[1] == ("cafe\u0301",)
+
+
+def test_a_stray_carriage_return_does_not_end_a_line(tmp_path):
+    assert read_lines(write(tmp_path, {"a": ["x\ry", "z"]}) / "a") == ["x\ry", "z"]
+
+
+def test_printable_text_is_one_inert_line():
+    assert printable("a\nb\u2028\x1b[2Jü") == "a b \\x1b[2Jü"

@@ -1,0 +1,93 @@
+import csv
+
+import numpy as np
+import pytest
+import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mtgym import MtgymError
+from mtgym.data import read_lines, read_references
+from mtgym.metrics import Bleu, Chrf, Ter, score_corpus
+
+PIECES = [*"aA3.,-é' \n\t\xa0  ", "the", "3.5", "&amp;", "&quot;", "<skipped>", "(x)", "中文"]
+texts = st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.lists(
+    st.sampled_from(["a", "b", "c."]), max_size=8
+).map(" ".join)
+sentences = st.tuples(texts, st.lists(texts, min_size=1, max_size=3))
+corpora = st.lists(sentences, min_size=1, max_size=4)
+smoothings = st.sampled_from(
+    [("exp", None), ("none", None), ("floor", None), ("floor", 0.3), ("add-k", None), ("add-k", 2)]
+)
+tokenizers = st.sampled_from(["13a", "13a", "intl", "zh", "char", "none"])
+
+
+def assert_same_as_sacrebleu(ours, theirs, corpus):
+    hypotheses, references = zip(*corpus, strict=True)
+    streams = [
+        [each[i] if i < len(each) else None for each in references]
+        for i in range(max(map(len, references)))
+    ]
+    expected = theirs.corpus_score(hypotheses, streams).score
+    assert ours.corpus_score(hypotheses, references) == pytest.approx(expected, abs=1e-9)
+    assert ours.signature(references) == str(theirs.get_signature())
+
+
+@given(corpora, smoothings, tokenizers, st.booleans())
+def test_corpus_bleu(corpus, smoothing, tokenize, lowercase):
+    smooth, value = smoothing
+    options = {"tokenize": tokenize, "lowercase": lowercase, "smooth_value": value}
+    theirs = sacrebleu.BLEU(smooth_method=smooth, **options)
+    assert_same_as_sacrebleu(Bleu(smooth=smooth, **options), theirs, corpus)
+
+
+@given(sentences, smoothings)
+def test_sentence_bleu(sentence, smoothing):
+    hypothesis, references = sentence
+    bleu = Bleu(smooth=smoothing[0], smooth_value=smoothing[1])
+    (score,) = bleu.sentence_score(bleu.statistics([hypothesis], [references]))
+    expected = sacrebleu.sentence_bleu(hypothesis, references, *smoothing).score
+    assert score == pytest.approx(expected, abs=1e-9)
+
+
+@given(st.text(" \n-.,09a&;<", max_size=12) | texts)
+def test_tokenizing_word_by_word_changes_nothing(text):
+    assert Bleu().words(text) == sacrebleu.BLEU().tokenizer(text.rstrip()).split()
+
+
+@given(corpora, st.sampled_from([0, 2]), st.booleans())
+def test_chrf(corpus, word_order, lowercase):
+    options = {"word_order": word_order, "lowercase": lowercase}
+    assert_same_as_sacrebleu(Chrf(**options), sacrebleu.CHRF(**options), corpus)
+
+
+@given(corpora, st.booleans(), st.booleans())
+def test_ter(corpus, case_sensitive, normalized):
+    options = {"case_sensitive": case_sensitive, "normalized": normalized}
+    assert_same_as_sacrebleu(Ter(**options), sacrebleu.TER(**options), corpus)
+
+
+@pytest.mark.parametrize("metric", [Bleu(), Chrf(), Ter()])
+def test_the_formula_takes_any_leading_shape(metric):
+    rows = metric.statistics(["a b c d e", "a x", ""], [["a b c d f"], ["a b"], ["c"]])
+    sums = np.stack([rows.cumsum(axis=0), rows])
+    expected = [[metric.score(row) for row in block] for block in sums]
+    np.testing.assert_allclose(metric.score(sums), expected)
+
+
+@pytest.mark.parametrize("references", [[["a", "b"]], ["a", "b"], [["a"], []]])
+def test_misshapen_references_are_refused(references):
+    with pytest.raises(MtgymError, match="references"):
+        score_corpus(["a", "b"], references)
+
+
+def test_the_official_wmt22_scores(outside_data):
+    folder = outside_data / "wmt22"
+    official = list(csv.DictReader(read_lines(folder / "official-scores.tsv"), delimiter="\t"))
+    assert len(official) == 24
+    for row in official:
+        name, against = row["metric"].split("-")
+        references = read_references([folder / f"ref.{x}.en" for x in against.replace("all", "AB")])
+        hypotheses = read_lines(folder / f"hyp.{row['system']}.en")
+        score = {"bleu": Bleu, "chrf": Chrf}[name]().corpus_score(hypotheses, references)
+        assert score == pytest.approx(float(row["score"]), abs=1e-9), row
