@@ -1,0 +1,94 @@
+"""Minimum risk training (Shen et al., 2016), with annealing (Smith and Eisner, 2006)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from mtgym import MtgymError
+from mtgym.search import beam_search
+from mtgym.training import Batch, Context, Method, Rollout, likelihood_loss
+from mtgym_baselines.candidates import filled, first_occurrences, side_by_side
+
+
+def expected_risk(log_probs: Tensor, costs: Tensor, keep: Tensor, *, alpha: float) -> Tensor:
+    """Σₖ q(yₖ) · cost(yₖ) with q ∝ p^α over each source's candidates, averaged over B sources.
+
+    Args:
+        log_probs: (B, K) each candidate's score.
+        costs: (B, K) such as 1 − reward.
+        keep: (B, K) False for duplicates and padding. Every source keeps at least one.
+        alpha: 1 / T. At 1, q is p renormalised; as it grows, q picks the best-scored candidate.
+    """
+    q = (alpha * log_probs).masked_fill(~keep, -torch.inf).softmax(dim=-1)
+    return (q * costs).sum(dim=-1).mean()
+
+
+def annealed(start: float, end: float, progress: float) -> float:
+    """The temperature that moves from `start` to `end` by equal factors, for progress 0 to 1."""
+    return start * (end / start) ** progress
+
+
+@dataclass(kw_only=True)
+class MinimumRisk(Method):
+    """Minimises the expected error of a few distinct candidates, under q ∝ p^(1/T)."""
+
+    family: ClassVar[str] = "minimum-risk"
+    default_episodes: ClassVar[int] = 160_000
+
+    subset: Literal["sample", "beam"] = "sample"
+    """Where the candidates come from."""
+    candidates: int = 8
+    """Samples for each source, before duplicates are dropped, or the beam's width."""
+    sampling_temperature: float = 1.0
+    """Samples are drawn from softmax(logits / this). It has no part in q."""
+    temperature: float = 10.0
+    """T at the start of the run."""
+    final_temperature: float = 2.0
+    """T at the end of the budget."""
+    add_reference: bool = False
+    """Add a reference to each source's candidates. The method then reads references."""
+    likelihood_mix: float = 0.0
+    """The weight of the references' likelihood loss. Above 0 the method reads references."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive(
+            "candidates", "sampling_temperature", "temperature", "final_temperature"
+        )
+        self.require_non_negative("likelihood_mix")
+        if self.candidates + self.add_reference < 2:
+            raise MtgymError("The risk of one candidate has no gradient. Use at least 2.")
+
+    @property
+    def reads_references(self) -> bool:
+        return self.add_reference or self.likelihood_mix > 0
+
+    def loss(self, context: Context, batch: Batch) -> Tensor:
+        played = self._play_candidates(context, batch)
+        candidates, errors = played.sequences, 1 - played.totals
+        if self.add_reference:
+            references = context.references(batch)
+            context.spent.episodes -= len(batch)  # playing them counts them again
+            paid = context.play(batch, references)
+            candidates = side_by_side(candidates, paid.sequences, len(batch))
+            errors = torch.cat([errors, 1 - paid.totals], dim=1)
+
+        scores = context.predict(batch, candidates).log_probs.sum(dim=1).view_as(errors)
+        keep = first_occurrences(candidates, len(batch))
+        temperature = annealed(self.temperature, self.final_temperature, context.progress)
+        risk = expected_risk(scores, errors, keep, alpha=1 / temperature)
+        context.log(risk=risk, temperature=temperature, distinct=keep.sum() / len(batch))
+        if not self.likelihood_mix:
+            return risk
+        supervised = context.predict(batch, context.references(batch))
+        return risk + self.likelihood_mix * likelihood_loss(supervised)
+
+    def _play_candidates(self, context: Context, batch: Batch) -> Rollout:
+        if self.subset == "sample":
+            return context.rollout(
+                batch, samples=self.candidates, temperature=self.sampling_temperature
+            )
+        found = beam_search(context.decoder, batch.sources, batch.caps, self.candidates)
+        return context.play(batch, filled(found), log=True)
