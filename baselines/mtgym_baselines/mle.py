@@ -6,6 +6,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from mtgym import MtgymError
+from mtgym.models import Sequences
 from mtgym.training import Batch, Context, Method, likelihood_loss
 
 
@@ -35,7 +36,11 @@ class MaximumLikelihood(Method):
     def reads_references(self) -> bool:
         return True
 
+    def pairs(self, context: Context, batch: Batch) -> tuple[Batch, Sequences]:
+        """The sources to train on and K targets for each. Override this to augment them."""
+        return batch, context.references(batch)
+
     def loss(self, context: Context, batch: Batch) -> Tensor:
-        predictions = context.predict(batch, context.references(batch), dropout=True)
+        predictions = context.predict(*self.pairs(context, batch), dropout=True)
         context.log(nll=-predictions.log_probs.sum() / predictions.targets.lengths.sum())
         return likelihood_loss(predictions, smoothing=self.label_smoothing)

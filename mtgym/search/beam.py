@@ -1,11 +1,12 @@
 """The one beam search."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 from mtgym.models import Scorer, Sequences
 
 MAX_BEAM = 10_000
@@ -21,6 +22,23 @@ class NBest:
 
     def best(self) -> Sequences:
         return self.sequences.select(slice(None, None, self.scores.shape[1]))
+
+
+@dataclass(frozen=True)
+class _Parents:
+    """The beam before its latest step, and the scorer's output for its live entries."""
+
+    tokens: Tensor
+    lengths: Tensor
+    scores: Tensor
+    live: Tensor
+    step_scores: Tensor
+    state: Any
+
+    @property
+    def state_rows(self) -> Tensor:
+        """(B, K) each live entry's row in `step_scores` and `state`."""
+        return self.live.flatten().cumsum(0).view_as(self.live) - 1
 
 
 class Beam:
@@ -41,6 +59,7 @@ class Beam:
         self.scores[:, 0] = 0.0
         self.live = self.scores.isfinite()  # the state has a row for each, in this order
         self._state = scorer.encode(sources)
+        self._latest: tuple[_Parents, Tensor] | None = None  # and the slot that each entry extends
 
     @property
     def done(self) -> bool:
@@ -53,6 +72,7 @@ class Beam:
     def advance(self) -> None:
         """Extend the live hypotheses by one token, and keep each source's K best."""
         live, (sources, width, steps) = self.live, self.tokens.shape
+        self._latest = None  # frees the older state
         last = self.tokens[..., -1][live] if steps else None
         step_scores, state = self._scorer.step(self._state, last)
 
@@ -66,21 +86,54 @@ class Beam:
         words[live] = best.indices
 
         # With C = 3, offer 7 is the second continuation of slot 2.
-        self.scores, offers = (self.scores[..., None] + gains).flatten(1).topk(width, dim=-1)
-        parents = offers // offered  # (B, K)
-        word = words.flatten(1).gather(1, offers)
-        grew = live.gather(1, parents)
-        history = self.tokens.gather(1, parents[..., None].expand(-1, -1, steps))
-        self.tokens = torch.cat([history, word[..., None]], dim=-1)
-        self.lengths = self.lengths.gather(1, parents) + grew
+        scores, offers = (self.scores[..., None] + gains).flatten(1).topk(width, dim=-1)
+        before = _Parents(self.tokens, self.lengths, self.scores, live, step_scores, state)
+        self._extend(before, offers // offered, words.flatten(1).gather(1, offers), scores)
+
+    @torch.no_grad()
+    def resume(self, chosen: Tensor, targets: Sequences) -> None:
+        """Redo the latest step t so that each chosen source keeps only its target's first t tokens.
+
+        Args:
+            chosen: (B,) bool. Their targets' first t − 1 tokens must have been a live entry.
+            targets: One for each source.
+        """
+        if self._latest is None:
+            raise MtgymError("A beam can resume only after a step.")
+        if not chosen.any():
+            return
+        (before, parents), steps = self._latest, self.tokens.shape[2]
+        require(bool((targets.lengths[chosen] >= steps).all()), "A target is too short to resume.")
+        prefixes, word = (
+            targets.tokens[chosen, None, : steps - 1],
+            targets.tokens[chosen, steps - 1],
+        )
+        leads = before.live[chosen] & (before.tokens[chosen] == prefixes).all(dim=-1)
+        require(bool(leads.any(dim=1).all()), "A target had already left the beam.")
+
+        slot = leads.int().argmax(dim=1)
+        gain = before.step_scores[before.state_rows[chosen, slot], word]
+        parents, words, scores = parents.clone(), self.tokens[..., -1].clone(), self.scores.clone()
+        parents[chosen], words[chosen], scores[chosen] = slot[:, None], word[:, None], -torch.inf
+        scores[chosen, 0] = before.scores[chosen, slot] + gain
+        self._extend(before, parents, words, scores)
+
+    def _extend(self, before: _Parents, parents: Tensor, words: Tensor, scores: Tensor) -> None:
+        """Entry [b, k] becomes slot `parents[b, k]` of the earlier beam, plus `words[b, k]`."""
+        grew = before.live.gather(1, parents)
+        history = before.tokens.gather(1, parents[..., None].expand_as(before.tokens))
+        self.tokens = torch.cat([history, words[..., None]], dim=-1)
+        self.lengths = before.lengths.gather(1, parents) + grew
+        self.scores = scores
         self.live = (
             grew
-            & self.scores.isfinite()
-            & (word != self._scorer.tokenizer.eos_id)
+            & scores.isfinite()
+            & (words != self._scorer.tokenizer.eos_id)
             & (self.lengths < self._caps[:, None])
         )
-        state_rows = live.flatten().cumsum(0).view_as(live) - 1
-        self._state = self._scorer.select(state, state_rows.gather(1, parents)[self.live])
+        rows = before.state_rows.gather(1, parents)[self.live]
+        self._state = self._scorer.select(before.state, rows)
+        self._latest = before, parents
 
 
 def beam_search(scorer: Scorer, sources: Sequences, caps: Tensor, width: int) -> NBest:

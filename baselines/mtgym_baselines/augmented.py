@@ -1,0 +1,47 @@
+"""What `raml` and `switchout` share: the likelihood of randomly edited pairs."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from mtgym.data import Tokenizer
+from mtgym.models import Sequences, TableDecoder
+from mtgym.training import Batch, Context
+from mtgym_baselines.edits import switch_out
+from mtgym_baselines.mle import MaximumLikelihood
+
+
+def ordinary_words(tokenizer: Tokenizer, size: int) -> list[int]:
+    """The ids below `size` that are no special token."""
+    special = {tokenizer.pad_id, tokenizer.bos_id, tokenizer.eos_id, tokenizer.unk_id}
+    return [word for word in range(size) if word not in special]
+
+
+@dataclass(kw_only=True)
+class AugmentedLikelihood(MaximumLikelihood):
+    """Maximum likelihood with defaults for a warm start, and SwitchOut on the sources."""
+
+    default_episodes: ClassVar[int] = 19_200
+
+    batch_size: int = 64
+    """Sources in a batch."""
+    lr: float = 2e-4
+    """The peak learning rate. From random weights, use mle's 3e-3."""
+    source_temperature: float = 0.0
+    """SwitchOut's T for the source. 0 leaves it as it is."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_non_negative("source_temperature")
+
+    def setup(self, context: Context) -> None:
+        self._source_words = ordinary_words(context.tokenizer, context.tokenizer.source_vocab_size)
+
+    def switch_sources(self, context: Context, batch: Batch) -> Batch:
+        # A table has no rows for any source but its own.
+        if self.source_temperature == 0 or isinstance(context.decoder, TableDecoder):
+            return batch
+        switched = [
+            switch_out(source, self._source_words, self.source_temperature, context.rng)
+            for source in batch.sources.tolist()
+        ]
+        return replace(batch, sources=Sequences.from_lists(switched, context.device))

@@ -1,0 +1,48 @@
+"""Beam-search optimisation (Wiseman and Rush, 2016)."""
+
+from dataclasses import dataclass
+
+import torch
+
+from mtgym import MtgymError
+from mtgym.models import Sequences
+from mtgym.training import Batch, Context
+from mtgym_baselines.rivals import RivalHinge, Rivals, first_true, right_and_wrong
+
+
+@dataclass(kw_only=True)
+class BeamSearchOptimization(RivalHinge):
+    """A hinge wherever the reference prefix fails to beat the beam's last wrong entry by M.
+
+    The search then resumes from that prefix alone. At its last token the reference has to beat the
+    best wrong entry instead.
+    """
+
+    margin: float = 1.0
+    """M, in nats."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_non_negative("margin")
+        if self.beam < 2:
+            raise MtgymError("beam must be at least 2, to hold a wrong entry beside the reference.")
+
+    def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
+        beam, parts = self.start_beam(context, batch), []
+        for t in range(1, int(references.lengths.max()) + 1):
+            beam.advance()
+            found, ends = beam.entries(), references.lengths == t
+            right, wrong = right_and_wrong(found, references)
+            last_wrong = self.beam - 1 - first_true(wrong.flip(1))
+            slots = torch.where(ends, first_true(wrong), last_wrong)
+
+            # Off the beam the reference counts as -inf: it is behind every entry in any case.
+            reference = found.scores.masked_fill(~right, -torch.inf).amax(dim=1)
+            rival = found.scores.gather(1, slots[:, None])[:, 0]
+            violated = wrong.any(dim=1) & (reference < rival + self.margin)
+            steps = torch.full_like(slots, t)
+            parts.append(Rivals.pick(found, violated, slots, steps, self.margin))
+            beam.resume(violated | ends, references)  # a whole reference ends its source's search
+        rivals = Rivals.concatenate(parts)
+        context.log(violations=len(rivals.owners) / len(batch))
+        return rivals

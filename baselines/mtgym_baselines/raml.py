@@ -1,0 +1,77 @@
+"""Reward-augmented maximum likelihood (Norouzi et al., 2016)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from mtgym import MtgymError
+from mtgym.models import Sequences
+from mtgym.training import Batch, Context
+from mtgym_baselines.augmented import AugmentedLikelihood
+from mtgym_baselines.edits import edit_draw, hamming_draw
+
+_DEFAULT_ODDS = 1 / 49  # of changing a token
+
+
+@dataclass(kw_only=True)
+class RewardAugmented(AugmentedLikelihood):
+    """The likelihood of targets drawn ∝ exp(−distance to the reference / T)."""
+
+    distance: Literal["hamming", "edit"] = "hamming"
+    """hamming substitutes, and is exact. edit also inserts and deletes, by approximate counts."""
+    temperature: float | None = None
+    """T. By default the one at which a Hamming draw changes 1 token in 50 of this vocabulary."""
+    samples: int = 1
+    """Targets drawn for each source."""
+    reward_weight: float = 0.0
+    """Above 0, a source's draws are resampled in proportion to exp(this · the task's reward)."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("samples")
+        self.require_non_negative("reward_weight")
+        if self.temperature is not None:
+            self.require_positive("temperature")
+        if self.reward_weight and self.samples < 2:
+            raise MtgymError("reward_weight needs at least 2 samples for a source.")
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        actions = context.tokenizer.action_mask().nonzero()[0].tolist()
+        self._words = [action for action in actions if action != context.tokenizer.eos_id]
+        alternatives = max(len(self._words) - 1, 1)
+        self._temperature = self.temperature or 1 / math.log(alternatives / _DEFAULT_ODDS)
+
+    def pairs(self, context: Context, batch: Batch) -> tuple[Batch, Sequences]:
+        references = context.references(batch).tolist()
+        context.spent.episodes -= len(batch)  # the draws are trained on in their place
+        draws = [
+            self._draw(context, reference)[:cap]
+            for reference, cap in zip(references, batch.caps.tolist(), strict=True)
+            for _ in range(self.samples)
+        ]
+        targets = Sequences.from_lists(draws, context.device)
+        changed = sum(draw != references[row // self.samples] for row, draw in enumerate(draws))
+        context.log(temperature=self._temperature, changed=changed / len(draws))
+        if self.reward_weight:
+            targets = self._resample(context, batch, targets)
+        else:
+            context.spent.episodes += len(targets)
+        return self.switch_sources(context, batch), targets
+
+    def _draw(self, context: Context, reference: list[int]) -> list[int]:
+        end = context.tokenizer.eos_id
+        draw = hamming_draw if self.distance == "hamming" else edit_draw
+        text = [token for token in reference if token != end]
+        return [*draw(text, self._words, self._temperature, context.rng), end]
+
+    def _resample(self, context: Context, batch: Batch, targets: Sequences) -> Sequences:
+        """On average this weights each draw's loss by softmax(reward_weight · reward)."""
+        rewards = context.play(batch, targets).totals  # (B, K)
+        context.log(reward=rewards.mean())
+        weights = (self.reward_weight * rewards).softmax(dim=1)
+        picks = torch.multinomial(weights, self.samples, replacement=True)
+        rows = torch.arange(len(targets), device=context.device).view_as(picks)
+        return targets.select(rows.gather(1, picks).flatten())
