@@ -40,6 +40,11 @@ class PolicyGradient(Method):
     def reads_references(self) -> bool:
         return self.likelihood_mix > 0
 
+    @property
+    def known_bias(self) -> str | None:
+        """Why its gradient is biased on purpose, if it is. `mtgym check` then lets that pass."""
+        return None
+
     def setup(self, context: Context) -> None:
         if self.kl:
             self.warm_start = frozen_copy(context.decoder)
