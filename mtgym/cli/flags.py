@@ -1,7 +1,8 @@
 """Flags from settings dataclasses."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from dataclasses import make_dataclass
+from typing import Annotated, Any, TypeVar
 
 Options = TypeVar("Options")
 
@@ -16,4 +17,14 @@ def parse(options: type[Options], command: str, arguments: Sequence[str], **extr
         args=arguments,
         config=(tyro.conf.UseAppendAction,),
         **extra,
+    )
+
+
+def joined(**parts: type) -> Any:
+    """A dataclass with these dataclasses as its fields, and their flags side by side."""
+    import tyro
+
+    unprefixed = tyro.conf.arg(name="")
+    return make_dataclass(
+        "Options", [(k, Annotated[part, unprefixed]) for k, part in parts.items()]
     )

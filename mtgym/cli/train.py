@@ -3,22 +3,19 @@
 import argparse
 import inspect
 import sys
-from dataclasses import dataclass, fields, make_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
-
-import tyro
+from typing import Any
 
 from mtgym.cli import parse
 from mtgym.cli.display import TrainingProgress
+from mtgym.cli.flags import joined
 from mtgym.data import printable
 from mtgym.errors import require
 from mtgym.training import Method, RunFolder, RunSettings, load_method, method_names, train
 from mtgym.training.settings import BUDGET_UNITS
 from mtgym.training.start import saved_settings
-
-_UNPREFIXED = tyro.conf.arg(name="")
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,7 @@ def _parse(kind: type[Method], name: str, flags: list[str]) -> Any:
         each.name for each in (*fields(RunSettings), *fields(Output))
     }
     require(not clashes, f"{name} has settings that every run has already: {sorted(clashes)}.")
-    parts = {"output": Output, "run": RunSettings, "method": kind}
-    options = make_dataclass(
-        "Options", [(key, Annotated[part, _UNPREFIXED]) for key, part in parts.items()]
-    )
+    options = joined(output=Output, run=RunSettings, method=kind)
     extra: dict[str, Any] = {"description": inspect.getdoc(kind)}
 
     # When resuming, the run's own settings stand in for the flags that are left out.

@@ -1,0 +1,110 @@
+"""Checking a method on `tiny`: does it repeat, survive a save, learn, and follow the gradient?"""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mtgym.bench.finding import Finding
+from mtgym.bench.gradient_check import check_gradient, table_checkpoint
+from mtgym.errors import MtgymError, MtgymWarning
+from mtgym.models import Checkpoint
+from mtgym.training import Method, PolicyGradient, RunFolder, RunSettings, evaluate, train
+
+_SHORT_RUN = 6
+_LEARNING_STEPS = 300
+_TABLE_RATES = (0.1, 0.02)  # a table shares no weights between states, so it needs large steps
+
+
+class _StopError(Exception):
+    """Ends a run from its listener."""
+
+
+def check_method(method: Method, *, seed: int = 0) -> Iterator[Finding]:
+    """Each finding as soon as it is made."""
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore", MtgymWarning)
+        folder = Path(scratch)
+        yield from _check_repeats(method, folder, seed)
+        yield _check_learning(method, folder, seed)
+    if isinstance(method, PolicyGradient) or method.family == PolicyGradient.family:
+        with torch.random.fork_rng(devices=[]):
+            findings = check_gradient(method, seed)
+        yield from findings
+
+
+def _check_repeats(method: Method, folder: Path, seed: int) -> Iterator[Finding]:
+    table_checkpoint(spread=1.0).save(folder / "random")
+    settings = RunSettings(init=str(folder / "random"), seed=seed, steps=_SHORT_RUN, evaluations=2)
+    try:
+        first, second = (train(method, folder / name, settings) for name in ("first", "second"))
+    except MtgymError as error:
+        raise MtgymError(f"The method does not train and save: {error}") from error
+    repeats = _same_run(first, second)
+    yield Finding(
+        "seed",
+        repeats,
+        "The same seed gives the same run."
+        if repeats
+        else "Two runs with one seed differ. Draw random numbers from torch or context.rng only.",
+    )
+
+    def interrupt(record: dict[str, Any]) -> None:
+        if record["steps"] == _SHORT_RUN - 2:  # a step past the checkpoint half way
+            raise _StopError
+
+    try:
+        train(method, folder / "broken", settings, on_step=interrupt)
+    except _StopError:
+        train(method, folder / "broken", settings, resume=True)
+    resumes = _same_run(first, RunFolder(folder / "broken"))
+    remedy = (
+        "Keep its state in attributes of the method whose names do not start with _."
+        if repeats
+        else "Make it repeat under a seed first."
+    )
+    yield Finding(
+        "save and load",
+        resumes,
+        "An interrupted run resumes to the same weights."
+        if resumes
+        else f"An interrupted run resumes to other weights. {remedy}",
+    )
+
+
+def _same_run(*runs: RunFolder) -> bool:
+    first, second = (Checkpoint.load(run.last).decoder.state_dict() for run in runs)
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def _check_learning(method: Method, folder: Path, seed: int) -> Finding:
+    table_checkpoint(spread=0.0).save(folder / "uniform")
+    settings = RunSettings(init=str(folder / "uniform"), seed=seed, steps=_LEARNING_STEPS)
+    for rate in _TABLE_RATES:
+        run = RunFolder(folder / f"learning-{rate}")
+        try:
+            train(replace(method, lr=rate), run.path, settings, on_step=_stop_when_perfect)
+        except _StopError:
+            steps = run.metrics()[-1]["steps"]
+            message = f"From a uniform table it learns tiny within {steps} updates at lr {rate}."
+            return Finding("learning", True, message, {"steps": steps, "lr": rate})
+    result = evaluate(run.last)
+    wrong = [
+        f"{hypothesis!r} for {references[0]!r}"
+        for hypothesis, references in zip(result.hypotheses, result.references, strict=True)
+        if hypothesis not in references
+    ]
+    message = (
+        f"It does not learn tiny in {_LEARNING_STEPS} updates at lr "
+        f"{' or '.join(map(str, _TABLE_RATES))}: it writes {', '.join(wrong)}."
+    )
+    return Finding("learning", False, message)
+
+
+def _stop_when_perfect(record: dict[str, Any]) -> None:
+    if record.get("dev_ter") == 0:
+        raise _StopError

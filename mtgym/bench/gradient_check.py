@@ -1,0 +1,153 @@
+"""Measuring a policy-gradient estimator against the exact gradient on `tiny`."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from itertools import product
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from mtgym.bench.finding import Finding
+from mtgym.data import Dataset
+from mtgym.models import Checkpoint, Sequences, TableDecoder
+from mtgym.training import Context, Method, RunSettings, load_method
+
+CONFIDENCE = 0.999
+_EPISODES = 50_000
+_FEWEST_UPDATES, _MOST_UPDATES = 40, 1000
+_BASELINES = ("none", "average", "leave-one-out", "greedy", "learned")
+_REGULARISERS = ("entropy", "kl", "likelihood_mix")
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    mean: float
+    high: float
+
+    @classmethod
+    def of_mean(cls, samples: Tensor) -> "Interval":
+        mean, error = samples.mean().item(), samples.std().item() / math.sqrt(len(samples))
+        half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(samples) - 1)) * error
+        return cls(mean - half, mean, mean + half)
+
+    @property
+    def holds_zero(self) -> bool:
+        return self.low <= 0 <= self.high
+
+    def __str__(self) -> str:
+        return f"{self.mean:+.1%} ({self.low:+.1%} to {self.high:+.1%})"
+
+
+def table_checkpoint(*, spread: float, seed: int = 0) -> Checkpoint:
+    """A table for `tiny` with random logits of this deviation."""
+    dataset = Dataset("tiny")
+    assert dataset.max_length is not None
+    decoder = TableDecoder(dataset.tokenizer, dataset.source_ids, dataset.max_length)
+    decoder.table.data.normal_(0, 1, generator=torch.Generator().manual_seed(seed)).mul_(spread)
+    return Checkpoint(decoder, "tiny", dataset.task.pair, dataset.max_length)
+
+
+def check_gradient(method: Method, seed: int) -> list[Finding]:
+    """Bias and variance of one update's gradient, with the regularisers turned off."""
+    settable = {each.name for each in fields(method) if each.init}
+    method = replace(method, accumulate=1, **dict.fromkeys(settable & set(_REGULARISERS), 0))
+    samples, temperature = getattr(method, "samples", 1), getattr(method, "temperature", 1.0)
+    updates = int(np.clip(_EPISODES / method.batch_size / samples, _FEWEST_UPDATES, _MOST_UPDATES))
+    exact = _exact_gradient(method, temperature, seed)
+    estimates = _estimates(method, updates, seed)
+    if len(estimates) < _FEWEST_UPDATES // 2:
+        return [Finding("bias", False, "Its updates send the decoder no gradient.")]
+
+    variances = {"this agent": estimates.var(dim=0).sum().item()}
+    shared = {"batch_size": method.batch_size, "samples": samples, "temperature": temperature}
+    for baseline in _BASELINES:
+        if samples > 1 or baseline != "leave-one-out":
+            rival = load_method("reinforce")(baseline=baseline, kl=0.0, **shared)  # type: ignore[call-arg]
+            variances[baseline] = _estimates(rival, _FEWEST_UPDATES, seed).var(dim=0).sum().item()
+    relative = {name: value / exact.square().sum().item() for name, value in variances.items()}
+    listed = ", ".join(f"{name} {value:.2f}" for name, value in relative.items())
+    message = (
+        f"One update's variance over the squared exact gradient, beside the baselines of "
+        f"reinforce at {method.batch_size} sources x {samples} samples: {listed}."
+    )
+    return [_bias(method, estimates, exact), Finding("variance", True, message, relative)]
+
+
+def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
+    """The mean error along the exact gradient and across it, as shares of its length."""
+    direction = exact / exact.norm()
+    errors = (estimates - exact) / exact.norm()
+    along = Interval.of_mean(errors @ direction)
+    # Half of the updates find the worst direction, and the other half measure it without bias.
+    sideways = errors - torch.outer(errors @ direction, direction)
+    worst = torch.nn.functional.normalize(sideways[::2].mean(dim=0), dim=0)
+    across = Interval.of_mean(sideways[1::2] @ worst)
+
+    excuse = getattr(method, "known_bias", None)
+    if along.high < -1:
+        passed, verdict = False, "The gradient points the wrong way: check the loss's sign."
+    elif along.holds_zero and across.holds_zero:
+        passed, verdict = True, "No bias found against the exact gradient."
+    elif excuse and along.low > -1:
+        passed, verdict = True, f"The gradient is biased, as declared: {excuse}."
+    else:
+        passed, verdict = (
+            False,
+            (
+                "The gradient is biased. Usual causes: a baseline that depends on the sample it is "
+                "subtracted from, dividing by a length or a deviation, or a loss that is not the "
+                "mean over episodes."
+            ),
+        )
+    message = (
+        f"{verdict} Bias along the exact gradient {along}, across it {across}; "
+        f"{CONFIDENCE:.1%} intervals over {len(estimates)} updates."
+    )
+    return Finding("bias", passed, message, {"along": vars(along), "across": vars(across)})
+
+
+def _context(method: Method, seed: int) -> Context:
+    # A budget that is never reached, so that every update sees the same schedule.
+    settings = RunSettings(seed=seed, steps=1)
+    return Context(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
+
+
+def _exact_gradient(method: Method, temperature: float, seed: int) -> Tensor:
+    """∇ of the mean over sources of Σ p(y) · R(y), over every hypothesis y."""
+    context = _context(replace(method), seed)
+    batch, end = context.batch(np.arange(len(context.dataset))), context.tokenizer.eos_id
+    words = [a for a in np.flatnonzero(context.tokenizer.action_mask()).tolist() if a != end]
+    cap = int(batch.caps.max())
+    everything = [[*ys, end][:cap] for n in range(cap + 1) for ys in product(words, repeat=n)]
+    rollout = context.play(batch, Sequences.from_lists(everything * len(batch)))
+    log_probs = context.predict(batch, rollout.sequences).at_temperature(temperature).log_probs
+    expected = log_probs.sum(dim=1).exp() @ rollout.scores / len(batch)
+    (gradient,) = torch.autograd.grad(expected, list(context.decoder.parameters()))
+    return gradient.flatten().double()
+
+
+def _estimates(method: Method, updates: int, seed: int) -> Tensor:
+    """(U, P) each update's first ascent direction. The decoder stays fixed; value heads learn."""
+    method = replace(method, schedule="constant", lr_warmup=0.0, lr=max(method.lr, 0.01))
+    context = _context(method, seed)
+    seen: list[Tensor] = []
+
+    def intercept(table: Tensor) -> None:
+        assert table.grad is not None
+        seen.append(-table.grad.flatten().double())
+        table.grad = None
+
+    (table,) = context.decoder.parameters()
+    table.register_post_accumulate_grad_hook(intercept)
+    estimates = []
+    for _ in range(updates + _FEWEST_UPDATES // 2):
+        # Independent draws of sources, so that the updates are independent too.
+        sources = context.rng.integers(len(context.dataset), size=method.batch_size)
+        method.update(context, [context.batch(sources)])
+        estimates += seen[:1]
+        seen.clear()
+    settled = estimates[_FEWEST_UPDATES // 2 :]  # running means and value heads start cold
+    return torch.stack(settled) if settled else torch.zeros(0)

@@ -1,0 +1,90 @@
+import json
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+
+from mtgym.bench import check_method, gradient_check
+from mtgym.training import PolicyGradient, load_method
+from oracles import expected_reward, table_gradient
+
+EXAMPLE = Path(__file__).parents[2] / "examples/my_agent.py"
+
+
+def check_a_copy(cli, tmp_path, old="", new=""):
+    source = EXAMPLE.read_text()
+    assert old in source
+    (tmp_path / "copy.py").write_text(source.replace(old, new))
+    result = cli("check", f"{tmp_path}/copy.py:MedianBaseline", "--json")
+    return result.status, {finding["name"]: finding for finding in json.loads(result.out)}
+
+
+def test_the_example_passes(cli, tmp_path):
+    status, findings = check_a_copy(cli, tmp_path)
+    assert status == 0
+    assert list(findings) == ["seed", "save and load", "learning", "bias", "variance"]
+    variance = findings["variance"]["figures"]
+    assert variance["this agent"] < variance["none"] > variance["leave-one-out"]
+
+
+def test_a_flipped_sign_is_caught(cli, tmp_path):
+    status, findings = check_a_copy(cli, tmp_path, "totals - baseline", "baseline - totals")
+    assert status == 1
+    assert not findings["learning"]["passed"]
+    assert "wrong way" in findings["bias"]["message"]
+    along = findings["bias"]["figures"]["along"]
+    assert along["low"] < -2 < along["high"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "bias"),
+    [
+        ("range(1, self.samples)", "range(self.samples)", None),
+        # The mean of K samples holds 1 / K of each, so the gradient shrinks by that much.
+        ("others.quantile(self.quantile, dim=0)", "totals.mean(dim=1, keepdim=True)", -1 / 8),
+    ],
+)
+def test_a_baseline_that_depends_on_the_action_is_caught(cli, tmp_path, old, new, bias):
+    status, findings = check_a_copy(cli, tmp_path, old, new)
+    assert status == 1
+    assert [name for name, finding in findings.items() if not finding["passed"]] == ["bias"]
+    along = findings["bias"]["figures"]["along"]
+    assert bias is None or along["low"] < bias < along["high"] < 0
+
+
+def test_its_exact_gradient_is_the_oracles():
+    context = gradient_check._context(load_method("rloo")(), 0)
+    value = sum(expected_reward(context.decoder, context.dataset, i, 0.7) for i in range(3)) / 3
+    torch.testing.assert_close(
+        gradient_check._exact_gradient(load_method("rloo")(), 0.7, 0),
+        table_gradient(value, context.decoder).flatten(),
+        atol=1e-7,
+        rtol=0,
+    )
+
+
+@dataclass(kw_only=True)
+class Unseeded(PolicyGradient):
+    def advantages(self, context, rollout):
+        return rollout.totals - random.random()
+
+
+@dataclass(kw_only=True)
+class Forgetful(PolicyGradient):
+    def advantages(self, context, rollout):
+        earlier, self._mean = getattr(self, "_mean", 0), rollout.totals.mean()
+        return rollout.totals - earlier
+
+
+@pytest.mark.parametrize(("agent", "passes"), [(Unseeded, [0, 0]), (Forgetful, [1, 0])])
+def test_hidden_randomness_and_hidden_state_are_caught(agent, passes):
+    findings = check_method(agent())
+    assert [next(findings).passed, next(findings).passed] == passes
+    findings.close()
+
+
+@pytest.mark.parametrize("name", ["scst", "ppo", "grpo", "mixer", "actor-critic", "q-learning"])
+def test_the_built_in_agents_pass(name):
+    assert [each.message for each in check_method(load_method(name)()) if not each.passed] == []
