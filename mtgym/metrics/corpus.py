@@ -1,7 +1,7 @@
 """The figures that are reported for a translated corpus."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mtgym.errors import require
 from mtgym.metrics.base import divide
@@ -22,6 +22,16 @@ class Scores:
     """sacreBLEU's signature for `bleu`."""
     chrf_signature: str
     ter_signature: str
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A split's scores, with the sentences behind them."""
+
+    scores: Scores
+    sources: list[str] = field(repr=False)
+    hypotheses: list[str] = field(repr=False)
+    references: list[tuple[str, ...]] = field(repr=False)
 
 
 def score_corpus(

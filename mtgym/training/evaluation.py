@@ -1,21 +1,13 @@
 """Scoring a model on a whole split."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtgym.data import Task, load_task
 from mtgym.errors import warn
-from mtgym.metrics import Bleu, Scores, score_corpus
+from mtgym.metrics import Bleu, score_corpus
+from mtgym.metrics.corpus import Evaluation
 from mtgym.models import Checkpoint
 from mtgym.search import Translator
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    scores: Scores
-    sources: list[str] = field(repr=False)
-    hypotheses: list[str] = field(repr=False)
-    references: list[tuple[str, ...]] = field(repr=False)
 
 
 def evaluate(

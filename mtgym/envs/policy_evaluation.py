@@ -1,0 +1,47 @@
+"""Scoring any policy on a whole split, through the environment."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+
+from mtgym.envs.single import TranslationEnv
+from mtgym.errors import MtgymError
+from mtgym.metrics import Bleu
+from mtgym.metrics.corpus import Evaluation, score_corpus
+
+
+def evaluate_policy(
+    policy: Any, env: gymnasium.Env[Any, Any], *, bleu: Bleu | None = None
+) -> Evaluation:
+    """Play each sentence of the environment's split exactly once, and score the corpus.
+
+    Args:
+        policy: A function from an observation to an action, or an object with such an `act`, or
+            with Stable-Baselines3's `predict`. If it has a `reset()`, each episode begins with it.
+        env: A single translation environment, wrapped or not.
+    """
+    game = env.unwrapped
+    if not isinstance(game, TranslationEnv):
+        raise MtgymError(f'Expected gym.make("mtgym/Translation-v0"), got {game}.')
+    act, corpus, hypotheses = _action_function(policy), game.dataset.corpus, []
+    for index in range(len(corpus)):
+        observation, _ = env.reset(options={"index": index})
+        if hasattr(policy, "reset"):
+            policy.reset()
+        terminated = truncated = False
+        while not (terminated or truncated):
+            observation, _, terminated, truncated, _ = env.step(act(observation))
+        state = game.save_state()  # `info` has no hypothesis if a wrapper cut the episode short
+        hypotheses.append(game.tokenizer.decode(state.prefix[0, : state.prefix_length[0]]))
+    scores = score_corpus(hypotheses, corpus.references, bleu=bleu)
+    return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
+
+
+def _action_function(policy: Any) -> Callable[[Any], Any]:
+    if hasattr(policy, "predict"):
+        return lambda observation: policy.predict(observation, deterministic=True)[0]
+    act = getattr(policy, "act", policy)
+    if not callable(act):
+        raise MtgymError(f"A policy must be callable or have act() or predict(), got {policy!r}.")
+    return act
