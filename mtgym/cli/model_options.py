@@ -20,8 +20,10 @@ class ModelOptions:
     """Where the model runs."""
     threads: int = 1
     """torch threads."""
+    feature: tuple[str, ...] = ()
+    """FILE.py:FUNCTION, for each feature of your own that the run was tuned with."""
 
     def load(self) -> Translator:
         require(self.threads >= 1, f"threads must be positive, got {self.threads}.")
         torch.set_num_threads(self.threads)
-        return Translator.load(self.run, last=self.last, device=self.device)
+        return Translator.load(self.run, last=self.last, device=self.device, features=self.feature)

@@ -8,6 +8,7 @@ from mtgym.cli import parse
 from mtgym.cli.model_options import ModelOptions
 from mtgym.data import printable
 from mtgym.data.lines import iterate_lines
+from mtgym.search.moses import moses_line
 
 _LINES_AT_ONCE = 2048
 
@@ -17,9 +18,9 @@ class Options(ModelOptions):
     """Translate standard input to standard output, line for line, in UTF-8."""
 
     beam: int | None = None
-    """The beam's width. Decoding is greedy without it."""
+    """The beam's width. Without it, a tuned run uses its own and any other is greedy."""
     nbest: int | None = None
-    """Write this many hypotheses for each line, as a Moses n-best list."""
+    """Write this many hypotheses for each line, as a Moses n-best list with features."""
 
 
 def run(arguments: list[str]) -> None:
@@ -33,8 +34,7 @@ def run(arguments: list[str]) -> None:
         else:
             lists = translator.nbest(chunk, options.nbest, beam=options.beam)
             output = [
-                f"{number} ||| {each.text.replace('|', '&#124;')} ||| "
-                f"LogProb= {each.score:.6f} ||| {each.score:.6f}"
+                moses_line(number, each)
                 for number, hypotheses in enumerate(lists, done)
                 for each in hypotheses
             ]

@@ -1,6 +1,7 @@
 """A checkpoint: one file that holds all it takes to translate."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,21 +37,25 @@ class Checkpoint:
     max_length: int | None = None
     training: dict[str, Any] | None = None
     """What the trainer needs to resume. Only `last` has it."""
+    log_linear: dict[str, Any] | None = None
+    """Tuned weights and feature models, as `mtgym.search.LogLinear` describes them."""
+    beam: int | None = None
+    """The width that they were tuned for."""
+    own_features: dict[str, Callable[..., torch.Tensor]] = field(default_factory=dict)
+    """The user's feature functions. They are code, so they are never saved or loaded."""
 
     def save(self, path: str | Path, *, half: bool = False) -> None:
         """Write atomically. `half` stores the weights as float16."""
-        decoder, tokenizer = self.decoder, self.decoder.tokenizer
-        weights = {
-            name: tensor.half() if half and tensor.is_floating_point() else tensor
-            for name, tensor in decoder.state_dict().items()
-        }
+        tokenizer = self.decoder.tokenizer
         tree = {
-            "decoder": {"kind": decoder.kind, "shape": decoder.describe(), "weights": weights},
+            "decoder": pack_decoder(self.decoder, half=half),
             "tokenizer": {"kind": tokenizer.kind, "model": tokenizer.to_bytes()},
             "task": self.task,
             "pair": self.pair,
             "max_length": self.max_length,
             "training": self.training,
+            "log_linear": self.log_linear,
+            "beam": self.beam,
         }
         save_tree(Path(path), tree, FORMAT_VERSION)
 
@@ -60,17 +65,38 @@ class Checkpoint:
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
         try:
-            saved = tree["decoder"]
             tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(
                 tree["tokenizer"]["model"]
             )
-            with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
-                decoder = _DECODERS[saved["kind"]].from_description(tokenizer, saved["shape"])
-            decoder.load_state_dict(saved["weights"])
+            decoder = unpack_decoder(tree["decoder"], tokenizer)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise MtgymError(f"{path} is damaged or from a newer mtgym ({error!r}).") from error
         decoder.to(checked_device(device))
-        return cls(decoder, tree["task"], tree["pair"], tree["max_length"], tree["training"])
+        return cls(
+            decoder,
+            tree["task"],
+            tree["pair"],
+            tree["max_length"],
+            tree["training"],
+            log_linear=tree.get("log_linear"),
+            beam=tree.get("beam"),
+        )
+
+
+def pack_decoder(decoder: Decoder, *, half: bool = False) -> dict[str, Any]:
+    """The decoder as plain data, without its tokenizer."""
+    weights = {
+        name: tensor.half() if half and tensor.is_floating_point() else tensor
+        for name, tensor in decoder.state_dict().items()
+    }
+    return {"kind": decoder.kind, "shape": decoder.describe(), "weights": weights}
+
+
+def unpack_decoder(packed: dict[str, Any], tokenizer: Tokenizer) -> Decoder:
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
+        decoder = _DECODERS[packed["kind"]].from_description(tokenizer, packed["shape"])
+    decoder.load_state_dict(packed["weights"])
+    return decoder
 
 
 def checkpoint_path(folder: Path, *, last: bool) -> Path:

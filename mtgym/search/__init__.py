@@ -1,16 +1,20 @@
-"""Greedy decoding, sampling and beam search over any scorer."""
+"""Greedy decoding, sampling and beam search over any scorer, and the log-linear scorer."""
 
 from mtgym.search.beam import Beam, NBest, beam_search
+from mtgym.search.features import load_features
+from mtgym.search.log_linear import LogLinear
 from mtgym.search.stepwise import Samples, greedy, sample
 from mtgym.search.translator import Hypothesis, Translator
 
 __all__ = [
     "Beam",
     "Hypothesis",
+    "LogLinear",
     "NBest",
     "Samples",
     "Translator",
     "beam_search",
     "greedy",
+    "load_features",
     "sample",
 ]

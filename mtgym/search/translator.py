@@ -9,8 +9,10 @@ from torch import Tensor
 
 from mtgym.data.dataset import length_cap
 from mtgym.errors import require
-from mtgym.models import Checkpoint, Sequences
+from mtgym.models import Checkpoint, Decoder, Sequences
 from mtgym.search.beam import beam_search
+from mtgym.search.features import load_features
+from mtgym.search.log_linear import LOG_PROB, LogLinear
 from mtgym.search.stepwise import greedy
 
 _TOKENS_IN_A_BATCH = 4096
@@ -20,6 +22,8 @@ _TOKENS_IN_A_BATCH = 4096
 class Hypothesis:
     text: str
     score: float
+    features: dict[str, float]
+    """What `score` is the weighted sum of. An untuned model has only its log-probability."""
 
 
 class Translator:
@@ -28,46 +32,86 @@ class Translator:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self.tokenizer = checkpoint.decoder.tokenizer
+        self.scorer: Decoder | LogLinear = checkpoint.decoder
+        if checkpoint.log_linear is not None:
+            self.scorer = LogLinear.from_description(
+                checkpoint.decoder, checkpoint.log_linear, checkpoint.own_features
+            )
 
     @classmethod
-    def load(cls, run: str | Path, *, last: bool = False, device: str = "cpu") -> "Translator":
-        """Open a run folder, a checkpoint file, `pretrained` or `pretrained-full`."""
-        return cls(Checkpoint.load(run, last=last, device=device))
+    def load(
+        cls,
+        run: str | Path,
+        *,
+        last: bool = False,
+        device: str = "cpu",
+        features: Sequence[str] = (),
+    ) -> "Translator":
+        """Open a run folder, a checkpoint file, `pretrained` or `pretrained-full`.
+
+        Args:
+            features: `file.py:function` for each feature of the user's that it was tuned with.
+        """
+        checkpoint = Checkpoint.load(run, last=last, device=device)
+        checkpoint.own_features = load_features(features)
+        translator = cls(checkpoint)
+        for name in checkpoint.own_features:
+            require(
+                name in (checkpoint.log_linear or {}).get("own_features", ()),
+                f"{run} was not tuned with the feature {name}.",
+            )
+        return translator
 
     def translate(self, texts: Sequence[str], *, beam: int | None = None) -> list[str]:
-        """Greedy, unless `beam` gives a width."""
-        if beam not in (None, 1):
-            return [entries[0].text for entries in self.nbest(texts, 1, beam=beam)]
+        """Greedy, unless `beam` gives a width or the checkpoint was tuned for one."""
+        width = (self.checkpoint.beam or 1) if beam is None else beam
         translations = [""] * len(texts)
-        for positions, sources, caps in self._batches(texts, 1):
-            decoded = greedy(self.checkpoint.decoder, sources, caps).tolist()
-            for position, ids in zip(positions, decoded, strict=True):
+        for positions, sources, caps in self.batches(texts, width):
+            if width == 1:
+                decoded = greedy(self.scorer, sources, caps)
+            else:
+                decoded = beam_search(self.scorer, sources, caps, width).best()
+            for position, ids in zip(positions, decoded.tolist(), strict=True):
                 translations[position] = self.tokenizer.decode(ids)
         return translations
 
     def nbest(
         self, texts: Sequence[str], n: int, *, beam: int | None = None
     ) -> list[list[Hypothesis]]:
-        """Up to `n` hypotheses for each text, best first, from a beam of `n` unless given."""
-        width = n if beam is None else beam
+        """Up to `n` hypotheses for each text, best first.
+
+        Unless given, the beam is the tuned one or `n`, whichever is wider.
+        """
+        width = max(n, self.checkpoint.beam or 1) if beam is None else beam
         require(width >= 1, f"The beam must be at least 1, got {width}.")
         require(1 <= n <= width, f"The n-best size must be from 1 to the beam's {width}, got {n}.")
-        lists = [[Hypothesis("", 0.0)] for _ in texts]
-        for positions, sources, caps in self._batches(texts, width):
-            found = beam_search(self.checkpoint.decoder, sources, caps, width)
-            decoded, scores = found.sequences.tolist(), found.scores[:, :n].tolist()
-            for b, position in enumerate(positions):
-                lists[position] = [
-                    Hypothesis(self.tokenizer.decode(decoded[b * width + k]), score)
-                    for k, score in enumerate(scores[b])
-                    if score > -torch.inf
-                ]
-        return lists
+        scorer = self.scorer
+        names = list(scorer.weights) if isinstance(scorer, LogLinear) else [LOG_PROB]
+        lists: list[list[Hypothesis]] = [[] for _ in texts]
+        for positions, sources, caps in self.batches(texts, width):
+            found = beam_search(scorer, sources, caps, width)
+            owners, ranks = found.scores[:, :n].isfinite().nonzero(as_tuple=True)
+            targets = found.sequences.select(owners * width + ranks)
+            scores = found.scores[owners, ranks]
+            totals = (
+                scorer.totals(sources, targets, owners)
+                if isinstance(scorer, LogLinear)
+                else scores[:, None]
+            )
+            columns = owners.tolist(), targets.tolist(), scores.tolist(), totals.tolist()
+            for owner, ids, score, values in zip(*columns, strict=True):
+                text, features = self.tokenizer.decode(ids), dict(zip(names, values, strict=True))
+                lists[positions[owner]].append(Hypothesis(text, score, features))
+        return [each or [Hypothesis("", 0.0, dict.fromkeys(names, 0.0))] for each in lists]
 
-    def _batches(
+    def batches(
         self, texts: Sequence[str], width: int
     ) -> Iterator[tuple[list[int], Sequences, Tensor]]:
-        """Sources of similar length, with their positions in `texts` and their caps."""
+        """Sources of similar length, with their positions in `texts` and their caps.
+
+        Blank sources are left out.
+        """
+        require(width >= 1, f"The beam must be at least 1, got {width}.")
         require(not isinstance(texts, str), "Give a list of sentences, not one string.")
         device = self.checkpoint.decoder.device
         encoded = [self.tokenizer.encode_source(text) for text in texts]

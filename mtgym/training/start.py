@@ -44,6 +44,9 @@ def start_new(method: Method, settings: RunSettings) -> Start:
             "Add --init none to choose them.",
         )
         checkpoint = Checkpoint.load(init, device=settings.device)
+        if checkpoint.log_linear is not None:
+            warn(f"Starting from the decoder of {init} alone, without its tuned feature weights.")
+            checkpoint = replace(checkpoint, log_linear=None, beam=None)
         task = task_for(checkpoint, settings.task, settings.pair)
         init = init if init in SHIPPED else str(Path(init).expanduser().resolve())
 

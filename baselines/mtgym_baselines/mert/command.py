@@ -1,0 +1,97 @@
+"""`mtgym mert`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from mtgym import MtgymError
+from mtgym.cli import parse, print_json, print_table
+from mtgym.data import read_references
+from mtgym.envs import MetricReward
+from mtgym.metrics import Bleu, Chrf, Metric, Ter
+from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
+from mtgym_baselines.mert.line_search import maximize
+from mtgym_baselines.mert.nbest_file import read_nbest
+from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.plot import check_plot_path, plot_sweep
+from mtgym_baselines.mert.sweep import sweep
+
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Tune feature weights on a Moses n-best list by minimum error rate training."""
+
+    nbest: Path
+    """The list, plain or .gz, of at most 2,000,000 hypotheses and 200 features."""
+    ref: tuple[str, ...] = ()
+    """A file of references. Repeat the flag for more; a blank line is a missing reference."""
+    metric: Literal["bleu", "chrf", "ter"] = "bleu"
+    """The corpus score to optimise."""
+    tokenize: str = "13a"
+    """sacreBLEU's tokenizer for BLEU. Use none for text that is tokenised already."""
+    lowercase: bool = False
+    """Ignore case in BLEU and chrF. TER always does."""
+    restarts: int = 20
+    """Random starting points, besides the weights that explain the list's totals."""
+    seed: int = 0
+    """The same seed gives the same weights."""
+    json: bool = False
+    """Print one JSON object."""
+    plot: Path | None = None
+    """Draw the score along the last search direction into this .png, .svg or .pdf file."""
+
+    def __post_init__(self) -> None:
+        for name in ("restarts", "seed"):
+            if getattr(self, name) < 0:
+                raise MtgymError(f"{name} must be 0 or more, got {getattr(self, name)}.")
+        if self.plot:
+            check_plot_path(self.plot)
+
+    def make_metric(self) -> Metric:
+        if self.metric == "bleu":
+            return Bleu(tokenize=self.tokenize, lowercase=self.lowercase)
+        return Chrf(lowercase=self.lowercase) if self.metric == "chrf" else Ter()
+
+
+def run(arguments: list[str]) -> None:
+    options = parse(Options, "mert", arguments)
+    metric, title = options.make_metric(), _TITLES[options.metric]
+    objective = Objective(MetricReward(metric))
+    references = read_references(options.ref)
+    nbest = read_nbest(options.nbest, len(references))
+    pool = pool_of(nbest, references, objective)
+    rng = np.random.default_rng(options.seed)
+    best = maximize(pool, objective, decoder_weights(nbest), rng, restarts=options.restarts)
+
+    tuned = float(metric.score(pool.rerank(best.weights)))
+    first = float(metric.score(pool.statistics[pool.bounds[:-1]].sum(axis=0)))
+    signature = metric.signature(references)
+    if options.json:
+        print_json(
+            {
+                options.metric: tuned,
+                "weights": best.weights.tolist(),
+                "features": nbest.names,
+                f"first_entries_{options.metric}": first,
+                "signature": signature,
+                "sentences": len(references),
+                "hypotheses": len(pool),
+            }
+        )
+    else:
+        # In full, since rounded weights may rank differently.
+        rows = zip(nbest.names, map(repr, best.weights.tolist()), strict=True)
+        print_table(["feature", "weight"], rows)
+        print(f"{title} {tuned:.2f}  {signature}")
+        print(
+            f"{len(references):,} sentences, {len(pool):,} distinct hypotheses; "
+            f"their first entries score {first:.2f}"
+        )
+    if options.plot:
+        line = sweep(pool, objective, best.weights, best.direction)
+        scores = 100 * (line.values if metric.higher_is_better else 1 - line.values)
+        plot_sweep(line, scores, tuned, title, options.plot)

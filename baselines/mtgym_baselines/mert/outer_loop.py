@@ -1,0 +1,208 @@
+"""The loop of every log-linear method: fit the weights to the pool, decode, and pool the lists."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtgym import MtgymError, MtgymWarning
+from mtgym.data import Dataset
+from mtgym.models import Checkpoint, Sequences
+from mtgym.search import LogLinear, NBest, Translator, beam_search, load_features
+from mtgym.training import Batch, Context, Method
+from mtgym_baselines.mert.line_search import normalized
+from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.pool import Floats, Pool, fingerprint
+
+FINISHED = 0
+
+
+class Entry(NamedTuple):
+    """A hypothesis in a beam."""
+
+    owner: int
+    """Its source's row in the batch."""
+    stage: int
+    """`FINISHED` for the n-best list, or the step whose beam held it."""
+    ids: list[int]
+
+
+class Fit(NamedTuple):
+    weights: Floats
+    loss_before: float
+    loss: float
+
+
+def _unused(value: Any) -> Any:
+    return field(default=value, init=False, repr=False)
+
+
+@dataclass(kw_only=True)
+class LogLinearTuning(Method):
+    """Tunes feature weights on dev, and leaves the decoder as it is. A subclass writes `fit`.
+
+    A step is one round. The checkpoint always holds the weights that have decoded dev best.
+    """
+
+    family: ClassVar[str] = "log-linear"
+
+    beam: int = 8
+    """The beam's width, and the size of the n-best lists."""
+    feature_split: Literal["warmup", "train"] = "warmup"
+    """What the lexical and n-gram features learn from: at most what the warm start saw."""
+    decoder: tuple[str, ...] = ()
+    """A run with the same tokenizer, whose log-probability becomes a feature. May be repeated."""
+    feature: tuple[str, ...] = ()
+    """FILE.py:FUNCTION, a feature of your own. May be repeated."""
+
+    batch_size: int = _unused(1)
+    accumulate: int = _unused(1)
+    lr: float = _unused(0.0)
+    optimizer: Literal["adam", "sgd", "rmsprop"] = _unused("sgd")
+    schedule: Literal["linear", "cosine", "constant"] = _unused("constant")
+    lr_warmup: float = _unused(0.0)
+    weight_decay: float = _unused(0.0)
+    clip_norm: float = _unused(0.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("beam")
+        if isinstance(self.decoder, str) or isinstance(self.feature, str):
+            raise MtgymError("decoder and feature each take a tuple of names.")
+
+    @property
+    def reads_references(self) -> bool:
+        return True
+
+    def fit(
+        self, pool: Pool, objective: Objective, weights: Floats, rng: np.random.Generator
+    ) -> Fit:
+        """The next weights, with the method's loss on this pool before and after."""
+        raise NotImplementedError
+
+    def search(self, scorer: LogLinear, sources: Sequences, caps: Tensor) -> list[Entry]:
+        """What a round adds to the pool. Each list comes best first."""
+        return entries_of(beam_search(scorer, sources, caps, self.beam), FINISHED)
+
+    def complete(
+        self, context: Context, sources: Sequences, caps: Tensor, entries: list[Entry]
+    ) -> list[list[int]]:
+        """The translation that each entry is judged by."""
+        return [entry.ids for entry in entries]
+
+    def setup(self, context: Context) -> None:
+        checkpoint, task = context.checkpoint, context.dataset.task
+        if not task.has_split("dev"):
+            raise MtgymError(f"Feature weights are tuned on dev, and {task.name} has no dev split.")
+        if context.settings.shaping or context.settings.wrapper:
+            message = "Tuning scores finished lists, so --shaping and --wrapper have no effect."
+            warnings.warn(message, MtgymWarning, stacklevel=2)
+        checkpoint.own_features = load_features(self.feature)
+        if checkpoint.log_linear is None:  # a resumed run has its own
+            checkpoint.beam = self.beam
+            checkpoint.log_linear = LogLinear.estimate(
+                context.decoder,
+                Dataset(task, split=self.feature_split, tokenizer=context.tokenizer),
+                decoders=[Checkpoint.load(run).decoder for run in self.decoder],
+                own_features=checkpoint.own_features,
+            ).describe()
+        self._scorer = LogLinear.from_description(
+            context.decoder, checkpoint.log_linear, checkpoint.own_features
+        )
+        self._dev, self._objective = task.split("dev"), Objective(context.reward)
+        self._batches = list(Translator(checkpoint).batches(self._dev.sources, self.beam))
+        if not self._batches:
+            raise MtgymError(f"Every source of {self._dev.origin} is blank.")
+        self.weights = np.array(list(self._scorer.weights.values()))
+        self.best_value = -math.inf
+        self.pooled: tuple[Any, ...] = ()
+
+    def update(self, context: Context, batches: Sequence[Batch]) -> None:
+        if self.pooled:
+            pool = Pool(*self.pooled)
+            weights, before, after = self.fit(pool, self._objective, self.weights, context.rng)
+            context.log(loss_before=before, loss=after)
+            if not weights.any() or np.allclose(normalized(weights), normalized(self.weights)):
+                context.stopped = True  # decoding again would find the same lists
+                return
+            self.weights, pools = weights, [pool]
+        else:
+            pools = self._blank_sources(context)
+        scorer = self._scorer.with_weights(normalized(self.weights))
+        added, best_keys = self._decode(
+            context, scorer, {k for p in pools for k in p.keys.tolist()}
+        )
+        pool = Pool.merge([*pools, *added])
+        self.pooled, context.stopped = pool.arrays(), not added
+
+        # Weights that suit the pool may lead the search somewhere worse.
+        decoded = pool.statistics[np.isin(pool.keys, best_keys)].sum(axis=0)
+        value = float(self._objective.value(decoded))
+        if value > self.best_value:
+            self.best_value, context.checkpoint.log_linear = value, scorer.describe()
+        context.log(reward=value, pool_size=len(pool), new_hypotheses=sum(map(len, added)))
+        context.log(**{f"weight/{name}": weight for name, weight in scorer.weights.items()})
+
+    def _decode(
+        self, context: Context, scorer: LogLinear, known: set[int]
+    ) -> tuple[list[Pool], list[int]]:
+        """The entries that the pool lacks, and the key of each sentence's translation."""
+        added = []
+        best_keys = {i: fingerprint(i, FINISHED, []) for i in range(len(self._dev))}
+        for positions, sources, caps in self._batches:
+            entries = self.search(scorer, sources, caps)
+            context.spent.episodes += len(entries)
+            context.spent.reward_calls += len(entries)
+            keys = [fingerprint(positions[each.owner], each.stage, each.ids) for each in entries]
+            for key, entry in zip(reversed(keys), reversed(entries), strict=True):
+                if entry.stage == FINISHED:
+                    best_keys[positions[entry.owner]] = key
+            new = {key: each for key, each in zip(keys, entries, strict=True) if key not in known}
+            if not new:
+                continue
+            owners, stages, ids = zip(*new.values(), strict=True)
+            features = scorer.totals(
+                sources,
+                Sequences.from_lists(ids, context.device),
+                torch.tensor(owners, device=context.device),
+            )
+            translations = self.complete(context, sources, caps, list(new.values()))
+            sentences = [positions[owner] for owner in owners]
+            added.append(
+                Pool.pack(
+                    np.array(stages) * len(self._dev) + sentences,
+                    np.array(list(new)),
+                    features.cpu().double().numpy(),
+                    self._statistics(sentences, list(map(context.tokenizer.decode, translations))),
+                )
+            )
+        return added, list(best_keys.values())
+
+    def _blank_sources(self, context: Context) -> list[Pool]:
+        """They are never searched, but their empty translations count in the corpus score."""
+        searched = {position for positions, _, _ in self._batches for position in positions}
+        blank = [i for i in range(len(self._dev)) if i not in searched]
+        if not blank:
+            return []
+        context.spent.episodes += len(blank)
+        context.spent.reward_calls += len(blank)
+        keys = np.array([fingerprint(i, FINISHED, []) for i in blank])
+        features = np.zeros((len(blank), len(self.weights)))
+        return [Pool(np.array(blank), keys, features, self._statistics(blank, [""] * len(blank)))]
+
+    def _statistics(self, sentences: list[int], texts: list[str]) -> Floats:
+        dev = self._dev
+        return self._objective.statistics(
+            [dev.sources[i] for i in sentences], texts, [dev.references[i] for i in sentences]
+        )
+
+
+def entries_of(beam: NBest, stage: int) -> list[Entry]:
+    width, filled = beam.scores.shape[1], beam.scores.isfinite().flatten().tolist()
+    rows = enumerate(beam.sequences.tolist())
+    return [Entry(row // width, stage, ids) for row, ids in rows if filled[row]]

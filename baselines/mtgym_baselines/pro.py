@@ -1,0 +1,66 @@
+"""Tuning as ranking (Hopkins and May, 2011)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from mtgym import MtgymError
+from mtgym_baselines.mert.line_search import normalized
+from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.outer_loop import Fit, LogLinearTuning
+from mtgym_baselines.mert.pool import Floats, Ints, Pool
+
+_DRAWN_FOR_EACH_KEPT = 10
+_L2 = 1e-4  # keeps the weights finite when the pairs are separable
+
+
+def ranking_loss(weights: Floats, differences: Floats) -> tuple[float, Floats]:
+    """The mean of log(1 + exp(−w · (f(better) − f(worse)))), and its gradient."""
+    margins = differences @ weights
+    loss = np.logaddexp(0, -margins).mean() + _L2 * weights @ weights / 2
+    return float(loss), -expit(-margins) @ differences / len(margins) + _L2 * weights
+
+
+def sample_pairs(
+    pool: Pool, errors: Floats, count: int, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """The better and the worse rows of each list's `count` most unequal pairs, of those drawn."""
+    shape = (2, len(pool.sizes), _DRAWN_FOR_EACH_KEPT * count)
+    first, second = pool.bounds[:-1, None] + rng.integers(pool.sizes[:, None], size=shape)
+    widest = np.argsort(-np.abs(errors[first] - errors[second]), axis=1, kind="stable")[:, :count]
+    first, second = (np.take_along_axis(rows, widest, 1).ravel() for rows in (first, second))
+    unequal, in_order = errors[first] != errors[second], errors[first] < errors[second]
+    return np.where(in_order, first, second)[unequal], np.where(in_order, second, first)[unequal]
+
+
+@dataclass(kw_only=True)
+class PairwiseRanking(LogLinearTuning):
+    """Pairwise ranking: logistic regression on which of two hypotheses is the better."""
+
+    pairs: int = 20
+    """Pairs kept for each sentence, of ten times as many drawn."""
+    interpolation: float = 0.5
+    """How far each round moves towards the classifier's weights."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("pairs")
+        if not 0 < self.interpolation <= 1:
+            raise MtgymError(f"interpolation must be in (0, 1], got {self.interpolation}.")
+
+    def fit(
+        self, pool: Pool, objective: Objective, weights: Floats, rng: np.random.Generator
+    ) -> Fit:
+        better, worse = sample_pairs(pool, objective.errors(pool, weights), self.pairs, rng)
+        if not len(better):
+            return Fit(weights, 0.0, 0.0)
+        differences = (pool.features[better] - pool.features[worse]) / pool.scales
+        start = weights * pool.scales
+        fitted = minimize(ranking_loss, start, (differences,), "L-BFGS-B", jac=True).x
+        # The ranking ignores the weights' scale, so bring the old ones to that of the new.
+        start = normalized(start) * np.abs(fitted).sum()
+        moved = start + self.interpolation * (fitted - start)
+        before, after = (ranking_loss(each, differences)[0] for each in (start, moved))
+        return Fit(moved / pool.scales, before, after)
