@@ -11,13 +11,10 @@ from mtgym_baselines.mert.pool import Floats, Ints, Pool
 
 
 def hope_fear_loss(weights: Floats, pool: Pool, errors: Floats) -> float:
-    """The mean of (S + error)(fear) − (S + error)(hope).
-
-    Fear maximises S + error, and hope S − error.
-    """
+    """The mean of max(S + error) − max(S − error), whose two maxima are fear and hope."""
     scores = pool.scores(weights)
     hope, fear = pool.argmax(scores - errors), pool.argmax(scores + errors)
-    return float(((scores + errors)[fear] - (scores + errors)[hope]).mean())
+    return float(((scores + errors)[fear] - (scores - errors)[hope]).mean())
 
 
 @numba.njit(cache=True)
@@ -26,7 +23,8 @@ def mira_epoch(
 ) -> Floats:
     """Update `weights` in place on each list in `order`, and return their mean along the way.
 
-    w += min(C, loss / ‖Δf‖²) · Δf,   Δf = f(hope) − f(fear)
+    w += min(C, violation / ‖Δf‖²) · Δf,   Δf = f(hope) − f(fear),
+    violation = error(fear) − error(hope) − w · Δf
     """
     mean = np.zeros(len(weights))
     for number in order:
@@ -39,10 +37,10 @@ def mira_epoch(
                 hope, hoped, hope_score = row, score - errors[row], score
             if score + errors[row] > feared:
                 fear, feared = row, score + errors[row]
-        loss, squared_norm = feared - (hope_score + errors[hope]), 0.0
+        violation, squared_norm = feared - (hope_score + errors[hope]), 0.0
         for i in range(len(weights)):
             squared_norm += (features[hope, i] - features[fear, i]) ** 2
-        step = min(max_step, loss / squared_norm) if squared_norm > 0 else 0.0
+        step = min(max_step, violation / squared_norm) if squared_norm > 0 else 0.0
         for i in range(len(weights)):
             weights[i] += step * (features[hope, i] - features[fear, i])
             mean[i] += weights[i] / len(order)
@@ -65,9 +63,13 @@ class Mira(LogLinearTuning):
     def fit(
         self, pool: Pool, objective: Objective, weights: Floats, rng: np.random.Generator
     ) -> Fit:
+        errors = objective.errors(pool, weights)
+        if not errors.any():
+            return Fit(weights, 0.0, 0.0)
+        # Were the scores far larger than the errors, hope and fear would be the same hypothesis.
+        weights = weights * errors.std() / np.linalg.norm(weights * pool.scales)
         # In units of each feature's spread, one cap on the step suits them all.
         features, current = pool.features / pool.scales, weights * pool.scales
-        errors = objective.errors(pool, weights)
         total, averages = np.zeros(len(weights)), []
         for epoch in range(1, self.epochs + 1):
             order = rng.permutation(len(pool.sizes))

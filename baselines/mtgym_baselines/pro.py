@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
-from mtgym import MtgymError
-from mtgym_baselines.mert.line_search import normalized
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.outer_loop import Fit, LogLinearTuning
 from mtgym_baselines.mert.pool import Floats, Ints, Pool
@@ -41,14 +39,10 @@ class PairwiseRanking(LogLinearTuning):
 
     pairs: int = 20
     """Pairs kept for each sentence, of ten times as many drawn."""
-    interpolation: float = 0.5
-    """How far each round moves towards the classifier's weights."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("pairs")
-        if not 0 < self.interpolation <= 1:
-            raise MtgymError(f"interpolation must be in (0, 1], got {self.interpolation}.")
 
     def fit(
         self, pool: Pool, objective: Objective, weights: Floats, rng: np.random.Generator
@@ -58,9 +52,7 @@ class PairwiseRanking(LogLinearTuning):
             return Fit(weights, 0.0, 0.0)
         differences = (pool.features[better] - pool.features[worse]) / pool.scales
         start = weights * pool.scales
-        fitted = minimize(ranking_loss, start, (differences,), "L-BFGS-B", jac=True).x
-        # The ranking ignores the weights' scale, so bring the old ones to that of the new.
-        start = normalized(start) * np.abs(fitted).sum()
-        moved = start + self.interpolation * (fitted - start)
-        before, after = (ranking_loss(each, differences)[0] for each in (start, moved))
-        return Fit(moved / pool.scales, before, after)
+        fitted = minimize(ranking_loss, start, (differences,), "L-BFGS-B", jac=True)
+        # Their scale changes no ranking, so the old weights are judged at the best one.
+        before = minimize_scalar(lambda scale: ranking_loss(abs(scale) * start, differences)[0])
+        return Fit(fitted.x / pool.scales, before.fun, fitted.fun)

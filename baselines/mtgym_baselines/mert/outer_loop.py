@@ -13,7 +13,7 @@ from torch import Tensor
 from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences
-from mtgym.search import LogLinear, NBest, Translator, beam_search, load_features
+from mtgym.search import Beam, LogLinear, NBest, Translator, beam_search, load_features
 from mtgym.training import Batch, Context, Method
 from mtgym_baselines.mert.line_search import normalized
 from mtgym_baselines.mert.objective import Objective
@@ -118,6 +118,8 @@ class LogLinearTuning(Method):
         self._batches = list(Translator(checkpoint).batches(self._dev.sources, self.beam))
         if not self._batches:
             raise MtgymError(f"Every source of {self._dev.origin} is blank.")
+        _, sources, caps = self._batches[0]
+        Beam(self._scorer, sources, caps, self.beam)  # refuses a bad width before the run starts
         self.weights = np.array(list(self._scorer.weights.values()))
         self.best_value = -math.inf
         self.pooled: tuple[Any, ...] = ()

@@ -28,7 +28,11 @@ def plot_sweep(line: Sweep, scores: Floats, tuned: float, metric: str, path: Pat
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     axes.stairs(scores[shown], np.r_[-reach, edges[1:][shown]], baseline=None, linewidth=1.2)
-    axes.plot(0, tuned, "o", color="tab:red", label=f"tuned weights: {tuned:.2f}")
+    axes.plot(0, tuned, "o", color="tab:red")
+    axes.annotate(
+        f"tuned: {tuned:.2f}", (0, tuned), (6, 6), textcoords="offset points", color="tab:red"
+    )
+    axes.margins(y=0.1)
     axes.set(
         title=f"{metric} along the last search direction",
         xlabel="step from the tuned weights",
@@ -37,5 +41,4 @@ def plot_sweep(line: Sweep, scores: Floats, tuned: float, metric: str, path: Pat
     )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
     figure.savefig(path, dpi=150)
