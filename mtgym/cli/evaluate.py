@@ -20,7 +20,7 @@ class Options(MetricOptions, ModelOptions):
     split: str = "test"
     """The split to translate."""
     beam: int | None = None
-    """The beam's width. Decoding is greedy without it."""
+    """The beam's width. Without it, a tuned run uses its own and any other is greedy."""
 
 
 def run(arguments: list[str]) -> None:
