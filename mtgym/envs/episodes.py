@@ -1,5 +1,7 @@
 """The rules of the game, for a batch of rows. Both environments are thin shells over this."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,24 +12,31 @@ from numpy.typing import ArrayLike, NDArray
 from mtgym.data import Dataset, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
 from mtgym.envs.reward_names import RewardLike, make_reward
-from mtgym.envs.shaping import ShapingLike, make_shaping
+from mtgym.envs.rewards import walk
+from mtgym.envs.shaping import Shaping, Step, checked_bonus, checked_potential
+from mtgym.envs.shaping_names import ShapingLike, make_shaping
+from mtgym.envs.user_rewards import BatchReward
 from mtgym.errors import MtgymError
 from mtgym.metrics.base import FloatArray
 
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
 Observation = dict[str, IntArray]
+Texts = tuple[list[str], list[str], list[tuple[str, ...]]]
+
+PART_PREFIX = "score/"
+"""Starts the key of each part of a reward, in `info` and in a run's log."""
 
 
 @dataclass(frozen=True)
 class EpisodeState:
-    """Where each row stands. The generators that draw later sentences are not part of it."""
+    """Where each row stands. The reward's state and the draws of later sentences are not in it."""
 
     index: IntArray  # (B,)
     source: IntArray  # (B, S)
     prefix: IntArray  # (B, T)
     prefix_length: IntArray  # (B,)
-    potential: FloatArray  # (B,) the part of the reward that shaping has advanced
+    potential: FloatArray  # (B,) Φ of the prefix
     finished: BoolArray  # (B,)
 
     def select(self, rows: ArrayLike) -> "EpisodeState":
@@ -47,8 +56,14 @@ class Outcome:
 
 class Episodes:
     def __init__(
-        self, dataset: Dataset, rows: int, reward: RewardLike, shaping: ShapingLike
+        self,
+        dataset: Dataset,
+        rows: int,
+        reward: RewardLike,
+        shaping: ShapingLike,
+        manage_reward: bool = True,
     ) -> None:
+        self._manage_reward = manage_reward
         self.dataset = dataset
         self.tokenizer = tokenizer = dataset.tokenizer
         self.reward = make_reward(reward)
@@ -73,12 +88,18 @@ class Episodes:
             finished=np.ones(rows, np.bool_),
         )
 
+    def seed(self, seed: int | None) -> None:
+        if seed is not None and self._manage_reward:
+            self.reward.reset(seed)
+
     def draw(self, generator: np.random.Generator) -> int:
         drawable = self.dataset.drawable
         return int(drawable[generator.integers(len(drawable))])
 
     def start(self, rows: IntArray, indices: IntArray) -> None:
         self._check_indices(indices)
+        if self._manage_reward:
+            self.reward.settle()
         state = self.state
         state.index[rows] = indices
         state.source[rows] = state.prefix[rows] = self.tokenizer.pad_id
@@ -106,25 +127,58 @@ class Episodes:
         endings: dict[str, Any] = {}
         if len(ended):
             sources, hypotheses, references = self.texts(ended)
-            scores = self.reward.score(sources, hypotheses, references)
-            rewards[ended] = scores - state.potential[ended]
+            feedback = self.reward.feedback(sources, hypotheses, references)
+            rewards[ended] = feedback.scores - state.potential[ended]
             endings = {
                 "index": state.index[ended],
                 "hypothesis": hypotheses,
                 "references": references,
-                "score": scores,
+                "score": feedback.scores,
+                **{PART_PREFIX + name: values for name, values in feedback.parts.items()},
             }
-        if self.shaping and len(going):
-            potential = self.shaping.potential(*self.texts(going))
-            rewards[going] = potential - state.potential[going]
-            state.potential[going] = potential
+        if self.shaping:
+            self._shape(self.shaping, rewards, rows, going)
         return Outcome(rewards, ended, endings)
 
-    def texts(self, rows: IntArray) -> tuple[list[str], list[str], list[tuple[str, ...]]]:
+    def _shape(
+        self, shaping: Shaping, rewards: FloatArray, rows: IntArray, going: IntArray
+    ) -> None:
+        if shaping.has_potential:
+            potential = checked_potential(shaping, *self.texts(going))
+            rewards[going] = shaping.gamma * potential - self.state.potential[going]
+            self.state.potential[going] = potential
+        if shaping.has_bonus:
+            rewards[rows] += checked_bonus(shaping, [self._last_step(row) for row in rows.tolist()])
+
+    def _last_step(self, row: int) -> Step:
+        state, corpus, decode = self.state, self.dataset.corpus, self.tokenizer.decode
+        actions, index = state.prefix[row, : state.prefix_length[row]].tolist(), state.index[row]
+        return Step(
+            source=corpus.sources[index],
+            before=decode(actions[:-1]),
+            after=decode(actions),
+            references=corpus.references[index],
+            action=actions[-1],
+            position=len(actions) - 1,
+            is_last=bool(state.finished[row]),
+        )
+
+    @contextmanager
+    def expecting(self, indices: IntArray, actions: IntArray, lengths: IntArray) -> Iterator[None]:
+        batched = [each for each in walk(self.reward) if isinstance(each, BatchReward)]
+        with ExitStack() as stack:
+            for reward in dict.fromkeys(batched):
+                stack.enter_context(reward.scored_ahead(*self._texts(indices, actions, lengths)))
+            yield
+
+    def texts(self, rows: IntArray) -> Texts:
         """These rows' sources, the text written so far, and their references."""
-        state, corpus = self.state, self.dataset.corpus
-        indices = state.index[rows].tolist()
-        prefixes = zip(state.prefix[rows].tolist(), state.prefix_length[rows].tolist(), strict=True)
+        state = self.state
+        return self._texts(state.index[rows], state.prefix[rows], state.prefix_length[rows])
+
+    def _texts(self, sentences: IntArray, actions: IntArray, lengths: IntArray) -> Texts:
+        corpus, indices = self.dataset.corpus, sentences.tolist()
+        prefixes = zip(actions.tolist(), lengths.tolist(), strict=True)
         return (
             [corpus.sources[index] for index in indices],
             [self.tokenizer.decode(ids[:length]) for ids, length in prefixes],

@@ -1,30 +1,97 @@
 """What an episode is paid."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from mtgym.errors import MtgymError
+from mtgym.envs.checks import References, checked_batch
 from mtgym.metrics import Metric
 from mtgym.metrics.base import FloatArray
 
-References = Sequence[Sequence[str]]
-SentenceFunction = Callable[[str, str, Sequence[str]], float]
 
-
-class RewardError(MtgymError):
-    """A reward raised, or returned something other than a finite number."""
+@dataclass(frozen=True)
+class Feedback:
+    scores: FloatArray  # (N,)
+    parts: dict[str, FloatArray] = field(default_factory=dict)
+    """(N,) for each name: what to log beside the scores."""
 
 
 class Reward(ABC):
-    """Scores a batch of translations."""
+    """Scores a batch of translations. Only a reward with a state needs more than `score`."""
+
+    children: Sequence["Reward"] = ()
+    """The rewards that this one is built on. They are reset, settled and saved with it."""
+    is_random: bool = False
 
     @abstractmethod
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
         """(N,) one value for each hypothesis, finished or not."""
+
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        """The scores with their parts. Any failure is a `RewardError` that names the sentence."""
+        return Feedback(checked_batch("reward", self.score, sources, hypotheses, references))
+
+    def preview(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        """`feedback` that leaves the state as it was, for prefixes and for evaluation."""
+        state = deepcopy(self.state_dict())
+        try:
+            return self.feedback(sources, hypotheses, references)
+        finally:
+            self.load_state_dict(state)
+
+    def reset(self, seed: int) -> None:
+        """Forget everything, and draw from this seed."""
+        seeds = np.random.SeedSequence(seed).generate_state(len(self.children))
+        for child, child_seed in zip(self.children, seeds.tolist(), strict=True):
+            child.reset(child_seed)
+
+    def settle(self) -> None:
+        """Let what was scored so far affect later scores. It is never called within an update."""
+        for child in self.children:
+            child.settle()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain data for a checkpoint."""
+        return {str(i): child.state_dict() for i, child in enumerate(self.children)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for i, child in enumerate(self.children):
+            child.load_state_dict(state[str(i)])
+
+
+def walk(reward: Reward) -> Iterator[Reward]:
+    """This reward and all that it is built on."""
+    yield reward
+    for child in reward.children:
+        yield from walk(child)
+
+
+def draws_at_random(reward: Reward) -> bool:
+    return any(each.is_random for each in walk(reward))
+
+
+class DerivedReward(Reward):
+    """A reward that is worked out from its children's feedback."""
+
+    @abstractmethod
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback: ...
+
+    def score(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> FloatArray:
+        return self.feedback(sources, hypotheses, references).scores
 
 
 class MetricReward(Reward):
@@ -36,27 +103,27 @@ class MetricReward(Reward):
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        scores = self.metric.sentence_score(self.metric.statistics(hypotheses, references)) / 100
+        return self._scaled(self.metric.statistics(hypotheses, references))
+
+    def _scaled(self, statistics: FloatArray) -> FloatArray:
+        scores = self.metric.sentence_score(statistics) / 100
         return np.clip(scores if self.metric.higher_is_better else 1 - scores, 0.0, 1.0)
 
 
-class FunctionReward(Reward):
-    """A user's `(source, hypothesis, references) -> float`."""
+class WeightedSum(DerivedReward):
+    """Each named term is reported as a part, before its weight is applied."""
 
-    def __init__(self, function: SentenceFunction) -> None:
-        self.function = function
+    def __init__(self, terms: dict[str, tuple[float, Reward]]) -> None:
+        self._terms = terms
+        self.children = [reward for _, reward in terms.values()]
 
-    def score(
+    def feedback(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
-        return np.array(list(map(self._score_one, sources, hypotheses, references)))
-
-    def _score_one(self, source: str, hypothesis: str, references: Sequence[str]) -> float:
-        sentence = f"source {source!r}, hypothesis {hypothesis!r}"
-        try:
-            value = float(self.function(source, hypothesis, list(references)))
-        except Exception as error:
-            raise RewardError(f"The reward raised {error!r} on {sentence}.") from error
-        if not np.isfinite(value):
-            raise RewardError(f"The reward returned {value} on {sentence}.")
-        return value
+    ) -> Feedback:
+        total, parts = np.zeros(len(hypotheses)), {}
+        for name, (weight, reward) in self._terms.items():
+            term = reward.feedback(sources, hypotheses, references)
+            total += weight * term.scores
+            parts[name] = term.scores
+            parts |= {f"{name}/{inner}": values for inner, values in term.parts.items()}
+        return Feedback(total, parts)

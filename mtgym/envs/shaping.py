@@ -1,41 +1,136 @@
 """Paying something on the way, and not only at the end."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from mtgym.envs.rewards import References, Reward
-from mtgym.errors import unknown_name
+import numpy as np
+
+from mtgym.envs.checks import References, RewardError, checked_batch, checked_value
+from mtgym.envs.reward_names import RewardLike, make_reward
+from mtgym.envs.rewards import draws_at_random
+from mtgym.errors import require
 from mtgym.metrics.base import FloatArray
 
 
-class Shaping(ABC):
-    """A potential Φ over prefixes. Each step pays Φ(after) − Φ(before) on top of the reward."""
+@dataclass(frozen=True)
+class Step:
+    """One action, as a bonus sees it."""
 
-    @abstractmethod
+    source: str
+    before: str
+    after: str
+    """The text with this action. The end token adds nothing to it."""
+    references: tuple[str, ...]
+    action: int
+    position: int
+    """0 for an episode's first action."""
+    is_last: bool
+
+
+class Shaping:
+    """Each step pays γ · Φ(after) − Φ(before) + bonus, on top of the reward.
+
+    A subclass defines the potential Φ, the bonus, or both.
+    """
+
+    gamma: float = 1.0
+
     def potential(
         self, sources: Sequence[str], prefixes: Sequence[str], references: References
     ) -> FloatArray:
         """(N,) Φ of unfinished translations. It is taken as 0 at the start and after the end."""
+        return np.zeros(len(prefixes))
+
+    def bonus(self, steps: Sequence[Step]) -> FloatArray:
+        """(N,) for the steps that N episodes have just taken."""
+        return np.zeros(len(steps))
+
+    @property
+    def has_potential(self) -> bool:
+        return type(self).potential is not Shaping.potential
+
+    @property
+    def has_bonus(self) -> bool:
+        return type(self).bonus is not Shaping.bonus
+
+
+def checked_potential(
+    shaping: Shaping, sources: Sequence[str], prefixes: Sequence[str], references: References
+) -> FloatArray:
+    return checked_batch("potential", shaping.potential, sources, prefixes, references)
+
+
+def checked_bonus(shaping: Shaping, steps: Sequence[Step]) -> FloatArray:
+    sources, texts = [step.source for step in steps], [step.after for step in steps]
+    return checked_batch("bonus", lambda _, __, some: shaping.bonus(some), sources, texts, steps)
 
 
 class PotentialShaping(Shaping):
-    """Φ is a reward's score of the prefix, so an episode's total stays what it was."""
+    """Φ is a reward's score of the prefix. The return discounted by `gamma` stays what it was."""
 
-    def __init__(self, reward: Reward) -> None:
-        self.reward = reward
+    def __init__(self, reward: RewardLike, *, gamma: float = 1.0) -> None:
+        require(0 < gamma <= 1, f"gamma must be above 0 and at most 1, got {gamma}.")
+        self.reward, self.gamma = make_reward(reward), gamma
+        # The last prefix is the whole hypothesis. Its clean score would undo the noise, and
+        # a noisy one would be a second opinion.
+        require(
+            not draws_at_random(self.reward),
+            "A noisy or withheld reward cannot be a potential: its prefix scores would give "
+            "away what it hides. To reveal them on purpose, name one, as in potential(bleu).",
+        )
 
     def potential(
         self, sources: Sequence[str], prefixes: Sequence[str], references: References
     ) -> FloatArray:
-        return self.reward.score(sources, prefixes, references)
+        try:
+            return self.reward.preview(sources, prefixes, references).scores
+        except RewardError as error:
+            raise RewardError(f"{error} It was scoring a prefix, as a potential.") from error
 
 
-ShapingLike = str | Shaping | None
+class BonusShaping(Shaping):
+    """Pays `function(step)` at every step. This can change which translation is best."""
+
+    def __init__(self, function: Callable[[Step], float]) -> None:
+        require(callable(function), f"A bonus is a function of a step, not {function!r}.")
+        self.function = function
+
+    def bonus(self, steps: Sequence[Step]) -> FloatArray:
+        return np.array(
+            [
+                checked_value("bonus", partial(self.function, step), step.source, step.after)
+                for step in steps
+            ]
+        )
 
 
-def make_shaping(shaping: ShapingLike, reward: Reward) -> Shaping | None:
-    if shaping is None or isinstance(shaping, Shaping):
-        return shaping
-    if shaping != "potential":
-        raise unknown_name("shaping", shaping, ["potential"])
-    return PotentialShaping(reward)
+class ShapingSum(Shaping):
+    def __init__(self, terms: Sequence[tuple[float, Shaping]]) -> None:
+        self._potentials = [(weight, each) for weight, each in terms if each.has_potential]
+        self._bonuses = [(weight, each) for weight, each in terms if each.has_bonus]
+        gammas = {each.gamma for _, each in self._potentials} or {1.0}
+        require(len(gammas) == 1, "The potentials of a sum must have the same gamma.")
+        (self.gamma,) = gammas
+
+    def potential(
+        self, sources: Sequence[str], prefixes: Sequence[str], references: References
+    ) -> FloatArray:
+        total = np.zeros(len(prefixes))
+        for weight, each in self._potentials:
+            total += weight * checked_potential(each, sources, prefixes, references)
+        return total
+
+    def bonus(self, steps: Sequence[Step]) -> FloatArray:
+        total = np.zeros(len(steps))
+        for weight, each in self._bonuses:
+            total += weight * checked_bonus(each, steps)
+        return total
+
+    @property
+    def has_potential(self) -> bool:
+        return bool(self._potentials)
+
+    @property
+    def has_bonus(self) -> bool:
+        return bool(self._bonuses)

@@ -11,7 +11,7 @@ from mtgym.data import Dataset, Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.envs.episodes import BoolArray, Episodes, EpisodeState, Observation
 from mtgym.envs.reward_names import RewardLike
-from mtgym.envs.shaping import ShapingLike
+from mtgym.envs.shaping_names import ShapingLike
 from mtgym.errors import require, unknown_name
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}
@@ -23,8 +23,10 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
     Args:
         task: `tatoeba`, `multi30k`, `tiny`, or a folder of parallel text.
         pair: The direction, as in `de-en`.
-        reward: A name, a `Reward`, or a function `(source, hypothesis, references) -> float`.
-        shaping: `potential` spreads the same total over the steps.
+        reward: Text such as `bleu - 0.1*repetition`, a `Reward`, or a function
+            `(source, hypothesis, references) -> float`.
+        shaping: Text, a `Shaping`, or a potential function. `potential` spreads the same total
+            over the steps.
         max_length: The cap in tokens. By default, twice the source's tokens plus 10.
         tokenizer: Sets the actions: `words`, `subwords`, or a `Tokenizer`.
     """
@@ -57,6 +59,7 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
     ) -> tuple[Observation, dict[str, Any]]:
         """Start on the sentence `options["index"]`, or on one drawn uniformly."""
         super().reset(seed=seed)
+        self._episodes.seed(seed)
         index = checked_options(options, "index").get("index")
         if index is None:
             index = self._episodes.draw(self.np_random)

@@ -1,6 +1,7 @@
 """`mtgym/Translation-v0`, many sentences at a time, on arrays."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from mtgym.data import Dataset, Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.envs.episodes import BoolArray, Episodes, EpisodeState, IntArray, Observation
 from mtgym.envs.reward_names import RewardLike
-from mtgym.envs.shaping import ShapingLike
+from mtgym.envs.shaping_names import ShapingLike
 from mtgym.envs.single import METADATA, checked_options, checked_render_mode
 from mtgym.errors import require, unknown_name
 from mtgym.metrics.base import FloatArray
@@ -28,6 +29,10 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
 
     With autoreset disabled, a finished row idles until it is reset: it ignores its action,
     pays 0, is not `terminated` again and costs no reward call.
+
+    The rows share one reward, with its noise and its history. A seeded reset calls the reward's
+    `reset`, and the start of any episode its `settle`. With `manage_reward=False` the caller
+    does both, and can so have several batches paid against the same history.
     """
 
     def __init__(
@@ -43,6 +48,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         tokenizer: str | Tokenizer | None = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        manage_reward: bool = True,
     ) -> None:
         require(num_envs >= 1, f"num_envs must be at least 1, got {num_envs}.")
         self.num_envs = num_envs
@@ -53,7 +59,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
         )
         self.tokenizer = self.dataset.tokenizer
-        self._episodes = Episodes(self.dataset, num_envs, reward, shaping)
+        self._episodes = Episodes(self.dataset, num_envs, reward, shaping, manage_reward)
         self.single_action_space = self._episodes.action_space
         self.single_observation_space = self._episodes.observation_space
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -121,6 +127,15 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         """(B, V) False for padding and the start token."""
         return np.tile(self._episodes.action_mask, (self.num_envs, 1))
 
+    def expecting(
+        self, indices: IntArray, actions: IntArray, lengths: IntArray
+    ) -> AbstractContextManager[None]:
+        """Announce R episodes, so that a batched reward scores them all in one call.
+
+        `actions` is (R, T), and the others (R,). The block pays what it would pay without this.
+        """
+        return self._episodes.expecting(indices, actions, lengths)
+
     def save_state(self) -> EpisodeState:
         """A snapshot for tree search. `state.select(rows)` reorders or repeats its rows."""
         return self._episodes.save()
@@ -134,6 +149,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         seeds = seed if isinstance(seed, Sequence) else range(seed, seed + self.num_envs)
         require(len(seeds) == self.num_envs, f"Expected {self.num_envs} seeds, got {len(seeds)}.")
         super().reset(seed=seeds[0])
+        self._episodes.seed(seeds[0])
         for row in rows.tolist():
             if seeds[row] is not None:
                 self._generators[row] = np.random.default_rng(seeds[row])

@@ -1,9 +1,10 @@
-"""BLEU, chrF and TER as additive statistics, equal to sacreBLEU's."""
+"""Metrics as additive statistics. BLEU, chrF and TER equal sacreBLEU's."""
 
 from mtgym.metrics.base import Metric
 from mtgym.metrics.bleu import Bleu
 from mtgym.metrics.chrf import Chrf
 from mtgym.metrics.corpus import Scores, score_corpus
+from mtgym.metrics.gleu import Gleu
 from mtgym.metrics.ter import Ter
 
-__all__ = ["Bleu", "Chrf", "Metric", "Scores", "Ter", "score_corpus"]
+__all__ = ["Bleu", "Chrf", "Gleu", "Metric", "Scores", "Ter", "score_corpus"]

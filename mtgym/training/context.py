@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,14 +15,15 @@ from torch import Tensor
 
 from mtgym.data import Dataset
 from mtgym.envs import TranslationVectorEnv, make_reward, make_shaping
+from mtgym.envs.episodes import PART_PREFIX
 from mtgym.errors import require
 from mtgym.models import Checkpoint, Predictions, Sequences
-from mtgym.plugins import load_object
 from mtgym.search import sample
 from mtgym.training.method import Method
 from mtgym.training.optimizer import Item, Optimizer
 from mtgym.training.rollout import Batch, Rollout, play, to_rollout
 from mtgym.training.settings import RunSettings
+from mtgym.training.wrappers import load_wrapper_state, wrap, wrapper_state
 
 _ENVIRONMENT_ROWS = 256
 
@@ -62,8 +64,9 @@ class Context:
         self._order = (-1, np.zeros(0, np.int64))
 
         self.reward = make_reward(settings.reward)
+        """What the environment pays from, so direct calls get the same noise and history."""
+        self.reward.reset(for_env)
         self._shaping = make_shaping(settings.shaping, self.reward)
-        self._wrappers = [load_object(reference) for reference in settings.wrapper]
         method.setup(self)
 
     @property
@@ -84,10 +87,9 @@ class Context:
             max_length=self.dataset.max_length,
             tokenizer=self.tokenizer,
             autoreset_mode=AutoresetMode.DISABLED,
+            manage_reward=False,
         )
-        for wrap, reference in zip(self._wrappers, self.settings.wrapper, strict=True):
-            envs = wrap(envs)
-            require(isinstance(envs, VectorEnv), f"{reference} must return a vector environment.")
+        envs = wrap(envs, self.settings.wrapper)
         envs.reset(seed=self._env_seed)
         return envs
 
@@ -99,6 +101,9 @@ class Context:
 
     def next_batch(self, size: int) -> Batch:
         """The next sources of an endless series of shuffled passes over the split."""
+        # Only here does a reward's history move. If it moved within an update, a sample would
+        # change what its siblings and its greedy baseline are paid, and bias the gradient.
+        self.reward.settle()
         drawable, indices = self.dataset.drawable, []
         for position in range(self._drawn, self._drawn + size):
             epoch, offset = divmod(position, len(drawable))
@@ -144,6 +149,8 @@ class Context:
         rollout = to_rollout(batch, sequences, played)
         if log:
             self.log(reward=rollout.totals.mean(), score=rollout.scores.mean())
+            parts = (key for key in played.endings if key.startswith(PART_PREFIX))
+            self.log(**{key: played.endings[key].mean() for key in parts})
             self.log_length_ratio(batch, rollout.sequences)
         return rollout
 
@@ -200,6 +207,8 @@ class Context:
             "drawn": self._drawn,
             "method": self._method.state_dict(),
             "optimizer": self._optimizer.torch.state_dict(),
+            "reward": deepcopy(self.reward.state_dict()),
+            "wrappers": wrapper_state(self.envs) if self.settings.wrapper else [],
             "numpy": self.rng.bit_generator.state,
             "torch": torch.get_rng_state(),
             "cuda": torch.cuda.get_rng_state() if on_gpu else None,
@@ -210,6 +219,9 @@ class Context:
         self._drawn = state["drawn"]
         self._method.load_state_dict(state["method"])
         self._optimizer.torch.load_state_dict(state["optimizer"])
+        self.reward.load_state_dict(deepcopy(state["reward"]))
+        if self.settings.wrapper:
+            load_wrapper_state(self.envs, state["wrappers"])
         self.rng.bit_generator.state = state["numpy"]
         torch.set_rng_state(state["torch"])
         if state["cuda"] is not None and self.device.type == "cuda":

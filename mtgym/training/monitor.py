@@ -49,7 +49,14 @@ class DevMonitor:
         # A tie goes to the later model: BLEU is 0 throughout where no sentence has four words.
         is_best = result.scores.bleu >= self._best
         self._best = max(self._best, result.scores.bleu)
-        record = {**figures, "dev_signature": result.scores.signature, "translations": samples}
+        paid = context.reward.preview(result.sources, result.hypotheses, result.references)
+        record = {
+            **figures,
+            "dev_reward": float(paid.scores.mean()),
+            **{f"dev_reward/{name}": float(part.mean()) for name, part in paid.parts.items()},
+            "dev_signature": result.scores.signature,
+            "translations": samples,
+        }
         return record | self._check_collapse(figures), is_best
 
     def _check_collapse(self, figures: dict[str, float]) -> dict[str, str]:

@@ -9,8 +9,8 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mtgym.envs import IDLE
-from mtgym.errors import MtgymError, require
+from mtgym.envs import IDLE, RewardError, TranslationVectorEnv
+from mtgym.errors import require
 from mtgym.models import Sequences
 
 
@@ -71,6 +71,19 @@ def play(envs: VectorEnv, indices: NDArray[np.int64], sequences: Sequences) -> P
     A wrapper may end an episode early, which cuts its sequence short.
     """
     actions, given = sequences.tokens.cpu().numpy(), sequences.lengths.cpu().numpy()
+    inner = envs.unwrapped
+    if not isinstance(inner, TranslationVectorEnv):
+        return _play(envs, indices, actions, given)
+    with inner.expecting(indices, actions, given):
+        return _play(envs, indices, actions, given)
+
+
+def _play(
+    envs: VectorEnv,
+    indices: NDArray[np.int64],
+    actions: NDArray[np.int64],
+    given: NDArray[np.int64],
+) -> Played:
     played = Played(np.zeros(actions.shape), np.zeros(len(actions), np.int64), {})
     for start in range(0, len(actions), envs.num_envs):
         rows = np.arange(start, start + envs.num_envs)
@@ -93,7 +106,10 @@ def play(envs: VectorEnv, indices: NDArray[np.int64], sequences: Sequences) -> P
             )
     unpaid = ~np.isfinite(played.rewards).all(axis=1)
     if unpaid.any():
-        raise MtgymError(f"A wrapper paid NaN or infinity on sentence {indices[unpaid][0]}.")
+        index = indices[unpaid][0]
+        dataset = getattr(envs.unwrapped, "dataset", None)
+        source = f", source {dataset.corpus.sources[index]!r}" if dataset else ""
+        raise RewardError(f"A wrapper paid NaN or infinity on sentence {index}{source}.")
     return played
 
 

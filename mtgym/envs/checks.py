@@ -1,0 +1,86 @@
+"""Calling users' code, so that a failure names the sentence that caused it."""
+
+import math
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mtgym.errors import MtgymError
+from mtgym.metrics.base import FloatArray
+
+References = Sequence[Sequence[str]]
+
+
+class RewardError(MtgymError):
+    """A reward, a potential or a bonus raised, or returned something other than a finite number."""
+
+
+def checked_value(role: str, call: Callable[[], Any], source: str, hypothesis: str) -> float:
+    """What `call` returns for this sentence."""
+    try:
+        result = call()
+    except Exception as error:
+        raise _failure(role, f"raised {error!r}", source, hypothesis) from error
+    return _number(role, result, source, hypothesis)
+
+
+def checked_batch(
+    role: str,
+    function: Callable[..., Any],
+    sources: Sequence[str],
+    hypotheses: Sequence[str],
+    *others: Sequence[Any],
+) -> FloatArray:
+    """(N,) what `function(sources, hypotheses, *others)` returns: a list, an array or a tensor."""
+    if not len(hypotheses):
+        return np.zeros(0)
+    try:
+        result = function(sources, hypotheses, *others)
+    except RewardError:
+        raise
+    except Exception as error:
+        raise _blame(role, function, [sources, hypotheses, *others], error) from error
+    if isinstance(result, np.ndarray):
+        usual = result.dtype == np.float64 and result.shape == (len(hypotheses),)
+        if usual and np.isfinite(result).all():
+            return result
+    values = result.tolist() if hasattr(result, "tolist") else result
+    if not isinstance(values, list | tuple) or len(values) != len(hypotheses):
+        problem = f"must return a number for each sentence, but returned {reprlib.repr(values)}"
+        raise _failure(role, problem, sources[0], hypotheses[0], batch=len(hypotheses))
+    return np.array([_number(role, *row) for row in zip(values, sources, hypotheses, strict=True)])
+
+
+def _number(role: str, value: Any, source: str, hypothesis: str) -> float:
+    try:
+        if not isinstance(value, str | bytes) and math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        pass
+    raise _failure(role, f"returned {reprlib.repr(value)}", source, hypothesis)
+
+
+def _blame(
+    role: str, function: Callable[..., Any], columns: list[Sequence[Any]], error: Exception
+) -> RewardError:
+    """Halve the batch for as long as one half fails too."""
+    while (size := len(columns[0])) > 1:
+        for half in (slice(size // 2), slice(size // 2, size)):
+            smaller = [column[half] for column in columns]
+            try:
+                function(*smaller)
+            except Exception as again:
+                columns, error = smaller, again
+                break
+        else:
+            break  # no one sentence is at fault: the batch may be too large for memory
+    return _failure(role, f"raised {error!r}", columns[0][0], columns[1][0], batch=size)
+
+
+def _failure(role: str, problem: str, source: str, hypothesis: str, batch: int = 1) -> RewardError:
+    among = f"a batch of {batch} that starts with " if batch > 1 else ""
+    return RewardError(
+        f"The {role} {problem} on {among}source {source!r}, hypothesis {hypothesis!r}."
+    )

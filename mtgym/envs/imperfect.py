@@ -1,0 +1,93 @@
+"""Feedback as people give it: noisy, coarse, or not at all.
+
+None of these passes on its inner reward's parts, which would give the clean score away.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mtgym.envs.checks import References
+from mtgym.envs.rewards import DerivedReward, Feedback, Reward
+from mtgym.errors import require
+
+_STREAM = 1  # sets these draws apart from the environment's, which have the same seed
+
+
+class _RandomReward(DerivedReward):
+    is_random = True
+
+    def __init__(self, reward: Reward) -> None:
+        self.children = (reward,)
+        self._generator = np.random.default_rng()
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._generator = np.random.default_rng([seed, _STREAM])
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"generator": self._generator.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._generator.bit_generator.state = state["generator"]
+
+
+class Noisy(_RandomReward):
+    """Adds fresh Gaussian noise. The sum is not clipped, so that its mean is the clean score."""
+
+    def __init__(self, reward: Reward, *, std: float = 0.1) -> None:
+        require(std >= 0, f"std must not be negative, got {std}.")
+        super().__init__(reward)
+        self._std = std
+
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        clean = self.children[0].feedback(sources, hypotheses, references).scores
+        return Feedback(self._generator.normal(clean, self._std))
+
+
+class Withheld(_RandomReward):
+    """Pays a constant for a random share of the episodes, and marks them in a part.
+
+    The draw ignores the hypothesis, so the expected gradient is only scaled, by 1 − share.
+    """
+
+    def __init__(self, reward: Reward, *, share: float = 0.5, pay: float = 0.0) -> None:
+        require(0 <= share <= 1, f"share must be from 0 to 1, got {share}.")
+        super().__init__(reward)
+        self._share, self._pay = share, pay
+
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        withheld = self._generator.random(len(hypotheses)) < self._share
+        rated = np.flatnonzero(~withheld).tolist()
+        scores = np.full(len(hypotheses), self._pay, np.float64)
+        scores[rated] = (
+            self.children[0]
+            .feedback(
+                [sources[i] for i in rated],
+                [hypotheses[i] for i in rated],
+                [references[i] for i in rated],
+            )
+            .scores
+        )
+        return Feedback(scores, {"withheld": withheld.astype(np.float64)})
+
+
+class Stars(DerivedReward):
+    """Rounds to the nearest of `levels` evenly spaced values from 0 to 1."""
+
+    def __init__(self, reward: Reward, *, levels: int = 5) -> None:
+        require(levels >= 2, f"levels must be at least 2, got {levels}.")
+        self.children = (reward,)
+        self._gaps = levels - 1
+
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        clean = self.children[0].feedback(sources, hypotheses, references).scores
+        return Feedback(np.floor(clean.clip(0, 1) * self._gaps + 0.5) / self._gaps)

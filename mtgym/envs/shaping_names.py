@@ -1,0 +1,65 @@
+"""From what a user writes for `shaping=` to a shaping object."""
+
+from typing import Any
+
+from mtgym.envs.expressions import Term, parse, typed_options
+from mtgym.envs.reward_names import REWARD_NAMES, instantiate, reward_from_terms
+from mtgym.envs.rewards import Reward
+from mtgym.envs.shaping import BonusShaping, PotentialShaping, Shaping, ShapingSum
+from mtgym.envs.user_rewards import SentenceFunction
+from mtgym.errors import require, unknown_name
+from mtgym.plugins import load_object
+
+ShapingLike = str | Shaping | Reward | SentenceFunction | None
+
+_NAMES = ("potential", "bonus")
+
+
+def make_shaping(shaping: ShapingLike, reward: Reward) -> Shaping | None:
+    """Read text such as `0.5*potential(chrf)`. A bare `potential` scores prefixes by `reward`."""
+    if shaping is None:
+        return None
+    if isinstance(shaping, str):
+        return _from_terms(parse(shaping, "shaping", [*_NAMES, *REWARD_NAMES]), reward)
+    return _from_object(shaping)
+
+
+def _from_terms(terms: list[Term], reward: Reward) -> Shaping:
+    if len(terms) == 1 and terms[0].weight == 1:
+        return _from_term(terms[0], reward)
+    return ShapingSum([(term.weight, _from_term(term, reward)) for term in terms])
+
+
+def _from_term(term: Term, reward: Reward) -> Shaping:
+    if term.file:
+        return _from_object(load_object(term.file))
+    if not term.name:
+        return _from_terms(term.inner, reward)
+    if term.name == "potential":
+        scorer = reward_from_terms(term.inner, {}) if term.inner else reward
+        return PotentialShaping(scorer, **typed_options(term, PotentialShaping))
+    require(
+        term.name not in REWARD_NAMES,
+        f"{term.name} is a reward. To shape by its prefix score, write potential({term.label}).",
+    )
+    if term.name != "bonus":
+        raise unknown_name("shaping", term.name, _NAMES)
+    files = [each.file for each in term.inner if each.file and each.weight == 1]
+    require(
+        len(files) == len(term.inner) == 1 and not term.options,
+        "A bonus is written bonus(FILE.py:FUNCTION), with any weight in front of it.",
+    )
+    return BonusShaping(load_object(files[0]))
+
+
+def _from_object(given: Any) -> Shaping:
+    """Anything but a shaping is a potential, the kind that cannot change the best translation."""
+    if isinstance(given, type) and issubclass(given, Shaping):
+        given = instantiate(given)
+    if isinstance(given, Shaping):
+        return given
+    require(
+        callable(given) or isinstance(given, Reward),
+        f"A shaping is text, a potential function or a Shaping, not {given!r}.",
+    )
+    return PotentialShaping(given)
