@@ -21,6 +21,10 @@ class CorpusBleuReward(MetricReward):
     with each other are all paid against the same H.
     """
 
+    # Each holds summed statistics, and then the number of sentences.
+    _history: FloatArray
+    _pending: FloatArray
+
     def __init__(self, *, memory: int = 30, tokenize: str = "13a", lowercase: bool = False) -> None:
         require(memory >= 1, f"memory must be at least 1, got {memory}.")
         super().__init__(Bleu(tokenize=tokenize, lowercase=lowercase))
@@ -44,9 +48,7 @@ class CorpusBleuReward(MetricReward):
             self._pending = np.zeros_like(self._pending)
 
     def reset(self, seed: int) -> None:
-        # Summed statistics, and then the number of sentences.
-        self._history: FloatArray = np.zeros(self.metric.width + 1)
-        self._pending: FloatArray = np.zeros(self.metric.width + 1)
+        self._history, self._pending = np.zeros((2, self.metric.width + 1))
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self._history.tolist(), "pending": self._pending.tolist()}

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, require, warn
 from mtgym.plugins import load_object
 
 _DEPTH = 2  # a wrapper's attributes, and theirs: NormalizeReward has `return_rms.var`
@@ -89,12 +89,13 @@ def _restore(current: Any, kind: str, content: Any) -> Any:
     else:
         attributes = vars(current)
         for name, saved in content.items():
-            require(
-                saved[0] in ("value", "scalar") or attributes.get(name) is not None,
-                f"Cannot restore {type(current).__name__}.{name}. Create it in __init__, or "
-                "give the wrapper state_dict() and load_state_dict().",
-            )
-            attributes[name] = _restore(attributes.get(name), *saved)
+            if saved[0] in ("value", "scalar") or attributes.get(name) is not None:
+                attributes[name] = _restore(attributes.get(name), *saved)
+            else:
+                warn(
+                    f"{type(current).__name__}.{name} starts afresh. To resume it, create it in "
+                    "__init__, or give the wrapper state_dict() and load_state_dict()."
+                )
     return current
 
 

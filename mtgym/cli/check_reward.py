@@ -1,0 +1,93 @@
+"""`mtgym check-reward`."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from mtgym.cli import parse
+from mtgym.cli.display import print_json, print_table
+from mtgym.data import printable
+from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.training.reward_check import RewardCheck, check_reward
+
+_EXAMPLE_WIDTH = 32
+
+
+@dataclass(frozen=True)
+class Options:
+    """Show what degenerate policies earn, and whether shaping changes what is worth learning."""
+
+    reward: str = "bleu"
+    """A reward's name, a weighted sum, or FILE.py:FUNCTION."""
+    shaping: str | None = None
+    """potential, potential(REWARD), bonus(FILE.py:FUNCTION), or a weighted sum."""
+    wrapper: tuple[str, ...] = ()
+    """FILE.py:FUNCTION that takes the vector environment and returns it wrapped."""
+    task: str = DEFAULT_TASK
+    """tatoeba, multi30k, tiny or a folder."""
+    pair: str | None = None
+    """The direction, as in de-en."""
+    tokenizer: str | None = None
+    """words or subwords, optionally sized as in subwords:8000. By default the task's."""
+    max_length: int | None = None
+    """The cap in tokens. By default twice the source's tokens plus 10."""
+    json: bool = False
+    """Print one JSON object."""
+
+
+def run(arguments: list[str]) -> None:
+    options = parse(Options, "check-reward", arguments)
+    result = check_reward(
+        options.reward,
+        options.shaping,
+        options.wrapper,
+        task=options.task,
+        pair=options.pair,
+        tokenizer=options.tokenizer,
+        max_length=options.max_length,
+    )
+    if options.json:
+        print_json(asdict(result))
+        return
+    print_table(
+        ["policy", "reward", "total paid", "≥ reference", "example"],
+        [
+            [
+                each.policy,
+                f"{each.reward:.3f}",
+                f"{each.total:.3f}",
+                f"{each.matches_reference:.0%}",
+                textwrap.shorten(each.example, _EXAMPLE_WIDTH, placeholder="…"),
+            ]
+            for each in result.earnings
+        ],
+        f"Means over {result.sentences} training sentences",
+    )
+    for line in _verdicts(result):
+        print(printable(line))
+
+
+def _verdicts(result: RewardCheck) -> Iterator[str]:
+    if result.hackable_by:
+        yield f"Hackable. Paid at least as much as the reference: {', '.join(result.hackable_by)}."
+    else:
+        yield "Every degenerate policy is paid less than the reference."
+    if result.tempted_by:
+        yield f"Tempting. Paid more than a flawed translation: {', '.join(result.tempted_by)}."
+
+    if result.keeps_total:
+        yield "The total is kept: every episode's steps add up to its reward."
+    else:
+        yield f"The total is changed: it differs from the reward by up to {result.largest_gap:.3g}."
+
+    if result.tiny_error:
+        yield f"The optimal policy could not be checked on tiny. {result.tiny_error}"
+    elif result.keeps_optimal_policy:
+        yield "On tiny, the optimal policy is kept: the best-paid episodes have the best reward."
+    else:
+        yield "On tiny, the optimal policy is changed:"
+    for each in result.changed_optima:
+        yield (
+            f"  for {each.source!r} the reward prefers {each.best_by_reward!r}, but nothing is "
+            f"paid more than {each.best_by_total!r}, whose reward is {each.reward_lost:.3g} lower."
+        )
