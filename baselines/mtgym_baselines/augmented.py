@@ -20,11 +20,9 @@ def ordinary_words(tokenizer: Tokenizer, size: int) -> list[int]:
 class AugmentedLikelihood(MaximumLikelihood):
     """Maximum likelihood with defaults for a warm start, and SwitchOut on the sources."""
 
-    default_episodes: ClassVar[int] = 19_200
+    default_episodes: ClassVar[int] = 19_200  # 150 updates
 
-    batch_size: int = 64
-    """Sources in a batch."""
-    lr: float = 2e-4
+    lr: float = 6e-4
     """The peak learning rate. From random weights, use mle's 3e-3."""
     source_temperature: float = 0.0
     """SwitchOut's T for the source. 0 leaves it as it is."""

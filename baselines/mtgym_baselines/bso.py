@@ -18,7 +18,9 @@ class BeamSearchOptimization(RivalHinge):
     best wrong entry instead.
     """
 
-    margin: float = 1.0
+    likelihood_mix: float = 0.0
+    """The weight of the same references' likelihood loss."""
+    margin: float = 3.0
     """M, in nats."""
 
     def __post_init__(self) -> None:

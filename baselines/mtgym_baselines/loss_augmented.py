@@ -18,7 +18,7 @@ class LossAugmented(RivalHinge):
     A reward need not add up over tokens, so that y is chosen among the beam's finished entries.
     """
 
-    margin: float = 2.0
+    margin: float = 4.0
     """M, in nats: the margin over a hypothesis whose reward is 0."""
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from mtgym_baselines.rivals import RivalHinge, Rivals, first_true, right_and_wro
 class Margin(RivalHinge):
     """Minimises max(0, M + S(y) − S(reference)) for the best-scoring wrong y."""
 
-    margin: float = 1.0
+    margin: float = 2.0
     """M, in nats. At 0 this is the perceptron."""
 
     def __post_init__(self) -> None:

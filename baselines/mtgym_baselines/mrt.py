@@ -37,11 +37,15 @@ class MinimumRisk(Method):
     family: ClassVar[str] = "minimum-risk"
     default_episodes: ClassVar[int] = 160_000
 
+    batch_size: int = 128
+    """Sources in a batch."""
+    lr: float = 6e-4
+    """The peak learning rate."""
     subset: Literal["sample", "beam"] = "sample"
-    """Where the candidates come from."""
-    candidates: int = 8
+    """Where the candidates come from. Without a likelihood mix, beam can collapse."""
+    candidates: int = 4
     """Samples for each source, before duplicates are dropped, or the beam's width."""
-    sampling_temperature: float = 1.0
+    sampling_temperature: float = 0.8
     """Samples are drawn from softmax(logits / this). It has no part in q."""
     temperature: float = 10.0
     """T at the start of the run."""

@@ -72,16 +72,18 @@ class RivalHinge(Method):
     """Minimises the hinge between a reference and its rivals. A subclass finds the rivals."""
 
     family: ClassVar[str] = "structured"
-    default_episodes: ClassVar[int] = 96_000
+    default_episodes: ClassVar[int] = 57_600  # 150 updates, at 3 episodes a source
 
-    batch_size: int = 64
+    batch_size: int = 128
     """Sources in a batch."""
-    lr: float = 2e-4
+    lr: float = 6e-4
     """The peak learning rate."""
-    beam: int = 4
+    lr_warmup: float = 0.05
+    """The share of the budget over which the learning rate first rises."""
+    beam: int = 2
     """The width of the search for rivals."""
-    likelihood_mix: float = 0.0
-    """The weight of the same references' likelihood loss."""
+    likelihood_mix: float = 2.0
+    """The weight of the same references' likelihood loss. At 0 a warm start can collapse."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
