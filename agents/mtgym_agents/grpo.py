@@ -1,6 +1,7 @@
 """Group relative policy optimisation (Shao et al., 2024)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -26,7 +27,11 @@ class GroupRelative(ClippedPolicyGradient):
     reward is at stake on each.
     """
 
-    kl: float = 0.1
+    default_episodes: ClassVar[int] = 120_000
+
+    epochs: int = 1
+    """Optimiser steps on each rollout. At 1, as in the paper, no ratio is ever clipped."""
+    kl: float = 0.2
     """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
 
     def __post_init__(self) -> None:

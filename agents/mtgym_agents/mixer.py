@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -15,6 +16,9 @@ from mtgym_agents.reinforce import Baseline, Reinforce
 class Mixer(Reinforce):
     """Likelihood on the first k reference tokens, REINFORCE on the rest; k falls to 0."""
 
+    default_episodes: ClassVar[int] = 60_000
+
+    lr: float = 1e-3
     baseline: Baseline = "leave-one-out"
     """As for reinforce. The paper's is learned."""
     forced_tokens: int = 10

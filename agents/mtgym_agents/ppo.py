@@ -9,6 +9,7 @@ from torch.nn import functional
 from mtgym import MtgymError
 from mtgym.training import Context, Rollout
 from mtgym_agents.clipped import ClippedPolicyGradient, Experience
+from mtgym_agents.reinforce import leave_one_out_mean
 from mtgym_agents.values import ValueHead, explained_variance
 
 
@@ -29,11 +30,16 @@ class ProximalPolicy(ClippedPolicyGradient):
 
     gae_lambda: float = 0.95
     """Below 1, the value head's errors bias the gradient, and its variance falls."""
+    centre: bool = True
+    """Shift an episode's values so that the first is the mean total of the source's other samples.
+    A sentence's difficulty is most of the reward's variance, and a value head predicts it badly."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.gae_lambda <= 1:
             raise MtgymError(f"gae_lambda must be in [0, 1], got {self.gae_lambda}.")
+        if self.centre and self.samples < 2:
+            raise MtgymError("Centring needs at least 2 samples for a source. Add --no-centre.")
 
     @property
     def known_bias(self) -> str | None:
@@ -46,7 +52,10 @@ class ProximalPolicy(ClippedPolicyGradient):
     def reuse(self, context: Context, experience: Experience) -> Tensor:
         rollout, mask = experience.rollout, experience.rollout.mask
         policy = self.policy(context, rollout)
-        values = self.value(policy)
+        values = uncentred = self.value(policy)
+        if self.centre:
+            others = leave_one_out_mean(rollout.totals).view(-1, 1)
+            values = (uncentred - uncentred[:, :1] + others) * mask
         if experience.advantages is None:  # the first pass, before any optimiser step
             errors = td_errors(rollout.rewards, values.detach())
             experience.advantages = generalised_advantages(errors, self.gae_lambda)
@@ -56,6 +65,8 @@ class ProximalPolicy(ClippedPolicyGradient):
                 explained_variance=explained_variance(values, rollout.returns, mask),
             )
         regression = (values - experience.value_targets)[mask].square().mean()
+        if self.centre:  # the shift cancels the head's level, so that is fitted on its own
+            regression = regression + (uncentred[:, 0] - rollout.returns[:, 0]).square().mean()
         return self.policy_loss(context, rollout, policy, experience.advantages) + regression
 
     def values(self, context: Context, rollout: Rollout) -> Tensor | None:

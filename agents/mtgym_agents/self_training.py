@@ -16,9 +16,11 @@ class SelfTraining(Method):
 
     family: ClassVar[str] = "control"
 
+    lr: float = 1e-4
+    """The peak learning rate. With no signal to follow, a higher one only does more harm."""
     samples: int | None = None
     """Outputs for each source. By default 8 sampled, or the greedy one."""
-    temperature: float = 1.0
+    temperature: float = 0.8
     """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
     greedy: bool = False
     """Train on the greedy output. This sharpens the model; sampled, the mean gradient is 0."""

@@ -6,7 +6,7 @@ import queue
 import signal
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,22 @@ import torch
 
 from mtgym.errors import MtgymWarning, require
 from mtgym.metrics import Bleu
-from mtgym.training import Evaluation, RunFolder, RunSettings, evaluate, load_method, train
+from mtgym.search import Translator
+from mtgym.training import Evaluation, RunFolder, RunSettings, evaluate, train
 
 WARM_START = "pretrained"
-DEFAULT_EPISODES = 80_000
+DEFAULT_EPISODES = 40_000
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the demo. Settings are the method's defaults, apart from `overrides`."""
+    """One row of the demo. The method runs with its default settings."""
 
     label: str
     method: str
     role: str
     sees: str
     split: str = "train"
-    overrides: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def run_demo(
     out.mkdir(parents=True, exist_ok=True)
     spawn = multiprocessing.get_context("spawn")
     records = spawn.Queue()
-    workers = min(len(ENTRIES), os.cpu_count() or 1)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(len(ENTRIES), cores or 1)
     with spawn.Pool(workers, _start_worker, (records,)) as pool:
         pending = pool.starmap_async(_run_entry, [(e, out, episodes) for e in ENTRIES], chunksize=1)
         while True:
@@ -104,15 +105,13 @@ def _start_worker(records: Any) -> None:
 
 
 def _run_entry(entry: Entry, out: Path, episodes: int) -> Result:
-    method = load_method(entry.method)(**entry.overrides)
-    settings = RunSettings(init=WARM_START, split=entry.split, episodes=episodes, evaluations=5)
+    settings = RunSettings(init=WARM_START, split=entry.split, episodes=episodes, evaluations=4)
     run = train(
-        method,
+        entry.method,
         out / entry.label,
         settings,
         on_step=lambda record: _records.put((entry.label, record)),
     )
-    before = evaluate(
-        WARM_START, beam=getattr(method, "beam", None) if entry.method == "mert" else None
-    )
-    return Result(entry, before, evaluate(run.last), run.metrics())
+    trained = Translator.load(run.last)
+    before = evaluate(WARM_START, beam=trained.checkpoint.beam)
+    return Result(entry, before, evaluate(trained), run.metrics())

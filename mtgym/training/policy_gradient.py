@@ -22,11 +22,11 @@ class PolicyGradient(Method):
 
     samples: int = 8
     """Episodes for each source."""
-    temperature: float = 1.0
+    temperature: float = 0.8
     """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
     entropy: float = 0.0
     """The weight of a bonus for each visited state's entropy."""
-    kl: float = 0.0
+    kl: float = 0.03
     """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
     likelihood_mix: float = 0.0
     """The weight of the references' likelihood loss. Above 0 the agent reads references."""

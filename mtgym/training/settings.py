@@ -33,7 +33,7 @@ class RunSettings:
     reward: str = "bleu"
     """A reward's name, a weighted sum, or FILE.py:FUNCTION."""
     shaping: str | None = None
-    """potential pays the reward's prefix score along the way."""
+    """potential, potential(REWARD), bonus(FILE.py:FUNCTION), or a weighted sum of these."""
     wrapper: tuple[str, ...] = ()
     """FILE.py:FUNCTION that takes the vector environment and returns it wrapped."""
     max_length: int | None = None

@@ -10,7 +10,8 @@ from mtgym_agents.clipped import clipped_loss
 from mtgym_agents.grpo import GroupRelative, standardise
 from mtgym_agents.ppo import ProximalPolicy, generalised_advantages, td_errors
 from mtgym_agents.reinforce import Reinforce
-from oracles import table_context, table_gradient
+from mtgym_agents.rloo import LeaveOneOut
+from oracles import expected_reward, table_context, table_gradient
 
 
 def test_a_ratio_past_the_clip_in_its_advantages_direction_gets_no_gradient():
@@ -53,13 +54,34 @@ def test_gae_equals_the_backward_recursion(steps, decay):
 def test_ppo_at_lambda_1_starts_as_reinforce_with_the_learned_baseline():
     shared = {"temperature": 0.8, "kl": 0.0, "samples": 8}
     gradients = []
-    for agent in (ProximalPolicy(gae_lambda=1, **shared), Reinforce(baseline="learned", **shared)):
+    for agent in (
+        ProximalPolicy(gae_lambda=1, centre=False, **shared),
+        Reinforce(baseline="learned", **shared),
+    ):
         context = table_context(agent, shaping="potential")
         torch.nn.init.normal_(agent.value.layers[-1].weight)
         gradients.append(
             table_gradient(agent.loss(context, context.batch([0, 1])), context.decoder)
         )
     torch.testing.assert_close(*gradients, atol=1e-6, rtol=0)
+
+
+def test_centred_ppo_starts_as_rloo_and_stays_unbiased_with_any_value_head():
+    shared = {"temperature": 1.0, "kl": 0.0}
+    gradients = []
+    for agent in (ProximalPolicy(gae_lambda=1, **shared), LeaveOneOut(**shared)):
+        context = table_context(agent)
+        loss = agent.loss(context, context.batch([0, 1]))
+        gradients.append(table_gradient(loss, context.decoder))
+    torch.testing.assert_close(*gradients, atol=1e-6, rtol=0)
+
+    agent = ProximalPolicy(gae_lambda=1, samples=2, **shared)
+    context = table_context(agent, max_length=2)
+    torch.nn.init.normal_(agent.value.layers[-1].weight)
+    decoder = context.decoder
+    exact = table_gradient(expected_reward(decoder, context.dataset, 1), decoder)
+    estimate = -table_gradient(agent.loss(context, context.batch([1] * 10_000)), decoder)
+    assert (estimate - exact).norm() < 0.1 * exact.norm()
 
 
 def test_grpo_standardises_within_a_source_and_equal_rewards_give_0():

@@ -14,7 +14,7 @@ def gradient(method, steps_spent=0):
 
 def test_its_first_end_is_mle():
     expected = gradient(MaximumLikelihood(label_smoothing=0))
-    torch.testing.assert_close(gradient(Mixer(temperature=1)), expected, atol=1e-6, rtol=0)
+    torch.testing.assert_close(gradient(Mixer(temperature=1, kl=0)), expected, atol=1e-6, rtol=0)
 
 
 def test_its_last_end_is_reinforce():

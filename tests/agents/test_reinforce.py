@@ -60,7 +60,7 @@ def textbook_estimate(agent, context, rows, scores, temperature):
 @pytest.mark.parametrize("baseline", BASELINES)
 def test_mean_and_variance_over_all_draws(baseline, temperature, shaping, monkeypatch):
     samples = 2 if baseline == "leave-one-out" else 1
-    agent = Reinforce(baseline=baseline, samples=samples, temperature=temperature)
+    agent = Reinforce(baseline=baseline, samples=samples, temperature=temperature, kl=0)
     context = table_context(agent, max_length=2, shaping=shaping)
     if baseline == "learned":
         torch.nn.init.normal_(agent.value.layers[-1].weight)
@@ -89,7 +89,7 @@ def test_mean_and_variance_over_all_draws(baseline, temperature, shaping, monkey
 
 @pytest.mark.parametrize("baseline", BASELINES)
 def test_real_samples_over_all_sources_approach_the_exact_gradient(baseline):
-    agent = Reinforce(baseline=baseline, samples=10_000)
+    agent = Reinforce(baseline=baseline, samples=10_000, temperature=1, kl=0)
     context = table_context(agent)
     decoder = context.decoder
     value = sum(expected_reward(decoder, context.dataset, index) for index in range(3)) / 3
@@ -110,7 +110,7 @@ def test_the_average_holds_earlier_batches_only(monkeypatch):
 
 
 def test_scst_gives_no_gradient_for_the_greedy_output_and_counts_it(monkeypatch):
-    agent = load_method("scst")(samples=1)
+    agent = load_method("scst")(samples=1, kl=0)
     context = table_context(agent)
     batch = context.batch([INDEX])
     rows = greedy(context.decoder, batch.sources, batch.caps).tolist()
@@ -135,7 +135,9 @@ def test_sampled_self_training_has_a_mean_gradient_of_zero(monkeypatch):
 
 
 def test_the_common_options_add_their_textbook_terms(monkeypatch):
-    agent = Reinforce(baseline="none", samples=1, entropy=0.3, kl=0.7, likelihood_mix=0.2)
+    agent = Reinforce(
+        baseline="none", samples=1, entropy=0.3, kl=0.7, likelihood_mix=0.2, temperature=1
+    )
     context = table_context(agent)
     decoder, end = context.decoder, context.tokenizer.eos_id
     start = decoder.table.detach().clone()

@@ -55,7 +55,7 @@ def test_a_run_remembers_its_task_and_resumes_with_its_own_flags(cli, folder_tas
     flags = ["--init", warm, "--baseline", "learned", "--batch-size", 2, "--steps", 2]
     assert cli("train", "reinforce", "--out", out, *flags).status == 0
     assert cli("train", "reinforce", "--out", out, *flags, "--resume").status == 0
-    assert cli("train", "reinforce", "--out", out, "--resume", "--episodes", 64).status == 0
+    assert cli("train", "reinforce", "--out", out, "--resume", "--episodes", 32).status == 0
     assert [record["steps"] for record in RunFolder(out).metrics()] == [0, 1, 2, 3, 4]
     description = RunFolder(out).description()
     assert description["method_settings"]["baseline"] == "learned"

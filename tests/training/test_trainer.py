@@ -63,7 +63,9 @@ def test_another_seed_gives_another_run_and_the_callers_generator_is_untouched(t
 
 def test_rloo_learns_tiny_from_rewards_and_logs_it(tmp_path):
     run = train(
-        RLOO(lr=1e-2, batch_size=6, entropy=0.02), tmp_path / "run", replace(TINY, steps=250)
+        RLOO(lr=3e-3, batch_size=6, samples=16, entropy=0.05, kl=0),
+        tmp_path / "run",
+        replace(TINY, steps=250),
     )
     result = evaluate(run.last)
     assert all(
@@ -71,7 +73,7 @@ def test_rloo_learns_tiny_from_rewards_and_logs_it(tmp_path):
     )
     last = run.metrics()[-1]
     assert last["reward"] > 0.9
-    assert last["episodes"] == last["reward_calls"] == 250 * 6 * 8
+    assert last["episodes"] == last["reward_calls"] == 250 * 6 * 16
     wanted = {"advantage", "entropy", "length_ratio", "grad_norm", "episodes_per_second"}
     assert wanted | {"translations"} <= set(last)
 

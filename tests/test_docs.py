@@ -1,0 +1,27 @@
+"""The manual's Python blocks, its links and the plain Gymnasium example."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    links = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", re.sub(r"`[^`]*`", "", text))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    Path("page.py").write_text("\n".join(blocks), encoding="utf-8")
+    runpy.run_path("page.py", run_name="__main__")
+
+
+def test_the_gymnasium_loop_improves_its_policy(capsys):
+    runpy.run_path(str(ROOT / "examples/gymnasium_loop.py"))
+    before, after = map(float, re.findall(r"reward \w+: ([\d.]+)", capsys.readouterr().out))
+    assert after > before + 0.2

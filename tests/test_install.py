@@ -1,0 +1,38 @@
+"""The built wheel carries the corpus, the warm starts and the entry points that the demo needs."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from matplotlib.image import imread
+
+from mtgym.training import evaluate
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+
+    def python(*arguments):
+        environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+        options = {"cwd": tmp_path, "env": environment, "encoding": "utf-8"}
+        return subprocess.check_output([sys.executable, *arguments], **options)
+
+    for package in ("mtgym", "mtgym_agents", "mtgym_baselines"):
+        assert python("-c", f"import {package}; print({package})").count(str(tmp_path)) == 1
+    output = python("-m", "mtgym", "demo", "--episodes", "128", "--out", "demo")
+
+    scores = dict(re.findall(r"^  (warm start|[a-z-]+)  .*?(\d\d\.\d)", output, re.MULTILINE))
+    controls = {"warm start", "mle-warmup", "mle-train", "self-training"}
+    assert set(scores) == controls | {"scst", "rloo", "mrt", "mert"}
+    assert scores["warm start"] == f"{evaluate('pretrained').scores.bleu:.1f}"
+    assert scores["rloo"] == f"{evaluate(tmp_path / 'demo/rloo/last.safetensors').scores.bleu:.1f}"
+    assert "over the untuned beam" in output
+    assert imread(tmp_path / "demo/learning-curves.png").std() > 0
