@@ -48,8 +48,12 @@ class RunSettings:
     """sacreBLEU's tokenizer for the dev BLEU that chooses the best checkpoint."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the model runs."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the decoder's matrix products in training. Weights, losses and dev stay in float32."""
     threads: int = 1
     """torch threads. More than one slows down sharply when anything else runs."""
+    tensorboard: bool = False
+    """Also log to the run's tensorboard folder. It needs the extra of that name."""
 
     def __post_init__(self) -> None:
         given = [unit for unit in BUDGET_UNITS if getattr(self, unit) is not None]
@@ -58,6 +62,10 @@ class RunSettings:
             value = getattr(self, name)
             require(0 < value < math.inf, f"{name} must be positive, got {value}.")
         require(self.seed >= 0, f"seed must not be negative, got {self.seed}.")
+        require(
+            self.precision in ("float32", "bfloat16"),
+            f"precision must be float32 or bfloat16, got {self.precision!r}.",
+        )
         require(not isinstance(self.wrapper, str), "wrapper takes a tuple of FILE.py:FUNCTION.")
 
     @property
