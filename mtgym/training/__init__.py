@@ -4,6 +4,7 @@ from mtgym.training.context import Context
 from mtgym.training.evaluation import Evaluation, evaluate
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import Method, frozen_copy
+from mtgym.training.optimizer import lr_factor
 from mtgym.training.policy_gradient import PolicyGradient
 from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
@@ -24,6 +25,7 @@ __all__ = [
     "frozen_copy",
     "likelihood_loss",
     "load_method",
+    "lr_factor",
     "method_names",
     "policy_gradient_loss",
     "train",
