@@ -9,13 +9,13 @@ import sentencepiece
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.lines import MAX_LINE_BYTES
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.spelling import SpellingTokenizer
 from mtgym.errors import MtgymError, require
 
 DEFAULT_SIZE = 4_000
 
 
-class SubwordTokenizer(Tokenizer):
+class SubwordTokenizer(SpellingTokenizer):
     """One byte-pair vocabulary for both languages. Any text but a literal `▁` round-trips."""
 
     kind = "subwords"

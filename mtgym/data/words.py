@@ -9,7 +9,7 @@ from typing import Self
 import regex
 
 from mtgym.data.corpus import Corpus
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.spelling import SpellingTokenizer
 
 DEFAULT_SIZE = 32_000
 _SPECIALS = ["<pad>", "<s>", "</s>", "<unk>"]
@@ -19,7 +19,7 @@ _UNKNOWN_TEXT = " ⁇"
 _PIECE = regex.compile(r" ?\w+(?:['’]\w+)*| ?\S|\s")
 
 
-class WordTokenizer(Tokenizer):
+class WordTokenizer(SpellingTokenizer):
     """Target words keep their case and spacing. Sources are only read, so they lose both."""
 
     kind = "words"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mtgym.data import Dataset, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
+from mtgym.data.spelling import decode_rows
 from mtgym.envs.reward_names import RewardLike, make_reward
 from mtgym.envs.rewards import walk
 from mtgym.envs.shaping import Shaping, Step, checked_bonus, checked_potential
@@ -174,14 +175,14 @@ class Episodes:
     def texts(self, rows: IntArray) -> Texts:
         """These rows' sources, the text written so far, and their references."""
         state = self.state
-        return self._texts(state.index[rows], state.prefix[rows], state.prefix_length[rows])
+        lengths = state.prefix_length[rows]
+        return self._texts(state.index[rows], state.prefix[rows, : lengths.max(initial=1)], lengths)
 
     def _texts(self, sentences: IntArray, actions: IntArray, lengths: IntArray) -> Texts:
         corpus, indices = self.dataset.corpus, sentences.tolist()
-        prefixes = zip(actions.tolist(), lengths.tolist(), strict=True)
         return (
             [corpus.sources[index] for index in indices],
-            [self.tokenizer.decode(ids[:length]) for ids, length in prefixes],
+            decode_rows(self.tokenizer, actions, lengths),
             [corpus.references[index] for index in indices],
         )
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
+from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,7 +25,9 @@ class Metric(ABC):
     _sacrebleu: Any
 
     @abstractmethod
-    def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]: ...
+    def _rows(
+        self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
+    ) -> FloatArray: ...
 
     @abstractmethod
     def score(self, statistics: FloatArray) -> FloatArray:
@@ -43,11 +46,9 @@ class Metric(ABC):
                 f"Got {len(hypotheses)} hypotheses and references for {len(references)} "
                 "sentences. Give references as [sentence][reference]."
             )
-        if isinstance(hypotheses, str) or any(isinstance(r, str) or not r for r in references):
+        if any(map(isinstance, [hypotheses, *references], repeat(str))) or not all(references):
             raise MtgymError("Give a list of hypotheses, and a non-empty list of references each.")
-        pairs = list(zip(hypotheses, map(tuple, references), strict=True))
-        rows = {pair: self._row(*pair) for pair in set(pairs)}  # samples often repeat
-        return np.array([rows[pair] for pair in pairs], dtype=np.float64).reshape(-1, self.width)
+        return self._rows(hypotheses, references)
 
     def corpus_score(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> float:
         return float(self.score(self.statistics(hypotheses, references).sum(axis=0)))
@@ -58,6 +59,18 @@ class Metric(ABC):
         described = copy(self._sacrebleu)
         described.num_refs = counts.pop() if len(counts) == 1 else -1  # -1 prints as "var"
         return str(described.get_signature())
+
+
+class RowByRowMetric(Metric):
+    """Counts one sentence at a time."""
+
+    @abstractmethod
+    def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]: ...
+
+    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+        pairs = list(zip(hypotheses, map(tuple, references), strict=True))
+        rows = {pair: self._row(*pair) for pair in set(pairs)}  # samples often repeat
+        return np.array([rows[pair] for pair in pairs], dtype=np.float64).reshape(-1, self.width)
 
 
 def divide(numerator: FloatArray, denominator: FloatArray) -> FloatArray:

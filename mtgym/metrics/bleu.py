@@ -1,17 +1,16 @@
 """BLEU (Papineni et al., 2002)."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from itertools import accumulate, chain
 
 import numpy as np
 from sacrebleu.metrics import BLEU
 
 from mtgym.errors import MtgymError, unknown_name
-from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, Metric, divide
-from mtgym.metrics.ngrams import count_matches, count_ngrams
+from mtgym.metrics.base import FloatArray, Metric, divide
 
 ORDER = 4
+_BLOCK = 1024  # sentences counted together, which bounds the memory
 
 
 class Bleu(Metric):
@@ -65,13 +64,29 @@ class Bleu(Metric):
             return " ".join(map(tokenize, text.split(" "))).split()
         return tokenize(text).split()
 
-    def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
-        words = self.words(hypothesis)
-        length = len(words)
-        reference_lengths, reference_ngrams = _describe_references(self, references)
-        closest = min(reference_lengths, key=lambda other: (abs(other - length), other))
-        matches = map(count_matches, count_ngrams(words, ORDER), reference_ngrams)
-        return [length, closest, *matches, *(max(length - n, 0) for n in range(ORDER))]
+    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+        rows = np.empty((len(hypotheses), self.width))
+        for start in range(0, len(rows), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            rows[block] = self._count(hypotheses[block], references[block])
+        return rows
+
+    def _count(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+        from mtgym.metrics.bleu_counts import ALREADY_SPLIT, count, is_plain  # imports numba
+
+        distinct: dict[tuple[str, ...], int] = {}
+        groups = [distinct.setdefault(each, len(distinct)) for each in map(tuple, references)]
+        bounds = list(accumulate(map(len, distinct), initial=len(hypotheses)))
+        texts = [*hypotheses, *chain.from_iterable(distinct)]
+        lines = list(map(str.lower, texts)) if self._lowercase else texts
+        if self._tokenize != "13a" or not is_plain("".join(lines)):
+            lines = [
+                line
+                if self._tokenize == "13a" and is_plain(line)
+                else ALREADY_SPLIT + " ".join(self.words(text))
+                for line, text in zip(lines, texts, strict=True)
+            ]
+        return count(lines, np.array(groups, np.int64), np.array(bounds, np.int64), ORDER)
 
     def score(self, statistics: FloatArray) -> FloatArray:
         return self._score(statistics, effective_order=False)
@@ -99,15 +114,3 @@ class Bleu(Metric):
         )
         brevity_penalty = np.exp(np.minimum(1 - shortfall, 0))
         return 100 * any_match * brevity_penalty * mean_precision
-
-
-@lru_cache(CACHED_SENTENCES)
-def _describe_references(
-    bleu: Bleu, references: tuple[str, ...]
-) -> tuple[list[int], list[Counter[Hashable]]]:
-    """Their lengths, and each n-gram's highest count in any of them."""
-    tokenized = [bleu.words(reference) for reference in references]
-    most = count_ngrams(tokenized[0], ORDER)
-    for words in tokenized[1:]:
-        most = [a | b for a, b in zip(most, count_ngrams(words, ORDER), strict=True)]
-    return [len(words) for words in tokenized], most

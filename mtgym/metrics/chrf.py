@@ -9,11 +9,11 @@ import numpy as np
 from sacrebleu.metrics import CHRF
 
 from mtgym.errors import require
-from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, Metric, divide
+from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide
 from mtgym.metrics.ngrams import count_matches, count_ngrams
 
 
-class Chrf(Metric):
+class Chrf(RowByRowMetric):
     """A row holds (hypothesis, reference, matching) n-grams for each order.
 
     `word_order=2` gives chrF++. Each sentence is scored against its best reference.

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
-from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, Metric, divide
+from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide
 from mtgym.metrics.bleu import ORDER, Bleu
 from mtgym.metrics.ngrams import count_matches, count_ngrams
 
 
-class Gleu(Metric):
+class Gleu(RowByRowMetric):
     """The lower of precision and recall, over all n-grams of up to four words.
 
     A row holds the matches and the longer side's number of n-grams, for the best reference.

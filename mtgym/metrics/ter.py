@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from sacrebleu.metrics import TER
 
-from mtgym.metrics.base import FloatArray, Metric, divide
+from mtgym.metrics.base import FloatArray, RowByRowMetric, divide
 
 
-class Ter(Metric):
+class Ter(RowByRowMetric):
     """A row holds the edits and the mean reference length. Lower is better; 100 is no ceiling."""
 
     higher_is_better = False
