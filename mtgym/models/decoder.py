@@ -90,11 +90,34 @@ class Predictions:
 
     def entropy(self) -> Tensor:
         """(R, T) in nats."""
-        return -self.expectation(self.all_log_probs)
+        return -self.spread(_MeanLogRatio.apply(self.logits, self._log_softmax.detach(), None))
 
     def kl_divergence(self, other: "Predictions") -> Tensor:
         """(R, T) KL(self ‖ other) at each position, exact over the vocabulary."""
-        return self.expectation(self.all_log_probs - other.all_log_probs)
+        own = self._log_softmax.detach()
+        return self.spread(_MeanLogRatio.apply(self.logits, own, other._log_softmax))
+
+
+class _MeanLogRatio(torch.autograd.Function):
+    """(N,) m = Σₐ pₐ · (log pₐ − log qₐ), with ∂m/∂logitₐ = pₐ · (log pₐ − log qₐ − m).
+
+    Autograd would pass over the (N, V) tensors three times as often.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, log_p: Tensor, log_q: Tensor | None) -> Tensor:
+        p = log_p.softmax(dim=-1)  # faster than exp()
+        terms = p * log_p if log_q is None else (log_p - log_q).mul_(p)
+        mean = terms.nan_to_num_(nan=0.0, posinf=-MASKED_LOG_PROB).sum(dim=-1)  # 0 · ∞ if masked
+        ctx.save_for_backward(p, terms, mean)
+        return mean
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_mean: Tensor) -> tuple[Tensor, None, Tensor | None]:
+        (p, terms, mean), d_mean = ctx.saved_tensors, d_mean[:, None]
+        d_logits = terms.addcmul(p, mean[:, None], value=-1).mul_(d_mean)
+        return d_logits, None, -p * d_mean if ctx.needs_input_grad[2] else None
 
 
 class Decoder(nn.Module, ABC):

@@ -1,9 +1,8 @@
 """A small pre-norm Transformer (Vaswani et al., 2017) with a key/value cache.
 
-Activations are packed, (N, D) over real tokens, so that padding costs nothing outside attention.
+Activations are packed, (N, D) over real tokens, so that padding costs nothing.
 """
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -13,11 +12,10 @@ from torch.nn import functional
 
 from mtgym.data import Tokenizer
 from mtgym.errors import require
+from mtgym.models.attention import attend
 from mtgym.models.decoder import Decoder
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
-
-Reshape = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -42,17 +40,38 @@ class TransformerConfig:
         require(0 <= self.dropout < 1, f"dropout must be in [0, 1), got {self.dropout}.")
 
 
+class _Cache:
+    """One layer's target keys and values. Rows are only ever added, so states can share it."""
+
+    def __init__(self, like: Tensor) -> None:
+        self._rows, self.used = like[:0], 0
+
+    def extended(self, rows: Tensor) -> Tensor:
+        """(M, 2D) all rows so far, the new ones last."""
+        start, self.used = self.used, self.used + len(rows)
+        if self.used <= len(self._rows) and not rows.requires_grad:
+            self._rows[start : self.used] = rows
+        elif torch.is_grad_enabled():  # writing in place later would spoil the graph
+            self._rows = torch.cat([self._rows[:start], rows])
+        else:
+            earlier, self._rows = self._rows[:start], rows.new_empty(4 * self.used, rows.shape[1])
+            self._rows[:start], self._rows[start : self.used] = earlier, rows
+        return self._rows[: self.used]
+
+
 @dataclass(frozen=True)
 class _State:
-    memory: list[Tensor]  # a layer's source keys and values: (B, S, 2D)
-    memory_mask: Tensor  # (B, 1, 1, S), True where attention may look
-    past: list[Tensor]  # a layer's target keys and values: (B, t, 2D)
+    memory: list[Tensor]  # for each layer, the keys and values of all source tokens
+    source: Sequences  # each hypothesis's rows of the memory
+    caches: list[_Cache]
+    past: Tensor  # (B, t) each hypothesis's rows of the caches
 
 
 class Transformer(Decoder):
     """Sinusoidal positions, so any length works. The output layer is the target embedding."""
 
     kind = "transformer"
+    frequencies: Tensor
 
     def __init__(self, tokenizer: Tokenizer, config: TransformerConfig | None = None) -> None:
         super().__init__(tokenizer)
@@ -70,6 +89,8 @@ class Transformer(Decoder):
         self.source_keys_values = nn.ModuleList(nn.Linear(width, 2 * width) for _ in self.decoder)
         self.encoder_norm, self.decoder_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = nn.Dropout(config.dropout)
+        frequencies = 1e-4 ** (torch.arange(0, width, 2) / width)
+        self.register_buffer("frequencies", frequencies, persistent=False)
         self.eval()
 
     def encode(self, sources: Sequences) -> _State:
@@ -77,35 +98,46 @@ class Transformer(Decoder):
         tokens = functional.pad(sources.tokens, (0, 1))
         tokens = tokens.scatter(1, sources.lengths[:, None], self.tokenizer.eos_id)
         sources = Sequences(tokens, sources.lengths + 1)
-        mask = sources.mask[:, None, None]
-        positions = torch.arange(tokens.shape[1], device=self.device)
-        x = self.dropout(sources.pack(self._embed(self.source_embedding, tokens, positions)))
+        owners, positions = sources.mask.nonzero(as_tuple=True)
+        source = Sequences(
+            sources.unpack(torch.arange(len(owners), device=self.device)), sources.lengths
+        )
+        x, reads = (
+            self._embed(self.source_embedding, sources.pack(tokens), positions),
+            _pick(source, owners),
+        )
         for layer in self.encoder:
-            x, _ = layer(x, sources.pack, sources.unpack, mask)
+            x = layer(x, reads)
         x = self.encoder_norm(x)
-        memory = [sources.unpack(project(x)) for project in self.source_keys_values]
-        return _State(memory, mask, [layer[:, :0] for layer in memory])
+        memory = [project(x) for project in self.source_keys_values]
+        return _State(memory, source, [_Cache(each) for each in memory], tokens[:, :0])
 
     def step(self, state: _State, tokens: Tensor | None) -> tuple[Tensor, _State]:
-        rows, position, _ = state.past[0].shape
+        (rows, position), used = state.past.shape, state.caches[0].used
         if tokens is None:
             tokens = torch.full((rows,), self.tokenizer.bos_id, device=self.device)
         x = self._embed(self.target_embedding, tokens, tokens.new_full((1,), position))
-        hidden, past = self._decode(x, lambda x: x[:, 0], lambda x: x[:, None], None, state)
-        log_probs = self._logits(hidden).log_softmax(dim=-1)
-        return log_probs, _State(state.memory, state.memory_mask, past)
+        new = torch.arange(used, used + rows, device=self.device)
+        past = torch.cat([state.past, new[:, None]], dim=1)
+        reads = Sequences(past, past.new_full((rows,), position + 1))
+        for layer, memory, cache in zip(self.decoder, state.memory, state.caches, strict=True):
+            x = layer(x, reads, memory, state.source, cache)
+        log_probs = self._logits(self.decoder_norm(x)).log_softmax(dim=-1)
+        return log_probs, _State(state.memory, state.source, state.caches, past)
 
     def select(self, state: _State, rows: Tensor) -> _State:
-        return _State(
-            [layer.index_select(0, rows) for layer in state.memory],
-            state.memory_mask.index_select(0, rows),
-            [layer.index_select(0, rows) for layer in state.past],
-        )
+        past = state.past.index_select(0, rows)
+        return _State(state.memory, _pick(state.source, rows), state.caches, past)
 
     def read_tree(self, state: _State, tree: PrefixTree) -> tuple[Tensor, Tensor]:
         x = self._embed(self.target_embedding, tree.last_tokens(self.tokenizer.bos_id), tree.depth)
-        slots = tree.by_source
-        hidden, _ = self._decode(x, slots.pack, slots.unpack, tree.ancestors()[:, None], state)
+        paths, source = (
+            Sequences(tree.node[tree.row], tree.depth + 1),
+            _pick(state.source, tree.owner),
+        )
+        for layer, memory in zip(self.decoder, state.memory, strict=True):
+            x = layer(x, paths, memory, source)
+        hidden = self.decoder_norm(x)
         return self._logits(hidden), hidden
 
     def describe(self) -> dict[str, Any]:
@@ -115,20 +147,10 @@ class Transformer(Decoder):
     def from_description(cls, tokenizer: Tokenizer, description: dict[str, Any]) -> Self:
         return cls(tokenizer, TransformerConfig(**description))
 
-    def _decode(
-        self, x: Tensor, pack: Reshape, unpack: Reshape, mask: Tensor | None, state: _State
-    ) -> tuple[Tensor, list[Tensor]]:
-        x, cache = self.dropout(x), []
-        for layer, memory, past in zip(self.decoder, state.memory, state.past, strict=True):
-            x, keys_values = layer(x, pack, unpack, mask, past, memory, state.memory_mask)
-            cache.append(keys_values)
-        return self.decoder_norm(x), cache
-
     def _embed(self, embedding: nn.Embedding, tokens: Tensor, positions: Tensor) -> Tensor:
-        width = self.hidden_size
-        frequencies = 1e-4 ** (torch.arange(0, width, 2, device=self.device) / width)
-        angles = positions[:, None] * frequencies
-        return embedding(tokens) * width**0.5 + torch.cat([angles.sin(), angles.cos()], dim=-1)
+        angles = positions[:, None] * self.frequencies
+        waves = torch.cat([angles.sin(), angles.cos()], dim=-1)
+        return self.dropout(embedding(tokens) * self.hidden_size**0.5 + waves)
 
     def _logits(self, hidden: Tensor) -> Tensor:
         bias = self.output_bias + self.masked_bias
@@ -155,29 +177,32 @@ class _Layer(nn.Module):
     def forward(
         self,
         x: Tensor,
-        pack: Reshape,
-        unpack: Reshape,
-        mask: Tensor | None,
-        past: Tensor | None = None,
+        reads: Sequences,
         memory: Tensor | None = None,
-        memory_mask: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """(N, D) to (N, D), with the keys and values (B, t + T, 2D) that self-attention read."""
-        width = x.shape[-1]
-        queries, keys_values = unpack(self.self_in(x)).split([width, 2 * width], dim=-1)
-        if past is not None and past.shape[1]:
-            keys_values = torch.cat([past, keys_values], dim=1)
-        x = x + self.dropout(self.self_out(pack(self._attend(queries, keys_values, mask))))
-        if memory is not None:
-            read = self._attend(unpack(self.source_in(x)), memory, memory_mask)
-            x = x + self.dropout(self.source_out(pack(read)))
-        return x + self.dropout(self.feed_forward(x)), keys_values
+        source: Sequences | None = None,
+        cache: _Cache | None = None,
+    ) -> Tensor:
+        """(N, D) to (N, D).
 
-    def _attend(self, queries: Tensor, keys_values: Tensor, mask: Tensor | None) -> Tensor:
-        """(B, T, D) queries over (B, S, 2D) keys and values, to (B, T, D)."""
-        heads = [  # (B, heads, length, D / heads)
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (queries, *keys_values.chunk(2, dim=-1))
-        ]
-        read = functional.scaled_dot_product_attention(heads[0], heads[1], heads[2], mask)
-        return read.transpose(1, 2).flatten(2)
+        Args:
+            reads: The rows of `x`, or of the cache, that each token attends to.
+            source: The rows of `memory` that each token attends to.
+        """
+        width = x.shape[-1]
+        queries, keys_values = self.self_in(x).split([width, 2 * width], dim=-1)
+        if cache is not None:
+            keys_values = cache.extended(keys_values)
+        x = self._join(x, self.self_out(attend(queries, keys_values, reads, self.heads)))
+        if memory is not None and source is not None:
+            x = self._join(
+                x, self.source_out(attend(self.source_in(x), memory, source, self.heads))
+            )
+        return self._join(x, self.feed_forward(x))
+
+    def _join(self, x: Tensor, change: Tensor) -> Tensor:
+        return x + (self.dropout(change) if self.training else change)
+
+
+def _pick(lists: Sequences, rows: Tensor) -> Sequences:
+    """Unlike `select`, this keeps the width, and so does not wait for the device."""
+    return Sequences(lists.tokens.index_select(0, rows), lists.lengths.index_select(0, rows))

@@ -1,0 +1,78 @@
+"""Attention in which each query lists the keys that it reads.
+
+A sentence, a path through a prefix tree and a hypothesis's cache are all such lists, so nothing is
+padded, and hypotheses share their common past without copying it.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from mtgym.models.attention_kernels import kernels
+from mtgym.models.sequences import Sequences
+
+_GATHERED_NUMBERS = 2**26
+
+
+def attend(queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int) -> Tensor:
+    """softmax(q · k / √d) · v for each head, as (N, D).
+
+    Args:
+        queries: (N, D).
+        keys_values: (M, 2D).
+        reads: For each query, the rows of `keys_values` that it attends to; at least one.
+    """
+    if queries.is_cpu and queries.dtype == keys_values.dtype == torch.float32:
+        return _Compiled.apply(queries.contiguous(), keys_values.contiguous(), reads, heads)
+    size = max(_GATHERED_NUMBERS // max(reads.tokens.shape[1] * keys_values.shape[1], 1), 1)
+    if len(queries) <= size:
+        return _gathered(queries, keys_values, reads.tokens, reads.mask, heads)
+    # Gathering again in the backward pass bounds the memory that long sentences take.
+    parts = zip(queries.split(size), reads.tokens.split(size), reads.mask.split(size), strict=True)
+    return torch.cat(
+        [
+            checkpoint(_gathered, some, keys_values, rows, mask, heads, use_reentrant=False)
+            for some, rows, mask in parts
+        ]
+    )
+
+
+def _gathered(
+    queries: Tensor, keys_values: Tensor, rows: Tensor, mask: Tensor, heads: int
+) -> Tensor:
+    """For any device and precision."""
+    query, key, value = (  # (N, heads, 1 or L, D / heads)
+        part.unflatten(-1, (heads, -1)).transpose(1, 2)
+        for part in (queries[:, None], *keys_values[rows].chunk(2, dim=-1))
+    )
+    return functional.scaled_dot_product_attention(query, key, value, mask[:, None, None]).flatten(
+        1
+    )
+
+
+class _Compiled(torch.autograd.Function):
+    """For float32 on a CPU, where torch's kernel spends its time on padding and set-up."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int
+    ) -> Tensor:
+        forward, ctx.backward_kernel = kernels(heads, queries.shape[1] // heads)
+        inputs = queries, keys_values, reads.tokens.contiguous(), reads.lengths.contiguous()
+        weights = queries.new_empty(len(queries), heads, reads.tokens.shape[1])
+        read = torch.zeros_like(queries)
+        forward(*(each.numpy() for each in (*inputs, weights, read)))
+        ctx.save_for_backward(*inputs, weights)
+        return read
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_read: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        saved = ctx.saved_tensors
+        d_queries, d_keys_values = torch.zeros_like(saved[0]), torch.zeros_like(saved[1])
+        tensors = *saved, d_read.contiguous(), d_queries, d_keys_values
+        ctx.backward_kernel(*(each.numpy() for each in tensors))
+        return d_queries, d_keys_values, None, None

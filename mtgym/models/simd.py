@@ -1,0 +1,59 @@
+"""Two vector operations for compiled code. numba leaves loops as short as a head's scalar.
+
+Each works on `size` numbers from an offset into contiguous float32 arrays, with no bounds check.
+`size` must be a constant.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
+
+_FLOAT = ir.FloatType()
+
+
+@intrinsic(prefer_literal=True)
+def dot(typing: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, size: Any) -> Any:
+    """Σᵢ aᵢ · bᵢ."""
+    vector = ir.VectorType(_FLOAT, size.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        left, right = (
+            builder.load(_pointer(context, builder, signature, given, at, vector), align=4)
+            for at in (0, 2)
+        )
+        total = get_or_insert_function(
+            builder.module,
+            ir.FunctionType(_FLOAT, [_FLOAT, vector]),
+            f"llvm.vector.reduce.fadd.v{vector.count}f32",
+        )
+        return builder.call(total, [_FLOAT(0), builder.fmul(left, right)], fastmath=["reassoc"])
+
+    return types.float32(a, types.int64, b, types.int64, size), emit
+
+
+@intrinsic(prefer_literal=True)
+def add_scaled(
+    typing: Any, a: Any, a_offset: Any, factor: Any, b: Any, b_offset: Any, size: Any
+) -> Any:
+    """aᵢ += factor · bᵢ."""
+    vector = ir.VectorType(_FLOAT, size.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        target, source = (_pointer(context, builder, signature, given, at, vector) for at in (0, 3))
+        first = builder.insert_element(vector(None), given[2], ir.IntType(32)(0))
+        zeros = ir.VectorType(ir.IntType(32), vector.count)(None)
+        scaled = builder.fmul(
+            builder.shuffle_vector(first, first, zeros), builder.load(source, align=4)
+        )
+        builder.store(builder.fadd(builder.load(target, align=4), scaled), target, align=4)
+
+    return types.void(a, types.int64, types.float32, b, types.int64, size), emit
+
+
+def _pointer(context: Any, builder: Any, signature: Any, given: Any, at: int, vector: Any) -> Any:
+    """Into the array that is argument `at`, at the offset that is the next argument."""
+    array = context.make_array(signature.args[at])(context, builder, given[at])
+    return builder.bitcast(builder.gep(array.data, [given[at + 1]]), vector.as_pointer())
