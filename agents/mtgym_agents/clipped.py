@@ -34,7 +34,6 @@ class Experience:
 class ClippedPolicyGradient(PolicyGradient):
     """Takes several optimiser steps on each rollout."""
 
-    samples: int = 4
     epochs: int = 2
     """Optimiser steps on each rollout."""
     clip: float = 0.2

@@ -26,7 +26,6 @@ class Reinforce(PolicyGradient):
     shaped Gₜ would raise the variance.
     """
 
-    samples: int = 4
     baseline: Baseline = "average"
     """average: of earlier batches. leave-one-out: of the source's other samples.
     greedy: the greedy decode's reward. learned: b(hₜ), regressed on Gₜ."""

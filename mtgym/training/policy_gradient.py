@@ -20,7 +20,7 @@ class PolicyGradient(Method):
 
     family: ClassVar[str] = "policy-gradient"
 
-    samples: int = 8
+    samples: int = 4
     """Episodes for each source."""
     temperature: float = 0.8
     """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
