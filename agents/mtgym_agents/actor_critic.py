@@ -1,0 +1,166 @@
+"""An actor-critic algorithm for sequence prediction (Bahdanau et al., 2017)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from mtgym import MtgymError
+from mtgym.models import Predictions, Sequences
+from mtgym.training import (
+    Batch,
+    Context,
+    PolicyGradient,
+    Rollout,
+    frozen_copy,
+    policy_gradient_loss,
+)
+from mtgym_agents.critic import Critic, Critique
+from mtgym_agents.reinforce import leave_one_out_mean
+from mtgym_agents.temporal_difference import (
+    Estimates,
+    Target,
+    check_target,
+    episode_loss,
+    log_fit,
+    move_towards,
+    td_loss,
+    td_targets,
+    unexplained_rewards,
+)
+
+
+_CriticInput = tuple[Sequences, Predictions, Sequences | None]
+
+
+def all_actions_loss(policy: Predictions, action_values: Tensor) -> Tensor:
+    """−Σₜ Σₐ p(a | hₜ) · Q(hₜ, a), averaged over R episodes.
+
+    Args:
+        action_values: (N, V) Q, up to a constant for each state. No gradient flows into it.
+    """
+    return -policy.expectation(action_values.detach()).sum(dim=1).mean()
+
+
+def spread_penalty(policy: Predictions, action_values: Tensor) -> Tensor:
+    """Σₜ Σₐ (Q(hₜ, a) − mean_b Q(hₜ, b))² over the actions that are not masked, averaged over R."""
+    allowed = action_values[:, policy.logits[0].isfinite()]
+    deviations = allowed - allowed.mean(dim=-1, keepdim=True)
+    return policy.spread(deviations.square().sum(dim=-1)).sum(dim=1).mean()
+
+
+@dataclass(kw_only=True)
+class ActorCritic(PolicyGradient):
+    """A critic learns Q(h, a) for every word, and the actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a)."""
+
+    family: ClassVar[str] = "value-based"
+
+    lr: float = 7e-4
+    """The actor's peak learning rate."""
+    temperature: float = 0.7
+    """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
+    kl: float = 0.02
+    """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
+    correction: bool = True
+    """Also follow the reward that the critic leaves unexplained, which removes its bias."""
+    critic_reads_reference: bool = False
+    """Show the critic a reference for each source. The agent then reads references."""
+    critic_lr_factor: float = 0.7
+    """The critic's learning rate as a multiple of lr."""
+    critic_warmup: float = 0.02
+    """The share of the budget over which the critic first trains alone."""
+    scale: float = 0.03
+    """The reward that one unit of the critic's logits stands for."""
+    spread: float = 0.0
+    """The weight of a penalty on Q's squared deviations from its mean over the vocabulary."""
+    target: Target = "episode"
+    """episode: a source's episodes must agree on V(h₀). td: bootstrap from slow copies."""
+    trace_decay: float = 0.0
+    """λ of the td target: 0 looks one step ahead, 1 to the end."""
+    target_rate: float = 0.1
+    """How far the td target's slow copies move towards the actor and critic after each update."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("scale")
+        self.require_non_negative("critic_lr_factor", "spread")
+        if not 0 <= self.critic_warmup <= 1:
+            raise MtgymError(f"critic_warmup must be in [0, 1], got {self.critic_warmup}.")
+        if self.correction and self.samples < 2:
+            raise MtgymError("The correction needs at least 2 samples for a source.")
+        check_target(
+            self.target,
+            samples=self.samples,
+            trace_decay=self.trace_decay,
+            target_rate=self.target_rate,
+        )
+
+    @property
+    def reads_references(self) -> bool:
+        return self.critic_reads_reference or super().reads_references
+
+    @property
+    def known_bias(self) -> str | None:
+        return None if self.correction else "the actor follows the critic, right or wrong"
+
+    def setup(self, context: Context) -> None:
+        decoder = context.decoder
+        self.warm_start = frozen_copy(decoder)
+        self.critic = Critic(decoder, scale=self.scale, reads_reference=self.critic_reads_reference)
+        if self.target == "td":
+            self.slow_actor, self.slow_critic = frozen_copy(decoder), frozen_copy(self.critic)
+
+    def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
+        # Each part is clipped on its own: V's gradient is far larger than the body's.
+        lr = self.critic_lr_factor * self.lr
+        critic = [{"params": list(part.parameters()), "lr": lr} for part in self.critic.children()]
+        return [{"params": list(context.decoder.parameters())}, *critic]
+
+    def update(self, context: Context, batches: Sequence[Batch]) -> None:
+        alone = context.progress < self.critic_warmup
+        context.optimize(partial(self.loss, context, critic_alone=alone), batches)
+        if self.target == "td":
+            move_towards(self.slow_actor, context.decoder, self.target_rate)
+            move_towards(self.slow_critic, self.critic, self.target_rate)
+
+    def loss(self, context: Context, batch: Batch, *, critic_alone: bool = False) -> Tensor:
+        rollout = self.collect(context, batch)
+        policy = self.policy(context, rollout)
+        seen = self._critic_input(context, rollout)
+        critique: Critique = self.critic(*seen)
+        online = critique.under(policy)
+
+        loss = self._critic_loss(context, rollout, online, seen)
+        if self.spread:
+            loss = loss + self.spread * spread_penalty(policy, critique.scores)
+        if critic_alone:
+            return loss
+        loss = loss + all_actions_loss(policy, critique.scores)
+        if self.correction:
+            left = unexplained_rewards(rollout.rewards, online.advantages, samples=self.samples)
+            surprises = (left - leave_one_out_mean(left)).view(-1, 1)
+            loss = loss + policy_gradient_loss(policy.log_probs, surprises)
+        return loss + self.regularisers(context, rollout, policy)
+
+    def values(self, context: Context, rollout: Rollout) -> Tensor:
+        return self.critic(*self._critic_input(context, rollout)).values
+
+    def _critic_input(self, context: Context, rollout: Rollout) -> _CriticInput:
+        batch = rollout.batch
+        references = context.references(batch) if self.critic_reads_reference else None
+        return batch.sources, self.warm_start.score(batch.sources, rollout.sequences), references
+
+    def _critic_loss(
+        self, context: Context, rollout: Rollout, online: Estimates, seen: _CriticInput
+    ) -> Tensor:
+        rewards = rollout.rewards
+        if self.target == "episode":
+            log_fit(context, td_targets(rewards, online, trace_decay=1.0), online, rollout.mask)
+            return episode_loss(rewards, online, samples=self.samples)
+        slow_policy = self.slow_actor.score(rollout.batch.sources, rollout.sequences)
+        slow = self.slow_critic(*seen).under(slow_policy.at_temperature(self.temperature))
+        targets = td_targets(rewards, slow, trace_decay=self.trace_decay)
+        log_fit(context, targets, online, rollout.mask)
+        return td_loss(targets, online.action_values)

@@ -1,0 +1,149 @@
+"""Q-learning (Watkins and Dayan, 1992), with the decoder's logits as the advantage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from mtgym.models import Predictions
+from mtgym.training import Batch, Context, Method, Rollout, frozen_copy
+from mtgym_agents.replay import Episodes, Replay
+from mtgym_agents.temporal_difference import (
+    Estimates,
+    Target,
+    check_target,
+    episode_loss,
+    log_fit,
+    move_towards,
+    td_loss,
+    td_targets,
+)
+from mtgym_agents.values import ValueHead
+
+
+def log_advantages(predictions: Predictions, *, soft: bool) -> Tensor:
+    """(R, T) log p(yₜ | hₜ), less the likeliest word's unless `soft`.
+
+    Either way V(hₜ) is the maximum of Q = V + scale · this: the soft maximum or the hard one.
+    """
+    if soft:
+        return predictions.log_probs
+    logits = predictions.logits
+    return predictions.taken(logits) - predictions.spread(logits.max(dim=-1).values)
+
+
+def double_q_regret(online: Predictions, slow: Predictions, *, soft: bool) -> Tensor:
+    """(R, T) how far below its own maximum, over `scale`, Q′ puts the online network's choice.
+
+    The online network chooses and the slow one judges (van Hasselt, Guez and Silver, 2016).
+    """
+    if soft:
+        return online.kl_divergence(slow)
+    judged = slow.logits.gather(1, online.logits.argmax(dim=-1, keepdim=True))[:, 0]
+    return slow.spread(slow.logits.amax(dim=-1) - judged)
+
+
+@dataclass(kw_only=True)
+class QLearning(Method):
+    """Fits Q(h, a) = V(h) + scale · log p(a | h) to rₜ + maxₐ Q(hₜ₊₁, a).
+
+    Greedy decoding therefore takes argmax Q, and the first greedy policy is the warm start's.
+    """
+
+    family: ClassVar[str] = "value-based"
+
+    lr: float = 7e-4
+    """The peak learning rate."""
+    samples: int = 4
+    """Episodes for each source."""
+    temperature: float = 0.7
+    """It explores with softmax(logits / temperature), which leaves what Q means unchanged."""
+    scale: float = 0.03
+    """The reward that one unit of log-probability stands for."""
+    soft: bool = True
+    """Replace the max with scale · log Σₐ exp(Q / scale)."""
+    kl: float | None = None
+    """Each word is also paid this times its log-probability under the warm start, less the
+    likeliest word's unless soft. By default scale. 0 leaves the environment's reward alone."""
+    target: Target = "episode"
+    """episode: a source's episodes must agree on V(h₀). td: bootstrap, with double Q."""
+    trace_decay: float = 0.0
+    """λ of the td target: 0 looks one step ahead, 1 to the end."""
+    target_rate: float = 0.1
+    """How far the td target's network moves towards the online one after each optimiser step."""
+    replays: int = 1
+    """Optimiser steps on remembered batches after each step on a new one."""
+    replay_size: int = 100
+    """The most batches remembered."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("samples", "temperature", "scale", "replay_size")
+        self.require_non_negative("replays", *(() if self.kl is None else ("kl",)))
+        check_target(
+            self.target,
+            samples=self.samples,
+            trace_decay=self.trace_decay,
+            target_rate=self.target_rate,
+        )
+
+    def setup(self, context: Context) -> None:
+        self.value = ValueHead(context.decoder)
+        if self.kl != 0:
+            self.warm_start = frozen_copy(context.decoder)
+        if self.target == "td":
+            self.slow_decoder = frozen_copy(context.decoder)
+            self.slow_value = frozen_copy(self.value)
+        if self.replays:
+            self.replay = Replay(self.replay_size)
+
+    def update(self, context: Context, batches: Sequence[Batch]) -> None:
+        new = [self._explore(context, batch) for batch in batches]
+        self._learn(context, new)
+        if self.replays:
+            for episodes in new:
+                self.replay.add(episodes)
+            for _ in range(self.replays):
+                self._learn(context, [self.replay.draw(context) for _ in batches])
+
+    def values(self, context: Context, rollout: Rollout) -> Tensor:
+        return self.value(context.predict(rollout.batch, rollout.sequences))
+
+    def _explore(self, context: Context, batch: Batch) -> Episodes:
+        rollout = context.rollout(batch, samples=self.samples, temperature=self.temperature)
+        rewards, kl = rollout.rewards, self.scale if self.kl is None else self.kl
+        if kl:
+            start = self.warm_start.score(batch.sources, rollout.sequences)
+            rewards = rewards + kl * log_advantages(start, soft=self.soft)
+        return Episodes(batch, rollout.sequences, rewards)
+
+    def _learn(self, context: Context, batches: Sequence[Episodes]) -> None:
+        context.optimize(partial(self._regression, context), batches)
+        if self.target == "td":
+            move_towards(self.slow_decoder, context.decoder, self.target_rate)
+            move_towards(self.slow_value, self.value, self.target_rate)
+
+    def _regression(self, context: Context, episodes: Episodes) -> Tensor:
+        batch, sequences, rewards = episodes
+        predictions = context.predict(batch, sequences)
+        online = Estimates(self.value(predictions), self._advantages(predictions))
+        if self.target == "episode":
+            log_fit(context, td_targets(rewards, online, trace_decay=1.0), online, sequences.mask)
+            return episode_loss(rewards, online, samples=self.samples)
+        slow = self._slow_estimates(batch, predictions)
+        targets = td_targets(rewards, slow, trace_decay=self.trace_decay)
+        log_fit(context, targets, online, sequences.mask)
+        return td_loss(targets, online.action_values)
+
+    def _advantages(self, predictions: Predictions) -> Tensor:
+        return self.scale * log_advantages(predictions, soft=self.soft)
+
+    @torch.no_grad()
+    def _slow_estimates(self, batch: Batch, online: Predictions) -> Estimates:
+        """Q′, split so that V′ is its value for the online network's choice."""
+        slow = self.slow_decoder.score(batch.sources, online.targets)
+        regret = self.scale * double_q_regret(online, slow, soft=self.soft)
+        return Estimates(self.slow_value(slow) - regret, self._advantages(slow) + regret)

@@ -1,0 +1,90 @@
+"""Fitting Q(h, a) = V(h) + A(h, a) to rewards, as the value-based agents do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mtgym import MtgymError
+from mtgym.training import Context
+from mtgym_agents.values import explained_variance
+
+Target = Literal["episode", "td"]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """A network's view of R episodes. Each tensor is (R, T), with 0 at padding."""
+
+    values: Tensor
+    """V(hₜ)."""
+    advantages: Tensor
+    """A(hₜ, yₜ)."""
+
+    @property
+    def action_values(self) -> Tensor:
+        """Q(hₜ, yₜ)."""
+        return self.values + self.advantages
+
+
+@torch.no_grad()
+def td_targets(rewards: Tensor, slow: Estimates, *, trace_decay: float) -> Tensor:
+    """(R, T) targetₜ = rₜ + V′(hₜ₊₁) + λ · (targetₜ₊₁ − Q′(hₜ₊₁, yₜ₊₁)), with 0 after the end.
+
+    λ = 0 is the one-step target, and λ = 1 the return less the later words' advantages. The true
+    Q is a fixed point for every λ, whichever policy wrote the episode.
+    """
+    targets, taken = rewards + functional.pad(slow.values[:, 1:], (0, 1)), slow.action_values
+    for t in reversed(range(rewards.shape[1] - 1)):
+        targets[:, t] += trace_decay * (targets[:, t + 1] - taken[:, t + 1])
+    return targets
+
+
+def td_loss(targets: Tensor, action_values: Tensor) -> Tensor:
+    """½ Σₜ (targetₜ − Q(hₜ, yₜ))², averaged over R episodes."""
+    return (targets - action_values).square().sum(dim=1).mean() / 2
+
+
+def unexplained_rewards(rewards: Tensor, advantages: Tensor, *, samples: int) -> Tensor:
+    """(B, K) Σₜ (rₜ − A(hₜ, yₜ)). With the true A, each of a source's K episodes gives V(h₀)."""
+    return (rewards - advantages).sum(dim=1).view(-1, samples)
+
+
+def episode_loss(rewards: Tensor, online: Estimates, *, samples: int) -> Tensor:
+    """Path consistency over whole episodes (Nachum et al., 2017), with V(h₀) fitted exactly.
+
+        ½ Varₖ [Σₜ (rₜ − A(hₜ, yₜ))]   over each source's K episodes
+
+    How hard a source is cancels, so A never has to make up for an error in V. V is fitted on the
+    side, to what A leaves of the return.
+    """
+    disagreement = unexplained_rewards(rewards, online.advantages, samples=samples).var(dim=1)
+    targets = td_targets(rewards, online, trace_decay=1.0)
+    return disagreement.mean() / 2 + td_loss(targets, online.values + online.advantages.detach())
+
+
+def log_fit(context: Context, targets: Tensor, online: Estimates, mask: Tensor) -> None:
+    context.log(
+        td_error=(targets - online.action_values)[mask].abs().mean(),
+        explained_variance=explained_variance(online.action_values, targets, mask),
+    )
+
+
+@torch.no_grad()
+def move_towards(slow: nn.Module, current: nn.Module, rate: float) -> None:
+    """θ′ ← θ′ + rate · (θ − θ′)."""
+    for behind, ahead in zip(slow.parameters(), current.parameters(), strict=True):
+        behind.lerp_(ahead, rate)
+
+
+def check_target(target: Target, *, samples: int, trace_decay: float, target_rate: float) -> None:
+    if not 0 <= trace_decay <= 1:
+        raise MtgymError(f"trace_decay must be in [0, 1], got {trace_decay}.")
+    if not 0 < target_rate <= 1:
+        raise MtgymError(f"target_rate must be in (0, 1], got {target_rate}.")
+    if target == "episode" and samples < 2:
+        raise MtgymError("The episode target needs at least 2 samples for a source.")
+    if target == "episode" and trace_decay:
+        raise MtgymError("trace_decay belongs to the td target. Add --target td.")
