@@ -1,0 +1,78 @@
+"""`sb3-dqn`."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from stable_baselines3 import DQN
+from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+from torch import Tensor
+
+from mtgym import MtgymError
+from mtgym.training import Context, Rollout
+from mtgym_agents.sb3.batch_env import BatchVecEnv
+from mtgym_agents.sb3.buffers import BatchReplayBuffer
+from mtgym_agents.sb3.lockstep import LockstepQPolicy
+from mtgym_agents.sb3.method import StableBaselines
+
+
+@dataclass(kw_only=True)
+class Sb3Dqn(StableBaselines):
+    """Stable-Baselines3's DQN."""
+
+    family: ClassVar[str] = "value-based"
+    default_episodes: ClassVar[int] = 10_000
+
+    lr: float = 1e-4
+    """The peak learning rate."""
+    samples: int = 4
+    """Episodes for each source."""
+    scale: float = 0.03
+    """The reward that one unit of logit stands for."""
+    temperature: float = 0.7
+    """It explores with softmax(logits / temperature). 0 leaves exploring to epsilon."""
+    epsilon: float = 0.0
+    """The share of steps on which every episode takes a uniformly random action."""
+    replays: int = 4
+    """Optimiser steps in an update. The target network is renewed once an update."""
+    replay_batch: int = 128
+    """Single steps, drawn from the replay buffer, in each of them."""
+    replay_size: int = 20_000
+    """The most steps remembered."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("scale", "replays", "replay_batch", "replay_size")
+        self.require_non_negative("temperature")
+        if not 0 <= self.epsilon <= 1:
+            raise MtgymError(f"epsilon must be in [0, 1], got {self.epsilon}.")
+
+    def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> DQN:
+        model = DQN(
+            LockstepQPolicy,
+            env,
+            policy_kwargs=policy_kwargs | {"scale": self.scale, "temperature": self.temperature},
+            buffer_size=self.replay_size,
+            replay_buffer_class=BatchReplayBuffer,
+            replay_buffer_kwargs={"env": env},
+            learning_starts=0,
+            batch_size=self.replay_batch,
+            gradient_steps=self.replays,
+            exploration_initial_eps=self.epsilon,
+            exploration_final_eps=self.epsilon,
+            **shared,
+        )
+        model.exploration_rate = self.epsilon  # or the first step after a resume would use 0
+        online: Any = model.q_net
+        self.value, self.replay = online.value_net, model.replay_buffer
+        return model
+
+    def set_rollout_length(self, steps: int) -> None:
+        self._model.train_freq = TrainFreq(steps, TrainFrequencyUnit.STEP)
+        # One copy falls in the collection wherever SB3's counter stands, so neither needs saving.
+        self._model.target_update_interval = steps * self._env.num_envs
+
+    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
+        return {"loss": recorded["train/loss"]}
+
+    def values(self, context: Context, rollout: Rollout) -> Tensor:
+        return self.value(context.predict(rollout.batch, rollout.sequences))

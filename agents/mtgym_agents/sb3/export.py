@@ -1,0 +1,32 @@
+"""From a Stable-Baselines3 model back to an ordinary checkpoint."""
+
+from dataclasses import replace
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from mtgym import MtgymError
+from mtgym.models import Checkpoint
+
+
+def to_checkpoint(model: BaseAlgorithm) -> Checkpoint:
+    """The policy's decoder itself, not a copy, with the task of the model's environment.
+
+    A model without an environment keeps its warm start's task.
+    """
+    checkpoint = getattr(model.policy, "checkpoint", None)
+    if checkpoint is None:
+        raise MtgymError(
+            f"A {type(model.policy).__name__} holds no decoder, so it makes no checkpoint. "
+            "Score it with mtgym.envs.evaluate_policy."
+        )
+    if model.env is None:
+        return checkpoint
+    dataset = model.env.get_attr("dataset", 0)[0]
+    own, other = checkpoint.decoder.tokenizer, dataset.tokenizer
+    if own is not other and own.to_bytes() != other.to_bytes():
+        raise MtgymError(
+            "The environment and the decoder have different tokenizers. "
+            "Make the environment with tokenizer=checkpoint.decoder.tokenizer."
+        )
+    task = dataset.task
+    return replace(checkpoint, task=task.name, pair=task.pair, max_length=dataset.max_length)

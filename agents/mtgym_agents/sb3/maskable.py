@@ -1,0 +1,13 @@
+"""A decoder as the policy of sb3-contrib's MaskablePPO."""
+
+from mtgym import MtgymError
+from mtgym_agents.sb3.actor_critic import DecoderActorCritic
+
+try:
+    from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+except ImportError as error:
+    raise MtgymError("MaskableDecoderPolicy needs: pip install sb3-contrib") from error
+
+
+class MaskableDecoderPolicy(DecoderActorCritic, MaskableActorCriticPolicy):
+    """`DecoderPolicy` for `MaskablePPO`. The environment's masks add to the decoder's own."""

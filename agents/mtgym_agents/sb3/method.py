@@ -1,0 +1,108 @@
+"""A Stable-Baselines3 algorithm as a method: each update is one round of its `learn`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.logger import Logger
+
+from mtgym import MtgymError
+from mtgym.models import Sequences
+from mtgym.training import Batch, Context, Method, lr_factor
+from mtgym_agents.sb3.batch_env import BatchVecEnv
+
+_OPTIMIZERS = {
+    "adam": partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True),
+    "sgd": torch.optim.SGD,
+    "rmsprop": torch.optim.RMSprop,
+}
+
+
+@dataclass(kw_only=True)
+class StableBaselines(Method):
+    """The trainer chooses the sentences and keeps the budget. SB3 collects, and takes the steps."""
+
+    samples: int = 8
+    """Episodes for each source."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("samples")
+
+    def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> Any:
+        """The SB3 model. Whatever of it must be saved becomes an attribute of the method."""
+        raise NotImplementedError
+
+    def set_rollout_length(self, steps: int) -> None:
+        """Have the next round collect this many steps from each row."""
+        raise NotImplementedError
+
+    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
+        """What to log of a round, given SB3's records."""
+        raise NotImplementedError
+
+    def setup(self, context: Context) -> None:
+        def learning_rate(_: float) -> float:
+            return self.lr * lr_factor(self.schedule, self.lr_warmup, context.progress)
+
+        self._env = BatchVecEnv(context.envs, self.accumulate * self.batch_size * self.samples)
+        self._model = self.build(
+            self._env,
+            {
+                "init": context.checkpoint,
+                "optimizer_class": _OPTIMIZERS[self.optimizer],
+                "optimizer_kwargs": {"weight_decay": self.weight_decay},
+            },
+            learning_rate=learning_rate,
+            gamma=1.0,
+            max_grad_norm=self.clip_norm or math.inf,
+            device=context.device,
+        )
+        self._model.set_logger(Logger(folder=None, output_formats=[]))
+        self.policy_optimizer = self._model.policy.optimizer
+
+    def update(self, context: Context, batches: Sequence[Batch]) -> None:
+        batch = context.batch(np.concatenate([each.indices for each in batches]))
+        env, model = self._env, self._model
+        steps = env.load(context.batch(batch.indices.repeat(self.samples)))
+        self.set_rollout_length(steps)
+        # SB3 draws from the action space and from NumPy's global generator.
+        for_actions, for_numpy = context.rng.integers(2**32, size=2).tolist()
+        model.action_space.seed(for_actions)
+        with _global_numpy_seed(for_numpy):
+            model.learn(steps * env.num_envs, log_interval=None)
+
+        recorded = model.logger.name_to_value
+        figures = self.figures(recorded)
+        if not all(each.isfinite().all() for each in context.decoder.parameters()):
+            raise MtgymError("An update left weights that are not finite. Lower --lr.")
+        # No grad_norm: its absence tells the trainer that torchrun cannot spread these steps.
+        context.log(lr=recorded["train/learning_rate"], **figures)
+        self._account(context, batch)
+
+    def _account(self, context: Context, batch: Batch) -> None:
+        env, episodes = self._env, len(self._env.totals)
+        context.spent.episodes += episodes
+        context.spent.reward_calls += (
+            int(env.lengths.sum()) if context.settings.shaping else episodes
+        )
+        context.log(reward=env.totals.mean())
+        context.log(**{key: sum(values) / episodes for key, values in env.scores.items()})
+        lengths = torch.from_numpy(env.lengths)
+        context.log_length_ratio(batch, Sequences(lengths.new_zeros(episodes, 0), lengths))
+
+
+@contextmanager
+def _global_numpy_seed(seed: int) -> Iterator[None]:
+    """Leaves the caller's generator as it was."""
+    before = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(before)  # noqa: NPY002

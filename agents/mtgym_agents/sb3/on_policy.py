@@ -1,0 +1,139 @@
+"""`sb3-ppo` and `sb3-a2c`."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from stable_baselines3 import A2C, PPO
+from torch import Tensor
+
+from mtgym import MtgymError
+from mtgym.training import Context, Rollout
+from mtgym_agents.sb3.batch_env import BatchVecEnv
+from mtgym_agents.sb3.buffers import BatchRolloutBuffer
+from mtgym_agents.sb3.lockstep import LockstepPolicy
+from mtgym_agents.sb3.method import StableBaselines
+
+_PASSED_ON = ("value_loss", "explained_variance", "approx_kl", "clip_fraction")
+
+
+@dataclass(kw_only=True)
+class OnPolicy(StableBaselines):
+    family: ClassVar[str] = "policy-gradient"
+
+    temperature: float = 0.8
+    """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
+    gae_lambda: float = 1.0
+    """Below 1, the value head's errors bias the gradient, and its variance falls."""
+    centre: bool = True
+    """Take the mean total of a source's other samples from each episode's last reward.
+    A sentence's difficulty is most of the reward's variance, and a value head predicts it badly."""
+    entropy: float = 0.0
+    """The weight of a bonus for each visited state's entropy. It needs --kl 0."""
+    kl: float = 0.03
+    """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("temperature")
+        self.require_non_negative("entropy", "kl")
+        if not 0 <= self.gae_lambda <= 1:
+            raise MtgymError(f"gae_lambda must be in [0, 1], got {self.gae_lambda}.")
+        if self.centre and self.samples < 2:
+            raise MtgymError("Centring needs at least 2 samples for a source. Add --no-centre.")
+        if self.entropy and self.kl:
+            raise MtgymError("SB3's loss has one term for either entropy or kl. Add --kl 0.")
+
+    @property
+    def known_bias(self) -> str:
+        return "SB3 averages over tokens, not over episodes"
+
+    def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO | A2C:
+        raise NotImplementedError
+
+    def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> PPO | A2C:
+        own = {"temperature": self.temperature, "relative_entropy": self.kl > 0}
+        model: PPO | A2C = self.algorithm(
+            env,
+            policy_kwargs=policy_kwargs | own,
+            gae_lambda=self.gae_lambda,
+            ent_coef=self.kl or self.entropy,
+            normalize_advantage=False,  # so that kl means what it does for the other agents
+            rollout_buffer_class=BatchRolloutBuffer,
+            rollout_buffer_kwargs={
+                "env": env,
+                "critic": lambda observations: model.policy.predict_values(observations),
+                "centre_over": self.samples if self.centre else None,
+            },
+            **shared,
+        )
+        policy: Any = model.policy
+        self.value = policy.value_net
+        if self.kl:
+            self.warm_start = policy.warm_start.decoder
+        return model
+
+    def set_rollout_length(self, steps: int) -> None:
+        self._model.n_steps = self._model.rollout_buffer.buffer_size = steps
+
+    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
+        advantages, term = self._model.rollout_buffer.advantages, recorded["train/entropy_loss"]
+        return {
+            "advantage": advantages.mean(),
+            "advantage_std": advantages.std(),
+            **({"kl": term} if self.kl else {"entropy": -term}),
+            **{key: recorded[f"train/{key}"] for key in _PASSED_ON if f"train/{key}" in recorded},
+        }
+
+    def values(self, context: Context, rollout: Rollout) -> Tensor | None:
+        if self.centre:  # the head then knows only how an episode stands among its siblings
+            return None
+        return self.value(context.predict(rollout.batch, rollout.sequences))
+
+
+@dataclass(kw_only=True)
+class Sb3Ppo(OnPolicy):
+    """Stable-Baselines3's PPO."""
+
+    default_episodes: ClassVar[int] = 40_000
+
+    samples: int = 4
+    """Episodes for each source."""
+    gae_lambda: float = 0.95
+    """Below 1, the value head's errors bias the gradient, and its variance falls."""
+    epochs: int = 2
+    """Optimiser steps on each rollout."""
+    clip: float = 0.2
+    """A token stops counting once its probability has moved by this share."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("epochs", "clip")
+
+    def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO:
+        return PPO(
+            LockstepPolicy,
+            env,
+            n_steps=1,
+            batch_size=env.num_envs,  # only to pass PPO's checks: the buffer decides
+            n_epochs=self.epochs,
+            clip_range=self.clip,
+            **arguments,
+        )
+
+    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
+        return super().figures(recorded) | {"loss": recorded["train/loss"]}
+
+
+@dataclass(kw_only=True)
+class Sb3A2c(OnPolicy):
+    """Stable-Baselines3's A2C."""
+
+    default_episodes: ClassVar[int] = 20_000
+
+    def algorithm(self, env: BatchVecEnv, **arguments: Any) -> A2C:
+        return A2C(LockstepPolicy, env, **arguments)
+
+    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
+        weights = {"policy": 1.0, "entropy": self._model.ent_coef, "value": self._model.vf_coef}
+        loss = sum(weight * recorded[f"train/{name}_loss"] for name, weight in weights.items())
+        return super().figures(recorded) | {"loss": loss}

@@ -1,0 +1,113 @@
+"""A decoder as the Q-network of Stable-Baselines3's DQN."""
+
+import math
+from copy import deepcopy
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.dqn.policies import DQNPolicy
+from torch import Tensor
+
+from mtgym import MtgymError
+from mtgym.models import Decoder
+from mtgym_agents.sb3.actor_critic import constructor_parameters, draw
+from mtgym_agents.sb3.reader import DecoderReader, Init, load_init
+from mtgym_agents.values import ValueHead
+
+_MASKED_ADVANTAGE = -1.0
+
+
+def choose(logits: Tensor, states: Tensor, temperature: float) -> Tensor:
+    """(R,) an action in each of these rows of `logits`: the best, at temperature 0."""
+    if not temperature:
+        return logits.argmax(dim=-1)[states]
+    return draw((logits / temperature).softmax(dim=-1), states)
+
+
+class DecoderQNetwork(BasePolicy):
+    """Q(h, a) = V(h) + scale · (logit(a) − maxₐ logit), so that argmax Q is the greedy token."""
+
+    features_extractor: DecoderReader
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        decoder: Decoder,
+        *,
+        scale: float,
+        temperature: float,
+    ) -> None:
+        reader = DecoderReader(observation_space, decoder)
+        super().__init__(observation_space, action_space, features_extractor=reader)
+        self.value_net = ValueHead(decoder)
+        self.scale, self.temperature = scale, temperature
+
+    def forward(self, obs: Any) -> Tensor:
+        """(R, V)."""
+        reading = self.features_extractor(obs)
+        logits, values = reading.logits, reading.values(self.value_net)
+        advantages = self.scale * (logits - logits.amax(dim=-1, keepdim=True))
+        # DQN explores with no mask. A masked action needs a finite Q that it cannot learn from.
+        masked = self.features_extractor.decoder.masked_bias.isneginf()
+        worst = values.detach() + _MASKED_ADVANTAGE
+        return torch.where(masked, worst, values + advantages[reading.states])
+
+    def _predict(self, observation: Any, deterministic: bool = True) -> Tensor:
+        reading = self.features_extractor(observation, acting=True)
+        return choose(reading.logits, reading.states, 0.0 if deterministic else self.temperature)
+
+
+class DecoderQPolicy(DQNPolicy):
+    """For `DQN`.
+
+    Args:
+        init: As for `DecoderPolicy`.
+        scale: The reward that one unit of logit stands for.
+        temperature: Above 0, a step that DQN's ε leaves to the network is drawn from
+            softmax(logits / temperature), unless it is asked to be deterministic.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        *,
+        init: Init = "pretrained",
+        scale: float = 0.03,
+        temperature: float = 0.0,
+        optimizer_class: Any = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        if not 0 < scale < math.inf:
+            raise MtgymError(f"scale must be positive, got {scale}.")
+        if not 0 <= temperature < math.inf:
+            raise MtgymError(f"temperature must be 0 or more, got {temperature}.")
+        self.checkpoint, self.scale, self.temperature = load_init(init), scale, temperature
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+
+    def make_q_net(self) -> Any:
+        """The online network, and then the target."""
+        if hasattr(self, "q_net"):
+            # Were the decoder shared, SB3's first target update would set its weights to 0.
+            return deepcopy(self.q_net).requires_grad_(False)
+        return DecoderQNetwork(
+            self.observation_space,
+            self.action_space,
+            self.checkpoint.decoder,
+            scale=self.scale,
+            temperature=self.temperature,
+        )
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return constructor_parameters(self, scale=self.scale, temperature=self.temperature)

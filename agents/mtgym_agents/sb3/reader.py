@@ -1,0 +1,117 @@
+"""Running a decoder on Stable-Baselines3's batches of unrelated observations."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+from warnings import warn
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor
+
+from mtgym import MtgymError, MtgymWarning
+from mtgym.models import Checkpoint, Decoder, Predictions, PrefixTree, Sequences
+from mtgym_agents.sb3.extractor import token_box
+from mtgym_agents.values import ValueHead
+
+Init = str | Path | Checkpoint
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """R observations, which stand in M distinct states."""
+
+    logits: Tensor
+    """(M, V) -inf for masked actions."""
+    states: Tensor
+    """(R,) each observation's row in `logits`."""
+    predictions: Predictions
+    """Along the whole of each prefix."""
+
+    def values(self, head: ValueHead) -> Tensor:
+        """(R, 1)."""
+        return head(self.predictions).gather(1, self.predictions.targets.lengths[:, None] - 1)
+
+
+class DecoderReader(BaseFeaturesExtractor):
+    """A batch encodes each distinct source once, and decodes each distinct prefix once."""
+
+    def __init__(self, observation_space: spaces.Space, decoder: Decoder) -> None:
+        super().__init__(observation_space, decoder.hidden_size)
+        tokenizer = decoder.tokenizer
+        wanted = tokenizer.source_vocab_size, tokenizer.vocab_size
+        found = tuple(
+            int(token_box(observation_space, key).high.max()) + 1 for key in ("source", "prefix")
+        )
+        if found != wanted:
+            raise MtgymError(
+                f"The environment has {found} source and target tokens, and the decoder {wanted}. "
+                "Make the environment with tokenizer=checkpoint.decoder.tokenizer."
+            )
+        self.decoder = decoder.eval()
+        self._encoded: tuple[Any, Any] | None = None
+
+    def train(self, mode: bool = True) -> Self:
+        """SB3 collects in eval mode and updates in train mode: dropout would move PPO's ratio."""
+        return super().train(False)
+
+    def forward(self, observation: dict[str, Tensor], *, acting: bool = False) -> Reading:
+        """With `acting` and no gradients, the last call's encoding serves again if it can."""
+        sources, owners = distinct_sources(observation)
+        prefixes = observation["prefix"].long()
+        # A prefix that fills its row has ended. DQN reads it but multiplies the result by 0.
+        lengths = observation["prefix_length"].long()[:, 0].clamp(max=prefixes.shape[1] - 1)
+        written = _zero_padded(prefixes[:, : int(lengths.max()) + 1], lengths)
+        # The state after a prefix is the one from which a further token is chosen.
+        tree = PrefixTree(Sequences(written, lengths + 1), owners, len(sources))
+        encoded = self._encode(sources, keep=acting and not torch.is_grad_enabled())
+        predictions = Predictions(tree, *self.decoder.read_tree(encoded, tree))
+
+        nodes, states = tree.node.gather(1, lengths[:, None])[:, 0].unique(return_inverse=True)
+        logits = predictions.logits
+        if len(nodes) < len(tree):
+            logits = logits.index_select(0, nodes)
+        return Reading(logits, states, predictions)
+
+    def _encode(self, sources: Sequences, *, keep: bool) -> Any:
+        if not keep:  # an optimiser step may follow, and a fused one leaves no trace in `_version`
+            self._encoded = None
+            return self.decoder.encode(sources)
+        weights = [(each.data_ptr(), each._version) for each in self.decoder.parameters()]
+        key = sources.tolist(), weights
+        if self._encoded is None or self._encoded[0] != key:
+            self._encoded = key, self.decoder.encode(sources)
+        return self._encoded[1]
+
+
+def load_init(init: Init) -> Checkpoint:
+    """The warm start, without what belongs to the run that made it."""
+    if not isinstance(init, Init):
+        raise MtgymError(
+            f"init takes a run or a Checkpoint, got a {type(init).__name__}. "
+            "Wrap a decoder as Checkpoint(decoder, task, pair)."
+        )
+    checkpoint = init if isinstance(init, Checkpoint) else Checkpoint.load(init)
+    if checkpoint.log_linear is not None:
+        message = "Starting from the decoder alone, without its tuned feature weights."
+        warn(message, MtgymWarning, stacklevel=2)
+    return replace(checkpoint, training=None, log_linear=None, beam=None)
+
+
+def distinct_sources(observation: dict[str, Tensor]) -> tuple[Sequences, Tensor]:
+    """The B distinct sources, and (R,) which of them each observation has."""
+    lengths = observation["source_length"].long()
+    tokens = _zero_padded(observation["source"].long()[:, : int(lengths.max())], lengths[:, 0])
+    rows = torch.cat([lengths, tokens], dim=1).cpu().numpy()
+    distinct, owners = (
+        torch.from_numpy(each).to(tokens.device)
+        for each in np.unique(rows, axis=0, return_inverse=True)  # torch's is far slower
+    )
+    return Sequences(distinct[:, 1:].contiguous(), distinct[:, 0].contiguous()), owners.flatten()
+
+
+def _zero_padded(tokens: Tensor, lengths: Tensor) -> Tensor:
+    """The environment pads with the tokenizer's id, and `Sequences` with 0."""
+    return tokens * Sequences(tokens, lengths).mask

@@ -1,0 +1,95 @@
+"""The native vector environment behind Stable-Baselines3's `VecEnv` interface."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import NDArray
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from mtgym import MtgymError
+from mtgym.envs import TranslationVectorEnv
+
+Observation = dict[str, NDArray[Any]]
+
+
+class VectorAdapter(VecEnv):
+    """The parts of `VecEnv` that only pass a call on. All rows share one environment."""
+
+    def __init__(self, envs: VectorEnv, num_envs: int) -> None:
+        self._envs = envs
+        inner = envs.unwrapped
+        super().__init__(num_envs, inner.single_observation_space, inner.single_action_space)
+
+    def step_async(self, actions: NDArray[Any]) -> None:
+        self._actions = actions
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self._envs.unwrapped, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if set(self._get_indices(indices)) != set(range(self.num_envs)):
+            raise MtgymError(f"The rows share {attr_name}, so it can only be set for all of them.")
+        setattr(self._envs.unwrapped, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        """Call `action_masks` or `render` once, and give each row its part of the result."""
+        if method_name not in ("action_masks", "render"):
+            raise MtgymError(f"env_method takes action_masks or render, got {method_name!r}.")
+        result = getattr(self._envs.unwrapped, method_name)(*args, **kwargs)
+        return [None if result is None else result[row] for row in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class TranslationVecEnv(VectorAdapter):
+    """`num_envs` sentences at a time. The other arguments are those of `mtgym/Translation-v0`."""
+
+    def __init__(self, num_envs: int = 1, **arguments: Any) -> None:
+        envs = TranslationVectorEnv(num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
+        super().__init__(envs, num_envs)
+
+    def reset(self) -> Observation:
+        seeds: Any = None
+        if self._seeds[0] is not None:
+            # Under SB3's own `seed + row`, runs 0 and 1 would share every stream but one.
+            seeds = np.random.SeedSequence(self._seeds[0]).generate_state(self.num_envs).tolist()
+        keys = {key for each in self._options for key in each}
+        if any(set(each) != keys for each in self._options):
+            raise MtgymError("set_options needs the same keys for every row.")
+        options = {key: [each[key] for each in self._options] for key in keys}
+        observation, info = self._envs.reset(seed=seeds, options=options)
+        self.reset_infos = [row_of(info, row) for row in range(self.num_envs)]
+        self._reset_seeds()
+        self._reset_options()
+        return observation
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observation, rewards, ended, _, info = self._envs.step(self._actions)
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for row in np.flatnonzero(ended).tolist():
+            self.reset_infos[row] = {
+                "index": int(info["index"][row]),
+                "source": info["source"][row],
+            }
+            infos[row] = row_of(info["final_info"], row)
+            # The cap is a paid ending too. Were it a truncation, SB3 would add V on top.
+            infos[row]["TimeLimit.truncated"] = False
+            infos[row]["terminal_observation"] = info["final_obs"][row]
+        return observation, rewards.astype(np.float32), ended, infos
+
+
+def row_of(info: dict[str, Any], row: int) -> dict[str, Any]:
+    """One row of Gymnasium's batched info, in Python's types."""
+    return {
+        key: column.item(row)
+        for key, column in info.items()
+        if isinstance(column, np.ndarray) and column.ndim == 1
+        if f"_{key}" in info and info[f"_{key}"][row]
+    }
