@@ -7,6 +7,7 @@ from mtgym.cli.display import print_scores
 from mtgym.cli.metric_options import MetricOptions
 from mtgym.cli.model_options import ModelOptions
 from mtgym.training import evaluate
+from mtgym.training.evaluation import pair_for
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,6 @@ class Options(MetricOptions, ModelOptions):
 
     task: str | None = None
     """A task's name or folder. By default the run's own."""
-    pair: str | None = None
-    """The direction, as in de-en. By default the run's own."""
     split: str = "test"
     """The split to translate."""
     beam: int | None = None
@@ -26,7 +25,7 @@ class Options(MetricOptions, ModelOptions):
 def run(arguments: list[str]) -> None:
     options = parse(Options, "evaluate", arguments)
     result = evaluate(
-        options.load(),
+        options.load(pair_for(options.run, options.task, options.pair)),
         task=options.task,
         pair=options.pair,
         split=options.split,

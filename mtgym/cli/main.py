@@ -17,10 +17,13 @@ _COMMANDS = {
     "train": "Train a method into a run folder.",
     "translate": "Translate standard input, line for line.",
     "evaluate": "Score a run on a split of its task.",
+    "export": "Write a Hugging Face run as a folder for from_pretrained.",
     "score": "Score a file of translations against references.",
     "check": "Test an agent: seeds, saving, learning and its gradient.",
     "check-reward": "Test a reward and a shaping before training on them.",
     "inspect": "Show one episode word by word.",
+    "bench": "Compare methods over seeds, beside their controls.",
+    "report": "Draw a benchmark's page, tables and plots again.",
 }
 _GROUP = "mtgym.commands"
 

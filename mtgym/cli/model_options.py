@@ -13,7 +13,7 @@ from mtgym.search import Translator
 @dataclass(frozen=True)
 class ModelOptions:
     run: Positional[str]
-    """A run folder, a checkpoint file, pretrained or pretrained-full."""
+    """A run folder, a checkpoint file, hf:NAME, pretrained or pretrained-full."""
     last: bool = False
     """Use the last checkpoint, and not the best on dev."""
     device: Literal["cpu", "cuda"] = "cpu"
@@ -22,8 +22,22 @@ class ModelOptions:
     """torch threads."""
     feature: tuple[str, ...] = ()
     """FILE.py:FUNCTION, for each feature of your own that the run was tuned with."""
+    pair: str | None = None
+    """The direction, as in de-en. By default the run's own."""
+    prefix: str | None = None
+    """With hf:NAME: the text before each source. For T5 it follows from --pair."""
+    languages: str | None = None
+    """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
 
-    def load(self) -> Translator:
+    def load(self, pair: str | None) -> Translator:
         require(self.threads >= 1, f"threads must be positive, got {self.threads}.")
         torch.set_num_threads(self.threads)
-        return Translator.load(self.run, last=self.last, device=self.device, features=self.feature)
+        return Translator.load(
+            self.run,
+            last=self.last,
+            device=self.device,
+            features=self.feature,
+            pair=pair,
+            prefix=self.prefix,
+            languages=self.languages,
+        )

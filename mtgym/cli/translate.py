@@ -8,6 +8,7 @@ from mtgym.cli import parse
 from mtgym.cli.model_options import ModelOptions
 from mtgym.data import printable
 from mtgym.data.lines import iterate_lines
+from mtgym.errors import require
 from mtgym.search.moses import moses_line
 
 _LINES_AT_ONCE = 2048
@@ -25,7 +26,12 @@ class Options(ModelOptions):
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "translate", arguments)
-    translator = options.load()
+    translator = options.load(options.pair)
+    own = translator.checkpoint.pair
+    require(
+        options.pair is None or own is None or options.pair.lower() == own,
+        f"{options.run} translates {own}, not {options.pair}.",
+    )
     lines = iterate_lines(sys.stdin.buffer, "standard input")
     done = 0
     while chunk := list(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):

@@ -8,10 +8,15 @@ from typing import Any
 import torch
 
 from mtgym.data import Tokenizer
+from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.subwords import SubwordTokenizer
+from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.words import WordTokenizer
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, require, warn
 from mtgym.models.decoder import Decoder
+from mtgym.models.huggingface.decoder import HuggingFaceDecoder
+from mtgym.models.huggingface.export import export_model
+from mtgym.models.huggingface.loading import is_huggingface, load_model
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
@@ -22,10 +27,15 @@ SHIPPED = {
     for name in ("pretrained", "pretrained-full")
 }
 
-_DECODERS: dict[str, type[Decoder]] = {each.kind: each for each in (Transformer, TableDecoder)}
+_DECODERS: dict[str, type[Decoder]] = {
+    Transformer.kind: Transformer,
+    TableDecoder.kind: TableDecoder,
+    HuggingFaceDecoder.kind: HuggingFaceDecoder,
+}
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     WordTokenizer.kind: WordTokenizer,
     SubwordTokenizer.kind: SubwordTokenizer,
+    HuggingFaceTokenizer.kind: HuggingFaceTokenizer,
 }
 
 
@@ -59,9 +69,38 @@ class Checkpoint:
         }
         save_tree(Path(path), tree, FORMAT_VERSION)
 
+    def export(self, folder: str | Path) -> str:
+        """Write a Hugging Face model for `from_pretrained`, and return its sources' prefix."""
+        if not isinstance(self.decoder, HuggingFaceDecoder):
+            raise MtgymError("Only a run that began from --init hf:NAME can be exported.")
+        export_model(self.decoder, Path(folder).expanduser(), self.pair, self.max_length)
+        if self.log_linear is not None:
+            warn("The export holds the decoder alone, without its tuned feature weights.")
+        return self.decoder.tokenizer.framing.prefix
+
     @classmethod
-    def load(cls, run: str | Path, *, last: bool = False, device: str = "cpu") -> "Checkpoint":
-        """Open a run folder's `best` or `last`, a checkpoint file, or a shipped warm start."""
+    def load(
+        cls,
+        run: str | Path,
+        *,
+        last: bool = False,
+        device: str = "cpu",
+        pair: str | None = None,
+        prefix: str | None = None,
+        languages: str | None = None,
+    ) -> "Checkpoint":
+        """Open a run folder's `best` or `last`, a checkpoint file, a warm start or `hf:NAME`.
+
+        Args:
+            pair: The direction of `hf:NAME`. Any other model keeps its own.
+            prefix: The text before each source of `hf:NAME`, if not what follows from the pair.
+            languages: Its codes for the two languages, if they are not the pair's.
+        """
+        if is_huggingface(run):
+            chosen = checked_device(device)
+            model, pair, max_length = load_model(str(run), pair, prefix, languages)
+            return cls(model.to(chosen), DEFAULT_TASK, pair, max_length)
+        require_no_framing(run, prefix, languages)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
         try:
@@ -69,6 +108,8 @@ class Checkpoint:
                 tree["tokenizer"]["model"]
             )
             decoder = unpack_decoder(tree["decoder"], tokenizer)
+        except MtgymError:
+            raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise MtgymError(f"{path} is damaged or from a newer mtgym ({error!r}).") from error
         decoder.to(checked_device(device))
@@ -81,6 +122,13 @@ class Checkpoint:
             log_linear=tree.get("log_linear"),
             beam=tree.get("beam"),
         )
+
+
+def require_no_framing(run: str | Path, prefix: str | None, languages: str | None) -> None:
+    require(
+        prefix is None and languages is None,
+        f"--prefix and --languages are for hf:NAME, not {run}. A run keeps those it began with.",
+    )
 
 
 def pack_decoder(decoder: Decoder, *, half: bool = False) -> dict[str, Any]:
@@ -111,7 +159,8 @@ def find_checkpoint(run: str | Path, *, last: bool = False) -> Path:
         path = checkpoint_path(path, last=last)
     require(
         path.is_file(),
-        f"No checkpoint at {path}. Give a run folder, a checkpoint file, {' or '.join(SHIPPED)}.",
+        f"No checkpoint at {path}. Give a run folder, a checkpoint file, hf:NAME, "
+        f"{' or '.join(SHIPPED)}.",
     )
     return path
 

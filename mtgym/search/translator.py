@@ -46,13 +46,19 @@ class Translator:
         last: bool = False,
         device: str = "cpu",
         features: Sequence[str] = (),
+        pair: str | None = None,
+        prefix: str | None = None,
+        languages: str | None = None,
     ) -> "Translator":
-        """Open a run folder, a checkpoint file, `pretrained` or `pretrained-full`.
+        """Open a run folder, a checkpoint file, `hf:NAME`, `pretrained` or `pretrained-full`.
 
         Args:
             features: `file.py:function` for each feature of the user's that it was tuned with.
+            pair, prefix, languages: For `hf:NAME`, as in `Checkpoint.load`.
         """
-        checkpoint = Checkpoint.load(run, last=last, device=device)
+        checkpoint = Checkpoint.load(
+            run, last=last, device=device, pair=pair, prefix=prefix, languages=languages
+        )
         checkpoint.own_features = load_features(features)
         translator = cls(checkpoint)
         for name in checkpoint.own_features:

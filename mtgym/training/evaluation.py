@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from mtgym.data import Task, load_task
+from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.corpus import Evaluation
 from mtgym.models import Checkpoint
+from mtgym.models.huggingface.loading import is_huggingface
 from mtgym.search import Translator
 
 
@@ -20,11 +22,18 @@ def evaluate(
     bleu: Bleu | None = None,
 ) -> Evaluation:
     """Translate every sentence of a split once. The task is the run's own unless given."""
-    translator = run if isinstance(run, Translator) else Translator.load(run)
+    translator = (
+        run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))
+    )
     corpus = task_for(translator.checkpoint, task, pair).split(split)
     hypotheses = translator.translate(corpus.sources, beam=beam)
     scores = score_corpus(hypotheses, corpus.references, bleu=bleu)
     return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
+
+
+def pair_for(run: str | Path, task: str | Path | Task | None, pair: str | None) -> str | None:
+    """The direction to open `run` with. `hf:NAME` has none of its own, so it takes the task's."""
+    return load_task(task or DEFAULT_TASK, pair).pair if is_huggingface(run) else pair
 
 
 def task_for(checkpoint: Checkpoint, task: str | Path | Task | None, pair: str | None) -> Task:

@@ -8,11 +8,13 @@ from typing import Any, get_origin, get_type_hints
 import torch
 
 from mtgym.data import Dataset, load_task
+from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Transformer, TransformerConfig
-from mtgym.models.checkpoint import SHIPPED, checked_device
-from mtgym.training.evaluation import task_for
+from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
+from mtgym.models.huggingface.loading import is_huggingface, resolved_name
+from mtgym.training.evaluation import pair_for, task_for
 from mtgym.training.method import Method
 from mtgym.training.registry import name_of
 from mtgym.training.run_folder import RunFolder
@@ -27,6 +29,7 @@ def start_new(method: Method, settings: RunSettings) -> Start:
     """The first model, its data, and the settings with every default resolved."""
     init = settings.init or _default_init(settings)
     if init == "none":
+        require_no_framing("random weights", settings.prefix, settings.languages)
         task = load_task(settings.task or DEFAULT_TASK, settings.pair)
         torch.manual_seed(settings.seed)
         decoder = Transformer(task.tokenizer(settings.tokenizer), settings.model)
@@ -43,12 +46,23 @@ def start_new(method: Method, settings: RunSettings) -> Start:
             f"The warm start {init} brings its own tokenizer and model. "
             "Add --init none to choose them.",
         )
-        checkpoint = Checkpoint.load(init, device=settings.device)
+        checkpoint = Checkpoint.load(
+            init,
+            device=settings.device,
+            pair=pair_for(init, settings.task, settings.pair),
+            prefix=settings.prefix,
+            languages=settings.languages,
+        )
         if checkpoint.log_linear is not None:
             warn(f"Starting from the decoder of {init} alone, without its tuned feature weights.")
             checkpoint = replace(checkpoint, log_linear=None, beam=None)
         task = task_for(checkpoint, settings.task, settings.pair)
-        init = init if init in SHIPPED else str(Path(init).expanduser().resolve())
+        init = init if init in SHIPPED else _absolute(init)
+        tokenizer = checkpoint.decoder.tokenizer
+        if is_huggingface(init) and isinstance(tokenizer, HuggingFaceTokenizer):
+            framing = tokenizer.framing
+            settings = replace(settings, prefix=framing.prefix, languages=framing.languages)
+            checkpoint.task = task.name
 
     inherited = checkpoint.max_length if task.name == checkpoint.task else None
     dataset = Dataset(
@@ -79,9 +93,8 @@ def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> S
         if value is not None or (name in BUDGET_UNITS and settings.budget)
     }
     for name in ("task", "init"):
-        path = Path(given.get(name, "")).expanduser().resolve()
-        if name in given and str(path) == getattr(saved, name):
-            given[name] = str(path)
+        if name in given and _absolute(given[name]) == getattr(saved, name):
+            given[name] = getattr(saved, name)
     settings = replace(saved, **given)
     _require_unchanged(folder, description, describe(method, settings))
     if not folder.last.is_file():
@@ -132,6 +145,10 @@ def _settings_from_json(saved: dict[str, Any]) -> RunSettings:
         "wrapper": tuple(saved["wrapper"]),
     }
     return RunSettings(**(saved | typed))
+
+
+def _absolute(name: str) -> str:
+    return resolved_name(name) if is_huggingface(name) else str(Path(name).expanduser().resolve())
 
 
 def _default_init(settings: RunSettings) -> str:

@@ -1,0 +1,1 @@
+"""Hugging Face encoder-decoders. transformers is imported only when one is opened."""
