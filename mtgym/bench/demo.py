@@ -1,18 +1,15 @@
 """The demo: a few methods on the bundled task, from one warm start, with one budget."""
 
-import multiprocessing
-import os
-import queue
-import signal
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from mtgym.errors import MtgymWarning, require
+from mtgym.bench.changes import changed
+from mtgym.bench.pool import Failure, LocalPool
+from mtgym.errors import MtgymError, MtgymWarning, require
 from mtgym.metrics import Bleu
 from mtgym.search import Translator
 from mtgym.training import Evaluation, RunFolder, RunSettings, evaluate, train
@@ -52,8 +49,6 @@ ENTRIES = (
     Entry("self-training", "self-training", "control", "nothing"),
 )
 
-_records: Any = None  # a worker's queue to the parent
-
 
 def run_demo(
     out: Path, episodes: int, on_step: Callable[[str, dict[str, Any]], None]
@@ -66,18 +61,17 @@ def run_demo(
             f"{out} already holds a demo. Choose a new folder.",
         )
     out.mkdir(parents=True, exist_ok=True)
-    spawn = multiprocessing.get_context("spawn")
-    records = spawn.Queue()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(len(ENTRIES), cores or 1)
-    with spawn.Pool(workers, _start_worker, (records,)) as pool:
-        pending = pool.starmap_async(_run_entry, [(e, out, episodes) for e in ENTRIES], chunksize=1)
-        while True:
-            try:
-                on_step(*records.get(timeout=0.2))
-            except queue.Empty:
-                if pending.ready():
-                    return pending.get()
+    results = {}
+    with LocalPool() as pool:
+        for entry, result in pool.map(
+            partial(_run_entry, out, episodes),
+            ENTRIES,
+            lambda entry, record: on_step(entry.label, record),
+        ):
+            if isinstance(result, Failure):
+                raise MtgymError(f"{entry.label} failed: {result.message}")
+            results[entry] = result
+    return [results[entry] for entry in ENTRIES]
 
 
 def changed_translations(result: Result, *, better: int, worse: int) -> list[int]:
@@ -87,31 +81,16 @@ def changed_translations(result: Result, *, better: int, worse: int) -> list[int
         bleu.sentence_score(bleu.statistics(each.hypotheses, references))
         for each in (result.before, result.after)
     )
-    chosen = []
-    for moved, count in ((after > before, better), (after < before, worse)):
-        indices = moved.nonzero()[0].tolist()
-        chosen += sorted(
-            {indices[len(indices) * (2 * k + 1) // (2 * count)] for k in range(count) if indices}
-        )
-    return chosen
+    rose, fell = changed(before, after, better=better, worse=worse)
+    return rose + fell
 
 
-def _start_worker(records: Any) -> None:
-    global _records
-    _records = records
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
+def _run_entry(
+    out: Path, episodes: int, entry: Entry, report: Callable[[dict[str, Any]], None]
+) -> Result:
     warnings.simplefilter("ignore", MtgymWarning)  # a collapse is in the records
-    torch.set_num_threads(1)
-
-
-def _run_entry(entry: Entry, out: Path, episodes: int) -> Result:
     settings = RunSettings(init=WARM_START, split=entry.split, episodes=episodes, evaluations=4)
-    run = train(
-        entry.method,
-        out / entry.label,
-        settings,
-        on_step=lambda record: _records.put((entry.label, record)),
-    )
+    run = train(entry.method, out / entry.label, settings, on_step=report)
     trained = Translator.load(run.last)
     before = evaluate(WARM_START, beam=trained.checkpoint.beam)
     return Result(entry, before, evaluate(trained), run.metrics())

@@ -1,0 +1,123 @@
+"""A benchmark's configuration file."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mtgym.bench.typed import typed
+from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.errors import MtgymError, require
+from mtgym.models import TransformerConfig
+from mtgym.models.storage import check_format
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 1_000_000
+
+Track = Literal["feedback", "polish"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How `mle` trains a warm start from random weights."""
+
+    steps: int | None = None
+    episodes: int | None = None
+    evaluations: int = 10
+    seed: int = 0
+    tokenizer: str | None = None
+    model: TransformerConfig = field(default_factory=TransformerConfig)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskEntry:
+    task: str = DEFAULT_TASK
+    pair: str | None = None
+    track: Track = "feedback"
+    label: str = ""
+    init: str = ""
+    warm_start: Recipe | None = None
+    max_length: int | None = None
+    bleu_tokenize: str = "13a"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    settings: dict[str, Any] = field(default_factory=dict)
+    choose: dict[str, Any] = field(default_factory=dict)
+    """Lists of values. The combination that does best on dev is reported."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodEntry(Tuning):
+    method: str
+    label: str = ""
+    show: dict[str, Any] = field(default_factory=dict)
+    """Lists of values. Each combination gets a row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controls:
+    mle: bool | Tuning = True
+    self_training: bool | Tuning = True
+    skyline: bool | Tuning = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    format: int = FORMAT_VERSION
+    title: str = ""
+    episodes: int | None = None
+    seconds: float | None = None
+    seeds: tuple[int, ...] = (1, 2, 3)
+    tuning_seeds: tuple[int, ...] | None = None
+    evaluations: int = 5
+    rewards: tuple[str, ...] = ("bleu",)
+    beams: tuple[int, ...] = (1,)
+    examples: int = 3
+    device: Literal["cpu", "cuda"] = "cpu"
+    precision: Literal["float32", "bfloat16"] = "float32"
+    tensorboard: bool = False
+    tasks: tuple[TaskEntry, ...] = (TaskEntry(),)
+    methods: tuple[MethodEntry, ...]
+    controls: bool | Controls = True
+
+    def __post_init__(self) -> None:
+        require(
+            (self.episodes is None) != (self.seconds is None),
+            "Give one budget for every run, above the first table: episodes or seconds.",
+        )
+        for name in ("seeds", "tuning_seeds", "rewards", "beams", "tasks", "methods"):
+            if (values := getattr(self, name)) is not None:
+                require_distinct(values, name)
+        seeds = (*self.seeds, *(self.tuning_seeds or ()))
+        require(min(seeds) >= 0, f"A seed must not be negative, got {min(seeds)}.")
+        require(min(self.beams) >= 1, f"A beam must be at least 1, got {min(self.beams)}.")
+        require(self.examples >= 0, f"examples must be 0 or more, got {self.examples}.")
+
+
+def require_distinct(values: tuple[Any, ...], place: str) -> None:
+    require(bool(values), f"{place} must not be empty.")
+    require(len(set(map(repr, values))) == len(values), f"{place} holds the same value twice.")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        require(len(content) <= _MAX_BYTES, f"{path} is over the limit of {_MAX_BYTES:,} bytes.")
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except OSError as error:
+        raise MtgymError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise MtgymError(f"{path} is not UTF-8. Save it with the UTF-8 encoding.") from None
+
+
+def parse_config(text: str) -> Config:
+    try:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MtgymError(f"Not valid TOML: {error}.") from None
+    check_format(Path("It"), table.get("format", FORMAT_VERSION), FORMAT_VERSION)
+    return typed(table, Config, "")

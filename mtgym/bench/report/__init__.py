@@ -1,0 +1,1 @@
+"""From a benchmark's results to its page, tables and plots."""

@@ -1,0 +1,87 @@
+"""The report's figures unrounded, as flat records for CSV and JSON."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+from mtgym.bench.report.analysis import METRICS, Entry, Section
+from mtgym.bench.results import CHECKPOINTS, Results, spelled
+
+Record = dict[str, Any]
+
+
+def records(results: Results, sections: list[Section]) -> dict[str, list[Record]]:
+    finished = [(s, entry) for s in sections for entry in s.entries if entry.scored]
+    rows = [(task, row) for task in results.tasks for row in task.rows]
+    return {
+        "scores": [
+            {"task": section.task.label, **record}
+            for section, entry in finished
+            for record in _scores(entry)
+        ],
+        "gains": [
+            {"task": section.task.label, **record}
+            for section, entry in finished
+            for record in _gains(entry)
+        ],
+        "curves": [
+            {"task": task.label, "method": row.label, "seed": run.seed}
+            | dict(zip(asdict(run.curve), point, strict=True))
+            for task, row in rows
+            for run in row.runs
+            for point in zip(*asdict(run.curve).values(), strict=True)
+        ],
+        "logged": [
+            {"task": task.label, "method": row.label, "name": name}
+            | {"mean": fmean(run.logged[name] for run in row.runs if name in run.logged)}
+            for task, row in rows
+            for name in dict.fromkeys(name for run in row.runs for name in run.logged)
+        ],
+        "sentences": [
+            {"task": task.label, "method": row.label, **asdict(example)}
+            for task, row in rows
+            for example in row.examples
+        ],
+    }
+
+
+def _scores(entry: Entry) -> Iterator[Record]:
+    for checkpoint in CHECKPOINTS:
+        record: Record = {
+            "method": entry.label,
+            "beam": entry.beam,
+            "checkpoint": checkpoint,
+            "role": entry.row.role,
+            "sees": entry.sees,
+            "settings": spelled(entry.row.settings),
+        }
+        for metric in METRICS:
+            score = entry.score(checkpoint, metric)
+            record |= {
+                metric: score.mean,
+                f"{metric}_margin": score.margin,
+                f"{metric}_by_seed": entry.scored[checkpoint, metric].scores.tolist(),
+            }
+        yield record | {
+            "length_ratio": entry.length_ratio[checkpoint],
+            "entropy": entry.entropy(checkpoint),
+            **{unit: entry.spent(unit) for unit in ("episodes", "reward_calls", "seconds")},
+        }
+
+
+def _gains(entry: Entry) -> Iterator[Record]:
+    for control, gains in entry.gains.items():
+        for (checkpoint, metric), gain in gains.items():
+            is_judged = entry.against[checkpoint] == control
+            yield {
+                "method": entry.label,
+                "beam": entry.beam,
+                "checkpoint": checkpoint,
+                "metric": metric,
+                "control": control,
+                "gain": gain.mean,
+                "margin": gain.margin,
+                "p": gain.p,
+                "p_holm": entry.holm.get((checkpoint, metric)) if is_judged else None,
+            }

@@ -1,0 +1,94 @@
+"""Writing the report's folder."""
+
+import base64
+import io
+import re
+import warnings
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from mtgym.bench.report import formats, tables
+from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.plots import forest_plot, learning_curves
+from mtgym.bench.report.records import records
+from mtgym.bench.results import Results
+from mtgym.data import printable
+from mtgym.models.storage import write_atomically
+
+FORMAT_VERSION = 1
+PAGE = "index.html"
+
+_PLOT_NAME = re.compile(r"(forest|curves)-\d+(-beam\d+)?\.(png|pdf)")
+_DPI = 130
+
+
+def write_report(results: Results, sections: list[Section], folder: Path) -> None:
+    outputs: dict[str, bytes] = {}
+    parts, figures, sentences = [], [], []
+    for position, section in enumerate(sections):
+        task, nth_beam = divmod(position, len(results.beams))
+        beam = f"-beam{section.beam}" * (section.beam > 1)
+        forest = _add_plot(outputs, f"forest-{task + 1}{beam}", forest_plot(section))
+        shown = [tables.scores_table(section), tables.costs_table(section)]
+        folded, changed, curves = [tables.gains_table(section)], [], None
+        if any(e.row.runs and e.row.runs[0].tuned_beam for e in section.entries) or nth_beam == 0:
+            curves = _add_plot(outputs, f"curves-{task + 1}{beam}", learning_curves(section))
+        if nth_beam == 0:
+            folded.append(tables.choices_table(section))
+            changed.append(tables.sentences_table(section))
+        folded, changed = ([table for table in each if table.groups] for each in (folded, changed))
+        figures += shown + folded
+        sentences += changed
+        parts.append((section.title, forest, shown, curves, folded + changed))
+
+    summary, cautions = tables.summary(results), list(tables.cautions(results))
+    flat = records(results, sections)
+    about = {
+        "format": FORMAT_VERSION,
+        "title": results.title,
+        "budget": dict([results.budget]),
+        "seeds": results.seeds,
+        "versions": results.versions,
+        "signatures": {task.label: task.signatures for task in results.tasks},
+        "cautions": cautions,
+    }
+    texts = {
+        PAGE: _template().render(results=results, summary=summary, cautions=cautions, parts=parts),
+        "tables.md": formats.markdown(results.title, [summary, *cautions], figures),
+        "tables.tex": formats.latex([summary, *cautions], figures),
+        "sentences.md": formats.markdown(results.title, [], sentences),
+        "sentences.tex": formats.latex([], sentences),
+        "report.json": formats.to_json(about | flat),
+        **{f"{name}.csv": formats.to_csv(rows) for name, rows in flat.items()},
+    }
+    outputs |= {name: text.encode() for name, text in texts.items()}
+
+    folder.mkdir(exist_ok=True)
+    for path in folder.iterdir():
+        if _PLOT_NAME.fullmatch(path.name) and path.name not in outputs:
+            path.unlink()  # of an earlier configuration
+    for name, content in outputs.items():
+        write_atomically(folder / name, content)
+
+
+def _add_plot(outputs: dict[str, bytes], name: str, figure: Figure) -> str:
+    """Returns the picture as a data URL."""
+    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        content = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(content, format=kind, dpi=_DPI, metadata=metadata)
+        figure.set_layout_engine("none")  # it is laid out now
+        outputs[f"{name}.{kind}"] = content.getvalue()
+    return "data:image/png;base64," + base64.b64encode(outputs[f"{name}.png"]).decode()
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["printable"] = printable
+    return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
