@@ -14,7 +14,7 @@ _ROW_END = "\0"
 
 
 @dataclass(frozen=True, eq=False)
-class _Spellings:
+class Spellings:
     texts: NDArray[np.object_]
     """(2V + 1,) what each token writes after another, what it writes first, and `_ROW_END`."""
     silent: NDArray[np.bool_]
@@ -27,11 +27,11 @@ class SpellingTokenizer(Tokenizer):
     """What a token writes depends only on whether it comes first, unless it is half a letter."""
 
     @cached_property
-    def _spellings(self) -> _Spellings:
+    def spellings(self) -> Spellings:
         tokens, lead = range(self.vocab_size), self.decode([self.unk_id])
         later = [self.decode([self.unk_id, token]).removeprefix(lead) for token in tokens]
         texts = later + [self.decode([token]) for token in tokens]
-        return _Spellings(
+        return Spellings(
             np.array([*(text.replace(_ROW_END, "") for text in texts), _ROW_END], object),
             np.array([not text for text in later]),
             np.array([*(_ROW_END in text or "\ufffd" in text for text in texts), False]),
@@ -41,7 +41,7 @@ class SpellingTokenizer(Tokenizer):
 def decode_rows(tokenizer: Tokenizer, actions: _Ints, lengths: _Ints) -> list[str]:
     """What `tokenizer.decode` gives for the first `lengths` (R,) actions in each row of (R, T)."""
     if isinstance(tokenizer, SpellingTokenizer):
-        texts, left = _spell(tokenizer._spellings, actions, lengths)
+        texts, left = _spell(tokenizer.spellings, actions, lengths)
     else:
         texts, left = [""] * len(actions), np.arange(len(actions))
     for row in left.tolist():
@@ -49,7 +49,7 @@ def decode_rows(tokenizer: Tokenizer, actions: _Ints, lengths: _Ints) -> list[st
     return texts
 
 
-def _spell(spellings: _Spellings, actions: _Ints, lengths: _Ints) -> tuple[list[str], _Ints]:
+def _spell(spellings: Spellings, actions: _Ints, lengths: _Ints) -> tuple[list[str], _Ints]:
     """The rows' texts, from one join and one split, and the rows for which they may be wrong."""
     size, width = len(spellings.silent), lengths.max(initial=1)
     ids = np.full((len(actions), width + 1), 2 * size)

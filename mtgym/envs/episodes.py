@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -11,14 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from mtgym.data import Dataset, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
-from mtgym.data.spelling import decode_rows
+from mtgym.data.spelling import SpellingTokenizer, decode_rows
 from mtgym.envs.reward_names import RewardLike, make_reward
-from mtgym.envs.rewards import walk
-from mtgym.envs.shaping import Shaping, Step, checked_bonus, checked_potential
+from mtgym.envs.rewards import MetricReward, walk
+from mtgym.envs.shaping import PotentialShaping, Shaping, Step, checked_bonus, checked_potential
 from mtgym.envs.shaping_names import ShapingLike, make_shaping
 from mtgym.envs.user_rewards import BatchReward
 from mtgym.errors import MtgymError
+from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
+
+if TYPE_CHECKING:
+    from mtgym.envs.prefix_bleu import PrefixBleu
 
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
@@ -145,11 +150,34 @@ class Episodes:
         self, shaping: Shaping, rewards: FloatArray, rows: IntArray, going: IntArray
     ) -> None:
         if shaping.has_potential:
-            potential = checked_potential(shaping, *self.texts(going))
+            potential = self._potential(shaping, going)
             rewards[going] = shaping.gamma * potential - self.state.potential[going]
             self.state.potential[going] = potential
         if shaping.has_bonus:
             rewards[rows] += checked_bonus(shaping, [self._last_step(row) for row in rows.tolist()])
+
+    def _potential(self, shaping: Shaping, rows: IntArray) -> FloatArray:
+        if not self._prefix_bleu:
+            return checked_potential(shaping, *self.texts(rows))
+        potential, unsure = self._prefix_bleu.score(*self._prefixes(rows))
+        if len(unsure):
+            potential[unsure] = checked_potential(shaping, *self.texts(rows[unsure]))
+        return potential
+
+    @cached_property
+    def _prefix_bleu(self) -> "PrefixBleu | None":
+        """The short way to the usual potential. The types are exact: a subclass may differ."""
+        if not (
+            type(self.shaping) is PotentialShaping
+            and type(reward := self.shaping.reward) is MetricReward
+            and type(bleu := reward.metric) is Bleu
+            and bleu._counts_text_unchanged
+            and isinstance(self.tokenizer, SpellingTokenizer)
+        ):
+            return None
+        from mtgym.envs.prefix_bleu import PrefixBleu  # imports numba
+
+        return PrefixBleu(reward, bleu, self.tokenizer.spellings, self.dataset.corpus)
 
     def _last_step(self, row: int) -> Step:
         state, corpus, decode = self.state, self.dataset.corpus, self.tokenizer.decode
@@ -174,9 +202,12 @@ class Episodes:
 
     def texts(self, rows: IntArray) -> Texts:
         """These rows' sources, the text written so far, and their references."""
+        return self._texts(*self._prefixes(rows))
+
+    def _prefixes(self, rows: IntArray) -> tuple[IntArray, IntArray, IntArray]:
         state = self.state
         lengths = state.prefix_length[rows]
-        return self._texts(state.index[rows], state.prefix[rows, : lengths.max(initial=1)], lengths)
+        return state.index[rows], state.prefix[rows, : lengths.max(initial=1)], lengths
 
     def _texts(self, sentences: IntArray, actions: IntArray, lengths: IntArray) -> Texts:
         corpus, indices = self.dataset.corpus, sentences.tolist()

@@ -1,4 +1,4 @@
-"""BLEU (Papineni et al., 2002)."""
+"""BLEU (Papineni et al., 2002). Its compiled parts load on first use, since numba is slow to."""
 
 from collections.abc import Sequence
 from itertools import accumulate, chain
@@ -7,7 +7,7 @@ import numpy as np
 from sacrebleu.metrics import BLEU
 
 from mtgym.errors import MtgymError, unknown_name
-from mtgym.metrics.base import FloatArray, Metric, divide
+from mtgym.metrics.base import FloatArray, Metric
 
 ORDER = 4
 _BLOCK = 1024  # sentences counted together, which bounds the memory
@@ -52,6 +52,7 @@ class Bleu(Metric):
         except (ImportError, RuntimeError, OSError) as error:
             raise MtgymError(f"Cannot load the tokenizer {tokenize}: {error}") from error
         self._tokenize, self._lowercase, self._smooth = tokenize, lowercase, smooth
+        self._counts_text_unchanged = tokenize == "13a" and not lowercase
         default = BLEU.SMOOTH_DEFAULTS[smooth] or 0.0
         self._smooth_value = default if smooth_value is None else smooth_value
 
@@ -72,21 +73,29 @@ class Bleu(Metric):
         return rows
 
     def _count(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
-        from mtgym.metrics.bleu_counts import ALREADY_SPLIT, count, is_plain  # imports numba
+        from mtgym.metrics.bleu_counts import count, encode
 
         distinct: dict[tuple[str, ...], int] = {}
         groups = [distinct.setdefault(each, len(distinct)) for each in map(tuple, references)]
         bounds = list(accumulate(map(len, distinct), initial=len(hypotheses)))
-        texts = [*hypotheses, *chain.from_iterable(distinct)]
+        text = encode(self._lines([*hypotheses, *chain.from_iterable(distinct)]))
+        return count(
+            np.frombuffer(bytearray(text), np.uint8), np.array(groups), np.array(bounds), ORDER
+        )
+
+    def _lines(self, texts: list[str]) -> list[str]:
+        """The counter splits plain text by the 13a rules. sacreBLEU splits the rest for it."""
+        from mtgym.metrics.bleu_counts import ALREADY_SPLIT, is_plain
+
         lines = list(map(str.lower, texts)) if self._lowercase else texts
-        if self._tokenize != "13a" or not is_plain("".join(lines)):
-            lines = [
-                line
-                if self._tokenize == "13a" and is_plain(line)
-                else ALREADY_SPLIT + " ".join(self.words(text))
-                for line, text in zip(lines, texts, strict=True)
-            ]
-        return count(lines, np.array(groups, np.int64), np.array(bounds, np.int64), ORDER)
+        if self._tokenize == "13a" and is_plain("".join(lines)):
+            return lines
+        return [
+            line
+            if self._tokenize == "13a" and is_plain(line)
+            else ALREADY_SPLIT + " ".join(self.words(text))
+            for line, text in zip(lines, texts, strict=True)
+        ]
 
     def score(self, statistics: FloatArray) -> FloatArray:
         return self._score(statistics, effective_order=False)
@@ -96,21 +105,12 @@ class Bleu(Metric):
         return self._score(statistics, effective_order=True)
 
     def _score(self, statistics: FloatArray, *, effective_order: bool) -> FloatArray:
-        matches, totals = statistics[..., self.MATCHES], statistics[..., self.TOTALS]
-        any_match = matches.any(axis=-1)
-        if self._smooth == "add-k":
-            added = self._smooth_value * (np.arange(ORDER) > 0)
-            matches, totals = matches + added, totals + added
-        elif self._smooth == "floor":
-            matches = np.where(matches == 0, self._smooth_value, matches)
-        elif self._smooth == "exp":
-            matches = np.where(matches == 0, 0.5 ** np.cumsum(matches == 0, axis=-1), matches)
+        from mtgym.metrics.bleu_factors import factors
 
-        counted = (totals > 0) | (not effective_order)
-        precisions = np.where(counted, divide(matches, totals), 1.0)
-        mean_precision = precisions.prod(axis=-1) ** (1 / np.maximum(counted.sum(axis=-1), 1))
-        shortfall = divide(
-            statistics[..., self.REFERENCE_LENGTH], statistics[..., self.HYPOTHESIS_LENGTH]
-        )
-        brevity_penalty = np.exp(np.minimum(1 - shortfall, 0))
-        return 100 * any_match * brevity_penalty * mean_precision
+        rows = np.ascontiguousarray(statistics, np.float64).reshape(-1, self.width)
+        added = self._smooth_value if self._smooth == "add-k" else 0.0
+        floor = {"floor": self._smooth_value, "exp": 1.0}.get(self._smooth, 0.0)
+        scale, log_brevity_penalty, product, exponent = factors(
+            rows, float(added), float(floor), self._smooth == "exp", effective_order
+        ).reshape(4, *statistics.shape[:-1])
+        return scale * np.exp(log_brevity_penalty) * product**exponent

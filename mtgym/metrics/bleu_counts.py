@@ -35,13 +35,16 @@ def is_plain(text: str) -> bool:
     return text.isprintable() and "&" not in text and "<" not in text
 
 
-def count(lines: Sequence[str], groups: _Ints, bounds: _Ints, order: int) -> FloatArray:
-    """(N, 2 + 2 · order) rows for the first N lines, each plain or already split.
+def encode(lines: Sequence[str]) -> bytes:
+    return "\n".join([*lines, ""]).encode(errors="surrogatepass")
+
+
+def count(text: _Bytes, groups: _Ints, bounds: _Ints, order: int) -> FloatArray:
+    """(N, 2 + 2 · order) rows for the first N of the encoded lines, each plain or already split.
 
     Line i has the references from line `bounds[groups[i]]` up to `bounds[groups[i] + 1]`.
     """
-    text = np.frombuffer("\n".join([*lines, ""]).encode(errors="surrogatepass"), np.uint8)
-    starts, ends, first_words = _split(text, len(lines))
+    starts, ends, first_words = _split(text, bounds[-1])
     return _match(_number(text, starts, ends), first_words, groups, bounds, order)
 
 
