@@ -21,8 +21,7 @@ class DecoderActorCritic(BasePolicy):
     """What takes the place of the networks in SB3's actor-critic policy and in its maskable twin.
 
     Args:
-        init: `pretrained`, a run folder, a checkpoint file, or a `Checkpoint`, whose decoder is
-            then trained in place.
+        init: `pretrained`, a run folder, a checkpoint file or a `Checkpoint`. It trains a copy.
         temperature: The policy is softmax(logits / temperature).
         relative_entropy: Report −KL(policy ‖ warm start) as the entropy, so that `ent_coef`
             becomes the weight of a KL penalty.
@@ -30,6 +29,7 @@ class DecoderActorCritic(BasePolicy):
 
     features_extractor: DecoderReader
     action_dist: Any
+    _trains_in_place = False
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class DecoderActorCritic(BasePolicy):
     ) -> None:
         if not 0 < temperature < math.inf:
             raise MtgymError(f"temperature must be positive, got {temperature}.")
-        checkpoint = load_init(init)
+        checkpoint = load_init(init, in_place=self._trains_in_place)
         super().__init__(
             observation_space,
             action_space,

@@ -24,8 +24,6 @@ class Sb3Dqn(StableBaselines):
 
     lr: float = 1e-4
     """The peak learning rate."""
-    samples: int = 4
-    """Episodes for each source."""
     scale: float = 0.03
     """The reward that one unit of logit stands for."""
     temperature: float = 0.7

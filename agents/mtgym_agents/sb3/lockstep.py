@@ -51,6 +51,8 @@ class Lockstep:
 class LockstepPolicy(DecoderPolicy):
     """A cached step gives no hidden state, so `BatchRolloutBuffer` fills the values in later."""
 
+    _trains_in_place = True
+
     def set_training_mode(self, mode: bool) -> None:
         """SB3 calls this before it collects, and before it changes the weights."""
         super().set_training_mode(mode)
@@ -66,6 +68,7 @@ class LockstepPolicy(DecoderPolicy):
 
 
 class LockstepQPolicy(DecoderQPolicy):
+    _trains_in_place = True
     _lockstep: Lockstep | None = None
 
     def set_training_mode(self, mode: bool) -> None:

@@ -27,7 +27,7 @@ _OPTIMIZERS = {
 class StableBaselines(Method):
     """The trainer chooses the sentences and keeps the budget. SB3 collects, and takes the steps."""
 
-    samples: int = 8
+    samples: int = 4
     """Episodes for each source."""
 
     def __post_init__(self) -> None:
@@ -81,7 +81,6 @@ class StableBaselines(Method):
         figures = self.figures(recorded)
         if not all(each.isfinite().all() for each in context.decoder.parameters()):
             raise MtgymError("An update left weights that are not finite. Lower --lr.")
-        # No grad_norm: its absence tells the trainer that torchrun cannot spread these steps.
         context.log(lr=recorded["train/learning_rate"], **figures)
         self._account(context, batch)
 

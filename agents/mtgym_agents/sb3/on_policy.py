@@ -45,7 +45,8 @@ class OnPolicy(StableBaselines):
 
     @property
     def known_bias(self) -> str:
-        return "SB3 averages over tokens, not over episodes"
+        scale = "SB3 averages over tokens, not over episodes"
+        return f"{scale}, and gae_lambda is below 1" if self.gae_lambda < 1 else scale
 
     def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO | A2C:
         raise NotImplementedError
@@ -96,8 +97,6 @@ class Sb3Ppo(OnPolicy):
 
     default_episodes: ClassVar[int] = 40_000
 
-    samples: int = 4
-    """Episodes for each source."""
     gae_lambda: float = 0.95
     """Below 1, the value head's errors bias the gradient, and its variance falls."""
     epochs: int = 2

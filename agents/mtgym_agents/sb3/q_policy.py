@@ -71,6 +71,8 @@ class DecoderQPolicy(DQNPolicy):
             softmax(logits / temperature), unless it is asked to be deterministic.
     """
 
+    _trains_in_place = False
+
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -87,7 +89,8 @@ class DecoderQPolicy(DQNPolicy):
             raise MtgymError(f"scale must be positive, got {scale}.")
         if not 0 <= temperature < math.inf:
             raise MtgymError(f"temperature must be 0 or more, got {temperature}.")
-        self.checkpoint, self.scale, self.temperature = load_init(init), scale, temperature
+        self.checkpoint = load_init(init, in_place=self._trains_in_place)
+        self.scale, self.temperature = scale, temperature
         super().__init__(
             observation_space,
             action_space,

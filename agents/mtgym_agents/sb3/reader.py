@@ -1,5 +1,6 @@
 """Running a decoder on Stable-Baselines3's batches of unrelated observations."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -55,7 +56,9 @@ class DecoderReader(BaseFeaturesExtractor):
 
     def train(self, mode: bool = True) -> Self:
         """SB3 collects in eval mode and updates in train mode: dropout would move PPO's ratio."""
-        return super().train(False)
+        if self.decoder.training:  # DQN asks at every step, and a walk through the layers is slow
+            self.decoder.eval()
+        return self
 
     def forward(self, observation: dict[str, Tensor], *, acting: bool = False) -> Reading:
         """With `acting` and no gradients, the last call's encoding serves again if it can."""
@@ -86,7 +89,7 @@ class DecoderReader(BaseFeaturesExtractor):
         return self._encoded[1]
 
 
-def load_init(init: Init) -> Checkpoint:
+def load_init(init: Init, *, in_place: bool) -> Checkpoint:
     """The warm start, without what belongs to the run that made it."""
     if not isinstance(init, Init):
         raise MtgymError(
@@ -97,7 +100,9 @@ def load_init(init: Init) -> Checkpoint:
     if checkpoint.log_linear is not None:
         message = "Starting from the decoder alone, without its tuned feature weights."
         warn(message, MtgymWarning, stacklevel=2)
-    return replace(checkpoint, training=None, log_linear=None, beam=None)
+    # A caller who keeps the warm start to compare with must not find it trained.
+    decoder = checkpoint.decoder if in_place else deepcopy(checkpoint.decoder)
+    return replace(checkpoint, decoder=decoder, training=None, log_linear=None, beam=None)
 
 
 def distinct_sources(observation: dict[str, Tensor]) -> tuple[Sequences, Tensor]:
