@@ -45,8 +45,8 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
 class TrainingProgress:
     """A bar for each run in a terminal; elsewhere, a line at each evaluation."""
 
-    def __init__(self) -> None:
-        self._console = Console(stderr=True)
+    def __init__(self, *, silent: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=silent)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=20),

@@ -14,6 +14,7 @@ from mtgym.cli.flags import joined
 from mtgym.data import printable
 from mtgym.errors import require
 from mtgym.training import Method, RunFolder, RunSettings, load_method, method_names, train
+from mtgym.training.ranks import is_leader
 from mtgym.training.settings import BUDGET_UNITS
 from mtgym.training.start import saved_settings
 
@@ -39,7 +40,7 @@ def run(arguments: list[str]) -> None:
     )
     name, *flags = arguments
     options = _parse(load_method(name), name, flags)
-    with TrainingProgress() as progress:
+    with TrainingProgress(silent=not is_leader()) as progress:
         folder = train(
             options.method,
             options.output.out,
@@ -47,7 +48,8 @@ def run(arguments: list[str]) -> None:
             resume=options.output.resume,
             on_step=partial(progress.show, name),
         )
-    print(printable(_summary(folder)), file=sys.stderr)
+    if is_leader():
+        print(printable(_summary(folder)), file=sys.stderr)
 
 
 def _parse(kind: type[Method], name: str, flags: list[str]) -> Any:

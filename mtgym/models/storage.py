@@ -1,5 +1,6 @@
 """Nested data in one safetensors file, without pickle: tensors as such, the rest as JSON."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -15,9 +16,14 @@ from torch import Tensor
 from mtgym.errors import MtgymError
 
 
+def partial_path(path: Path) -> Path:
+    """What a process that is killed while it writes `path` may leave behind."""
+    return path.with_name(f".{path.name}.partial")
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Whatever interrupts this, `path` holds either its old content or the new."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_path(path)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -37,9 +43,7 @@ def check_format(path: Path, found: object, newest: int) -> None:
 
 
 def save_tree(path: Path, tree: Any, format_version: int) -> None:
-    tensors: dict[str, Tensor] = {}
-    header = {"format": format_version, "tree": _flatten(tree, "", tensors)}
-    write_atomically(path, safetensors.torch.save(tensors, {"mtgym": json.dumps(header)}))
+    write_atomically(path, _serialize(tree, format_version))
 
 
 def load_tree(path: Path, newest_format: int) -> Any:
@@ -53,8 +57,27 @@ def load_tree(path: Path, newest_format: int) -> Any:
         raise MtgymError(f"{path} is damaged or not an mtgym checkpoint ({error}).") from error
 
 
+def digest(tree: Any) -> bytes:
+    """The same for two trees if they would be saved alike."""
+    return hashlib.blake2b(_serialize(tree, 0)).digest()
+
+
+def copy_to_cpu(tree: Any) -> Any:
+    """The tree as saving and loading would return it."""
+    tensors: dict[str, Tensor] = {}
+    return _rebuild(_flatten(tree, "", tensors), tensors.__getitem__)
+
+
+def _serialize(tree: Any, format_version: int) -> bytes:
+    tensors: dict[str, Tensor] = {}
+    header = {"format": format_version, "tree": _flatten(tree, "", tensors)}
+    return safetensors.torch.save(tensors, {"mtgym": json.dumps(header)})
+
+
 def _flatten(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
     """JSON scalars and lists stand for themselves; the rest become `{type: content}`."""
+    if isinstance(value, np.float32):  # as a Python float it would round differently from then on
+        return {"float32": value.item()}
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -94,6 +117,8 @@ def _rebuild(node: Any, tensor: Callable[[str], Tensor]) -> Any:
             return tuple(_rebuild(items, tensor))
         case {"dict": pairs}:
             return dict(_rebuild(pairs, tensor))
+        case {"float32": number}:
+            return np.float32(number)
         case {"tensor": name}:
             return tensor(name)
         case {"array": name}:

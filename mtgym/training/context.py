@@ -21,9 +21,12 @@ from mtgym.models import Checkpoint, Predictions, Sequences
 from mtgym.search import sample
 from mtgym.training.method import Method
 from mtgym.training.optimizer import Item, Optimizer
+from mtgym.training.precision import use_bfloat16
+from mtgym.training.ranks import Ranks
 from mtgym.training.rollout import Batch, Rollout, play, to_rollout
 from mtgym.training.settings import RunSettings
-from mtgym.training.wrappers import load_wrapper_state, wrap, wrapper_state
+from mtgym.training.user_state import restore_objects, save_objects, users_shapings
+from mtgym.training.wrappers import layers, wrap
 
 _ENVIRONMENT_ROWS = 256
 
@@ -42,7 +45,12 @@ class Context:
     """One run's view of the world. Creating it seeds torch and runs the method's `setup`."""
 
     def __init__(
-        self, method: Method, checkpoint: Checkpoint, dataset: Dataset, settings: RunSettings
+        self,
+        method: Method,
+        checkpoint: Checkpoint,
+        dataset: Dataset,
+        settings: RunSettings,
+        ranks: Ranks | None = None,
     ) -> None:
         self.checkpoint, self.dataset, self.settings = checkpoint, dataset, settings
         self.decoder = checkpoint.decoder
@@ -50,7 +58,8 @@ class Context:
         self.spent = Spent()
         self.stopped = False
         """A method sets this when it has converged, to end the run before its budget does."""
-        self._method = method
+        self._method, self._ranks = method, ranks or Ranks()
+        self._episodes_before_update = 0
         self._logged: dict[str, list[float]] = defaultdict(list)
 
         # Separate streams, so that every method meets the same sentences under one seed.
@@ -59,21 +68,38 @@ class Context:
         )
         torch.manual_seed(for_torch)
         self.rng = np.random.default_rng(for_method)
-        self._env_seed = for_env
+        rank = self._ranks.rank
+        own = np.random.SeedSequence(settings.seed, spawn_key=(rank,)).generate_state(3).tolist()
+        self._env_seed = own[2] if rank else for_env
         self._drawn = 0
         self._order = (-1, np.zeros(0, np.int64))
 
         self.reward = make_reward(settings.reward)
         """What the environment pays from, so direct calls get the same noise and history."""
-        self.reward.reset(for_env)
+        self.reward.reset(self._env_seed)
         self._shaping = make_shaping(settings.shaping, self.reward)
+        if settings.precision == "bfloat16":
+            use_bfloat16(self.decoder)
         method.setup(self)
+        if rank:  # only now, so that every rank has built the same heads and critics
+            torch.manual_seed(own[0])
+            self.rng.bit_generator.state = np.random.default_rng(own[1]).bit_generator.state
 
     @property
     def progress(self) -> float:
         """The share of the budget that is spent, from 0 to 1."""
         unit, amount = self.settings.budget or ("episodes", self._method.default_episodes)
-        return min(getattr(self.spent, unit) / amount, 1.0)
+        spent = getattr(self.spent, unit)
+        if unit == "episodes" and self._ranks.count > 1:
+            # Until the update ends, the other ranks are taken to spend as much on each source.
+            size = self._method.batch_size
+            own = len(self._ranks.share(size))
+            spent += (spent - self._episodes_before_update) * (size - own) / own
+        return min(spent / amount, 1.0)
+
+    def set_spent(self, spent: Spent) -> None:
+        """Between updates: what all the ranks together have spent."""
+        self.spent, self._episodes_before_update = spent, spent.episodes
 
     @cached_property
     def envs(self) -> VectorEnv:
@@ -100,13 +126,16 @@ class Context:
         return Batch(indices, Sequences.from_lists(sources, self.device), caps)
 
     def next_batch(self, size: int) -> Batch:
-        """The next sources of an endless series of shuffled passes over the split."""
+        """The next sources of an endless series of shuffled passes over the split.
+
+        Under `torchrun` it returns this rank's share of them.
+        """
         # Only here does a reward's history move. If it moved within an update, a sample would
         # change what its siblings and its greedy baseline are paid, and bias the gradient.
         self.reward.settle()
         drawable, indices = self.dataset.drawable, []
-        for position in range(self._drawn, self._drawn + size):
-            epoch, offset = divmod(position, len(drawable))
+        for row in self._ranks.share(size):
+            epoch, offset = divmod(self._drawn + row, len(drawable))
             if epoch != self._order[0]:
                 self._order = (
                     epoch,
@@ -208,20 +237,23 @@ class Context:
             "method": self._method.state_dict(),
             "optimizer": self._optimizer.torch.state_dict(),
             "reward": deepcopy(self.reward.state_dict()),
-            "wrappers": wrapper_state(self.envs) if self.settings.wrapper else [],
+            "wrappers": save_objects(layers(self.envs)) if self.settings.wrapper else [],
+            "shapings": save_objects(users_shapings(self._shaping)),
             "numpy": self.rng.bit_generator.state,
             "torch": torch.get_rng_state(),
             "cuda": torch.cuda.get_rng_state() if on_gpu else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.spent, self.stopped = Spent(**state["spent"]), state["stopped"]
-        self._drawn = state["drawn"]
+        self.set_spent(Spent(**state["spent"]))
+        self.stopped, self._drawn = state["stopped"], state["drawn"]
         self._method.load_state_dict(state["method"])
         self._optimizer.torch.load_state_dict(state["optimizer"])
         self.reward.load_state_dict(deepcopy(state["reward"]))
         if self.settings.wrapper:
-            load_wrapper_state(self.envs, state["wrappers"])
+            restore_objects(layers(self.envs), state["wrappers"], "wrappers")
+        if "shapings" in state:
+            restore_objects(users_shapings(self._shaping), state["shapings"], "shapings")
         self.rng.bit_generator.state = state["numpy"]
         torch.set_rng_state(state["torch"])
         if state["cuda"] is not None and self.device.type == "cuda":
@@ -229,4 +261,4 @@ class Context:
 
     @cached_property
     def _optimizer(self) -> Optimizer:
-        return Optimizer(self._method, self._method.parameter_groups(self))
+        return Optimizer(self._method, self._method.parameter_groups(self), self._ranks)

@@ -129,6 +129,11 @@ class Method:
                 current.load_state_dict(saved)
             elif isinstance(current, nn.Parameter):
                 current.data.copy_(saved)
+            elif isinstance(current, dict) and isinstance(saved, dict):
+                refilled = copy.copy(current)  # a defaultdict or a Counter stays one
+                refilled.clear()
+                refilled.update(saved)
+                setattr(self, name, refilled)
             else:
                 setattr(
                     self, name, saved.to(current.device) if isinstance(current, Tensor) else saved

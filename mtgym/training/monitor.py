@@ -7,6 +7,7 @@ from mtgym.metrics import Bleu
 from mtgym.search import Translator
 from mtgym.training.context import Context
 from mtgym.training.evaluation import evaluate
+from mtgym.training.precision import in_float32
 
 _SAMPLE_TRANSLATIONS = 3
 _COLLAPSED_SHARE = 0.8
@@ -30,9 +31,9 @@ class DevMonitor:
         if self._dev is None:
             return {}, True
         context = self._context
-        result = evaluate(
-            Translator(context.checkpoint), task=context.dataset.task, split="dev", bleu=self._bleu
-        )
+        with in_float32(context.decoder):
+            translator, task = Translator(context.checkpoint), context.dataset.task
+            result = evaluate(translator, task=task, split="dev", bleu=self._bleu)
         figures = {
             f"dev_{name}": getattr(result.scores, name)
             for name in ("bleu", "chrf", "ter", "length_ratio")
@@ -62,11 +63,15 @@ class DevMonitor:
     def _check_collapse(self, figures: dict[str, float]) -> dict[str, str]:
         """A warning when a collapse begins."""
         self._start = start = self._start or figures
+        # Output that was too long loses nothing by getting the right length.
+        healthy = {
+            "dev_bleu": start["dev_bleu"],
+            "dev_length_ratio": min(start["dev_length_ratio"], 1),
+        }
         fallen = [
             f"{name} from {start[name]:.2f} to {figures[name]:.2f}"
-            for name in ("dev_bleu", "dev_length_ratio")
-            if start["dev_bleu"] > _UNTRAINED_BLEU
-            and figures[name] < _COLLAPSED_SHARE * start[name]
+            for name, level in healthy.items()
+            if start["dev_bleu"] > _UNTRAINED_BLEU and figures[name] < _COLLAPSED_SHARE * level
         ]
         begins, self._collapsed = bool(fallen) and not self._collapsed, bool(fallen)
         if not begins:

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from mtgym.errors import require
+from mtgym.training.joined_gradient import JoinedGradient
 from mtgym.training.method import Method
+from mtgym.training.ranks import OPTIMISER_STEP, Ranks
 
 Item = TypeVar("Item")
 
@@ -27,8 +30,8 @@ def lr_factor(schedule: str, warmup: float, progress: float) -> float:
 
 
 class Optimizer:
-    def __init__(self, method: Method, groups: list[dict[str, Any]]) -> None:
-        self._method = method
+    def __init__(self, method: Method, groups: list[dict[str, Any]], ranks: Ranks) -> None:
+        self._method, self._ranks = method, ranks
         self._peaks = [group.get("lr", method.lr) for group in groups]
         shared: dict[str, Any] = {"lr": method.lr, "weight_decay": method.weight_decay}
         self.torch: torch.optim.Optimizer
@@ -43,17 +46,23 @@ class Optimizer:
         self, loss_of: Callable[[Item], Tensor], items: Sequence[Item], progress: float
     ) -> dict[str, float]:
         """Descend the mean loss over the items, with one item's graph in memory at a time."""
-        method = self._method
+        method, ranks = self._method, self._ranks
+        # Ranks are averaged alike, so a larger share of the batch has to count for more.
+        weight = ranks.count * len(ranks.share(method.batch_size)) / method.batch_size
         self.torch.zero_grad()
         total = 0.0
-        for item in items:
+        for number, item in enumerate(items, 1):
             loss = loss_of(item)
             require(
                 isinstance(loss, Tensor) and loss.numel() == 1,
                 f"{type(method).__name__}'s loss must be a tensor of one number.",
             )
-            if loss.requires_grad:
-                (loss / len(items)).backward()
+            part = loss / (len(items) / weight)
+            if ranks.count > 1 and number == len(items):
+                progress = ranks.meet(OPTIMISER_STEP, progress)[0]
+                self._joined.backward(part)
+            elif loss.requires_grad:
+                part.backward()
             total += loss.item() / len(items)
 
         factor = lr_factor(method.schedule, method.lr_warmup, progress)
@@ -69,3 +78,8 @@ class Optimizer:
         )
         self.torch.step()
         return {"loss": total, "grad_norm": norms[0], "lr": self._peaks[0] * factor}
+
+    @cached_property
+    def _joined(self) -> JoinedGradient:
+        parameters = [each for group in self.torch.param_groups for each in group["params"]]
+        return JoinedGradient(parameters, self._ranks)

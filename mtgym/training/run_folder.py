@@ -1,5 +1,6 @@
 """A run's folder: `run.json`, `metrics.jsonl`, and the `best` and `last` checkpoints."""
 
+import errno
 import json
 import math
 import os
@@ -13,11 +14,12 @@ import filelock
 
 from mtgym.errors import MtgymError
 from mtgym.models.checkpoint import checkpoint_path
-from mtgym.models.storage import check_format, write_atomically
+from mtgym.models.storage import check_format, partial_path, write_atomically
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")
 _LOCK = ".lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
@@ -43,6 +45,8 @@ class RunFolder:
 
     def metrics(self) -> list[dict[str, Any]]:
         """A record for each step. Those of evaluated steps also hold `dev_bleu` and the like."""
+        if self.exists() and not self._metrics.exists():  # it was killed as it began
+            return []
         *complete, _unfinished = self._metrics.read_bytes().split(b"\n")
         return [json.loads(line) for line in complete]
 
@@ -57,11 +61,20 @@ class RunFolder:
             raise MtgymError(f"Another process is training in {self.path}.") from None
         try:
             yield
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise MtgymError(
+                f"Cannot write to {self.path}: {error.strerror}. Make room, and add --resume to "
+                "continue from the last checkpoint."
+            ) from error
         finally:
             lock.release()
 
     def is_empty(self) -> bool:
-        return not self.path.exists() or all(each.name == _LOCK for each in self.path.iterdir())
+        """Apart from what a run that was killed before it began may have left."""
+        left = (self.path / _LOCK, partial_path(self._description))
+        return not self.path.exists() or all(each in left for each in self.path.iterdir())
 
     def describe(self, description: dict[str, Any]) -> None:
         versions = {name: version(name) for name in _LIBRARIES}
@@ -77,10 +90,13 @@ class RunFolder:
         with self._metrics.open("ab") as file:
             file.write(json.dumps(finite).encode() + b"\n")
 
-    def metrics_size(self) -> int:
-        return self._metrics.stat().st_size
+    def sync_metrics(self) -> int:
+        """Put the records on the disk before a checkpoint counts on them, and return their size."""
+        with self._metrics.open("ab") as file:
+            os.fsync(file.fileno())
+            return file.tell()
 
     def rewind_metrics(self, size: int) -> None:
         """Drop what was logged after the checkpoint that a run resumes from."""
         self._metrics.touch()
-        os.truncate(self._metrics, min(size, self.metrics_size()))
+        os.truncate(self._metrics, self._metrics.read_bytes().rfind(b"\n", 0, size) + 1)

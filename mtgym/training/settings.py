@@ -21,7 +21,11 @@ class RunSettings:
     split: str = "train"
     """The split to train on. warmup is every tenth source of train."""
     init: str | None = None
-    """A run to start from, or none for random weights. By default pretrained on tatoeba."""
+    """A run or hf:NAME to start from, or none for random weights. On tatoeba, pretrained."""
+    prefix: str | None = None
+    """With hf:NAME: the text before each source. For T5 it follows from --pair."""
+    languages: str | None = None
+    """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
     seed: int = 0
     """The same seed gives the same run, unless the budget is in seconds."""
     steps: int | None = None

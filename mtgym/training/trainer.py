@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ import torch
 
 from mtgym.errors import require, warn
 from mtgym.models.checkpoint import checked_device
+from mtgym.training.board import mirror, require_tensorboard
 from mtgym.training.context import Context
 from mtgym.training.method import Method
 from mtgym.training.monitor import DevMonitor
+from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
+from mtgym.training.ranks import Ranks, joined_ranks
 from mtgym.training.registry import load_method
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
@@ -35,6 +38,8 @@ def train(
 ) -> RunFolder:
     """Train until the budget is spent, and write the run to the folder `out`.
 
+    Under `torchrun` the ranks share each batch, and only rank 0 writes and calls `on_step`.
+
     Args:
         method: A method, a registered name or `file.py:Class`. An instance is not changed.
         resume: Continue from `out`'s last checkpoint, if it has one.
@@ -42,90 +47,118 @@ def train(
     """
     method = load_method(method)() if isinstance(method, str) else replace(method)
     settings, folder = settings or RunSettings(), RunFolder(out)
-    with _own_torch_state(settings):
+    device = checked_device(settings.device)
+    with joined_ranks(device) as ranks, _own_torch_state(settings), ExitStack() as held:
         # Whatever can be refused is refused before the folder is made.
+        require_spreadable(method, ranks)
+        if settings.tensorboard:
+            require_tensorboard()
         resuming = _check_folder(folder, resume)
+        if resuming and ranks.leads:  # before reading it, or another process could get ahead
+            held.enter_context(folder.locked())
         checkpoint, dataset, settings = (
             start_resumed(method, settings, folder) if resuming else start_new(method, settings)
         )
-        description = describe(method, settings)
+        description = describe(method, settings) | {"ranks": ranks.count}
         saved, checkpoint.training = checkpoint.training, None
-        loop = _Loop(method, Context(method, checkpoint, dataset, settings), folder, on_step)
-        with folder.locked():
-            _check_folder(folder, resuming)
+        loop = _Loop(method, Context(method, checkpoint, dataset, settings, ranks), folder, ranks)
+        if saved is not None:
+            loop.restore(saved)
+        ranks.meet(f"step {saved['context']['spent']['steps']}" if saved else "a new run", None)
+
+        listeners = []
+        if ranks.leads:
+            if not resuming:
+                held.enter_context(folder.locked())
+                _check_folder(folder, resume=False)
             folder.describe(description)
-            loop.run(saved)
+            folder.rewind_metrics(saved["metrics_size"] if saved else 0)
+            if saved and saved.get("is_best"):
+                checkpoint.save(folder.best)
+            listeners += [held.enter_context(mirror(folder))] if settings.tensorboard else []
+            listeners += [on_step] if on_step else []
+        loop.run(listeners, is_new=saved is None)
     return folder
 
 
 class _Loop:
-    def __init__(
-        self, method: Method, context: Context, folder: RunFolder, on_step: Listener | None
-    ) -> None:
-        self._method, self._context, self._folder, self._on_step = method, context, folder, on_step
+    def __init__(self, method: Method, context: Context, folder: RunFolder, ranks: Ranks) -> None:
+        self._method, self._context, self._folder, self._ranks = method, context, folder, ranks
         self._monitor = DevMonitor(context)
         self._saved_at = time.monotonic()
         _ = context.dataset.drawable  # reports dropped pairs now, and outside the budget
         if context.settings.wrapper:
             _ = context.envs
 
-    def run(self, saved: dict[str, Any] | None) -> None:
+    def restore(self, saved: dict[str, Any]) -> None:
+        restore_state(self._context, self._ranks, saved["context"])
+        self._monitor.load_state_dict(saved["monitor"])
+
+    def run(self, listeners: list[Listener], *, is_new: bool) -> None:
         context = self._context
-        if saved is None:
-            self._folder.rewind_metrics(0)
-            self._finish_step({}, evaluate=True)
-        else:
-            context.load_state_dict(saved["context"])
-            self._monitor.load_state_dict(saved["monitor"])
-            self._folder.rewind_metrics(saved["metrics_size"])
+        if is_new:
+            self._finish_step({}, listeners, evaluate=True)
         while context.progress < 1 and not context.stopped:
             stage = self._stage()
             logged = self._update()
-            self._finish_step(logged, evaluate=context.stopped or self._stage() > stage)
+            self._finish_step(logged, listeners, evaluate=context.stopped or self._stage() > stage)
 
     def _stage(self) -> int:
         return math.floor(self._context.progress * self._context.settings.evaluations)
 
     def _update(self) -> dict[str, float]:
-        method, context, spent = self._method, self._context, self._context.spent
-        episodes_before, started = spent.episodes, time.process_time()
+        method, context = self._method, self._context
+        before, started = replace(context.spent), time.process_time()
         batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
         method.update(context, batches)
-        seconds = time.process_time() - started
-        episodes = spent.episodes - episodes_before
+        context.spent.seconds += time.process_time() - started
+        context.spent.steps += 1
+        logged = join_update(method, context, self._ranks, before, context.take_log())
+        episodes = context.spent.episodes - before.episodes
         require(
             episodes > 0 or context.stopped or context.settings.episodes is None,
             f"{type(method).__name__} used no episode in an update, so a budget in episodes "
             "would never end. Use --steps, or count them in context.spent.episodes.",
         )
-        spent.steps += 1
-        spent.seconds += seconds
-        return {**context.take_log(), "episodes_per_second": episodes / max(seconds, 1e-9)}
+        seconds = max(context.spent.seconds - before.seconds, 1e-9)
+        return {**logged, "episodes_per_second": episodes / seconds}
 
-    def _finish_step(self, logged: dict[str, float], *, evaluate: bool) -> None:
-        context = self._context
+    def _finish_step(
+        self, logged: dict[str, float], listeners: list[Listener], *, evaluate: bool
+    ) -> None:
+        context, ranks = self._context, self._ranks
         record: dict[str, Any] = {**asdict(context.spent), "progress": context.progress}
         record |= {name: value for name, value in logged.items() if name not in record}
-        if evaluate:
-            dev, is_best = self._monitor.evaluate()
-            record |= dev
-            if is_best:
-                context.checkpoint.save(self._folder.best)
-        self._folder.append_metrics(record)
-        if evaluate or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-            self._save_last()
+        is_best = False
+        if ranks.leads:
+            if evaluate:
+                dev, is_best = self._monitor.evaluate()
+                record |= dev
+            self._folder.append_metrics(record)
+        overdue = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        if ranks.meet("the end of a step", evaluate or overdue)[0]:
+            self._save(is_best=is_best)
         if "warning" in record:
             warn(record["warning"])
-        if self._on_step:
-            self._on_step(record)
+        for listener in listeners:
+            listener(record)
 
-    def _save_last(self) -> None:
-        training = {
-            "context": self._context.state_dict(),
-            "monitor": self._monitor.state_dict(),
-            "metrics_size": self._folder.metrics_size(),
-        }
-        replace(self._context.checkpoint, training=training).save(self._folder.last)
+    def _save(self, *, is_best: bool) -> None:
+        """`best` follows `last`, so that it never holds a model from steps that a fault undoes.
+
+        If the fault comes between the two, resuming writes `best` from `last`.
+        """
+        checkpoint, state = self._context.checkpoint, gather_state(self._context, self._ranks)
+        if self._ranks.leads:
+            training = {
+                "context": state,
+                "monitor": self._monitor.state_dict(),
+                "metrics_size": self._folder.sync_metrics(),
+                "is_best": is_best,
+            }
+            replace(checkpoint, training=training).save(self._folder.last)
+            if is_best:
+                checkpoint.save(self._folder.best)
         self._saved_at = time.monotonic()
 
 
@@ -142,7 +175,7 @@ def _check_folder(folder: RunFolder, resume: bool) -> bool:
 @contextmanager
 def _own_torch_state(settings: RunSettings) -> Iterator[None]:
     """Leave the caller's random generator and thread count as they were."""
-    on_gpu, threads = checked_device(settings.device).type == "cuda", torch.get_num_threads()
+    on_gpu, threads = settings.device == "cuda", torch.get_num_threads()
     torch.set_num_threads(settings.threads)
     try:
         with torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []):

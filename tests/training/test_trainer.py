@@ -3,33 +3,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from mtgym import MtgymError, MtgymWarning
+from mtgym.envs import Reward
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
-from mtgym.training import Method, RunSettings, evaluate, load_method, method_names, train
+from mtgym.training import Context, Method, RunSettings, evaluate, load_method, method_names, train
+from mtgym.training.monitor import DevMonitor
 from mtgym.training.optimizer import lr_factor
+from mtgym.training.start import start_new
 from oracles import table_context
+from run_outcomes import TINY, interrupt_at, outcome, weights
 
-TINY = RunSettings(task="tiny", model=TransformerConfig(16, 2, 32, 1, 1), steps=6, evaluations=3)
 RLOO = load_method("rloo")
-
-
-def weights(run):
-    decoder = Checkpoint.load(run.last).decoder
-    return torch.nn.utils.parameters_to_vector(decoder.parameters())
-
-
-def untimed(run):
-    timed = ("seconds", "episodes_per_second")
-    return [{k: v for k, v in record.items() if k not in timed} for record in run.metrics()]
-
-
-def interrupt_at(step):
-    def listen(record):
-        if record["steps"] == step:
-            raise KeyboardInterrupt
-
-    return listen
 
 
 @pytest.mark.parametrize(
@@ -50,8 +36,7 @@ def test_a_seed_gives_the_same_run_even_if_it_is_interrupted(method, tmp_path):
             on_step=interrupt_at(min(3, len(whole.metrics()) - 1)),
         )
     resumed = train(method, tmp_path / "broken", TINY, resume=True)
-    assert torch.equal(weights(whole), weights(resumed))
-    assert untimed(whole) == untimed(resumed)
+    assert outcome(whole) == outcome(resumed)
 
 
 def test_another_seed_gives_another_run_and_the_callers_generator_is_untouched(tmp_path):
@@ -95,6 +80,59 @@ def test_accumulated_batches_equal_one_large_batch(folder_task, tmp_path):
     torch.testing.assert_close(weights(large), weights(parts))
 
 
+class Counting(Reward):
+    scored = 0
+
+    def score(self, sources, hypotheses, references):
+        self.scored += len(hypotheses)
+        return np.array([len(text) % 5 / 4 for text in hypotheses])
+
+
+def ready_to_update(method, **settings):
+    context = Context(method, *start_new(method, replace(TINY, **settings)))
+    return context, lambda: method.update(context, [context.next_batch(method.batch_size)])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *method_names(),
+        load_method("mrt")(subset="beam", add_reference=True),
+        load_method("raml")(samples=2, reward_weight=1.0),
+    ],
+    ids=lambda method: method if isinstance(method, str) else type(method).__name__,
+)
+def test_whatever_a_method_has_scored_counts_as_reward_calls(method):
+    method = load_method(method)() if isinstance(method, str) else replace(method)
+    reward = Counting()
+    context, update = ready_to_update(method, reward=reward)
+    update()
+    assert context.spent.reward_calls == reward.scored <= context.spent.episodes
+
+
+class HostTraffic(TorchFunctionMode):
+    """Counts the calls that would copy between a GPU and the host, or wait for the GPU."""
+
+    NAMES = "item tolist cpu numpy to tensor as_tensor __bool__ __int__ __float__ __index__"
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.count += function.__name__ in self.NAMES.split()
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("name", method_names())
+def test_transfers_to_and_from_the_host_do_not_grow_with_the_batch(name):
+    kind, counts = load_method(name), []
+    for size in (6, 96):
+        setting = "batch_size" if "batch_size" in kind().settings() else "beam"
+        _, update = ready_to_update(kind(**{setting: size}))
+        with HostTraffic() as traffic:
+            update()
+        counts.append(traffic.count)
+    assert 0 < counts[1] < counts[0] + 90 / 2
+
+
 def test_the_schedules():
     assert [lr_factor("linear", 0.2, x) for x in (0, 0.2, 0.6, 1)] == pytest.approx(
         [0.1, 1, 0.5, 0]
@@ -120,6 +158,12 @@ def test_a_collapse_is_announced_and_best_keeps_the_start(tmp_path):
         run = train(Vandal(), tmp_path / "run", RunSettings(steps=1))
     assert evaluate(run.path, split="dev").scores.bleu == run.metrics()[0]["dev_bleu"] > 30
     assert evaluate(run.last, split="dev").scores.bleu == 0
+
+
+def test_output_that_shrinks_to_the_right_length_is_no_collapse():
+    monitor = DevMonitor(table_context(RLOO()))
+    ratios = [{"dev_bleu": 20.0, "dev_length_ratio": ratio} for ratio in (1.5, 1.0, 0.7)]
+    assert [bool(monitor._check_collapse(each)) for each in ratios] == [False, False, True]
 
 
 def test_rl_from_random_weights_names_the_remedy(folder_task, tmp_path):
@@ -177,7 +221,9 @@ def test_a_wrapper_reaches_the_rollout_but_not_its_padding(tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", method_names())
-def test_a_run_on_cuda_opens_on_the_cpu(name, tmp_path):
-    run = train(name, tmp_path / "run", RunSettings(steps=2, evaluations=1, device="cuda"))
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_run_on_cuda_opens_on_the_cpu(name, precision, tmp_path):
+    settings = RunSettings(steps=2, evaluations=1, device="cuda", precision=precision)
+    run = train(name, tmp_path / "run", settings)
     on_cpu = evaluate(run.last, split="dev").scores.bleu
     assert on_cpu == pytest.approx(run.metrics()[-1]["dev_bleu"], abs=0.5)

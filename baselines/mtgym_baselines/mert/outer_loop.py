@@ -108,7 +108,7 @@ class LogLinearTuning(Method):
             checkpoint.log_linear = LogLinear.estimate(
                 context.decoder,
                 Dataset(task, split=self.feature_split, tokenizer=context.tokenizer),
-                decoders=[Checkpoint.load(run).decoder for run in self.decoder],
+                decoders=[Checkpoint.load(run, pair=task.pair).decoder for run in self.decoder],
                 own_features=checkpoint.own_features,
             ).describe()
         self._scorer = LogLinear.from_description(
