@@ -31,7 +31,6 @@ from mtgym_agents.temporal_difference import (
     unexplained_rewards,
 )
 
-
 _CriticInput = tuple[Sequences, Predictions, Sequences | None]
 
 
@@ -53,7 +52,7 @@ def spread_penalty(policy: Predictions, action_values: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class ActorCritic(PolicyGradient):
-    """A critic learns Q(h, a) for every word, and the actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a)."""
+    """A critic learns Q(h, a) for every word; the actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a)."""
 
     family: ClassVar[str] = "value-based"
 

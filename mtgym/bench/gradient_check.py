@@ -110,9 +110,11 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
 
 
 def _context(method: Method, seed: int) -> Context:
-    # A budget that is never reached, so that every update sees the same schedule.
-    settings = RunSettings(seed=seed, steps=1)
-    return Context(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
+    """It stays half way through its budget, past any warm-up, so that all updates are alike."""
+    settings = RunSettings(seed=seed, steps=2)
+    context = Context(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
+    context.spent.steps = 1
+    return context
 
 
 def _exact_gradient(method: Method, temperature: float, seed: int) -> Tensor:

@@ -43,7 +43,7 @@ def test_a_flipped_sign_is_caught(cli, tmp_path):
     [
         ("range(1, self.samples)", "range(self.samples)", None),
         # The mean of K samples holds 1 / K of each, so the gradient shrinks by that much.
-        ("others.quantile(self.quantile, dim=0)", "totals.mean(dim=1, keepdim=True)", -1 / 8),
+        ("others.quantile(self.quantile, dim=0)", "totals.mean(dim=1, keepdim=True)", -1 / 4),
     ],
 )
 def test_a_baseline_that_depends_on_the_action_is_caught(cli, tmp_path, old, new, bias):
