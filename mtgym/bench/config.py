@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
 
 Track = Literal["feedback", "polish"]
+Episodes = Literal["default"] | int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +69,14 @@ class Controls:
 class Config:
     format: int = FORMAT_VERSION
     title: str = ""
-    episodes: int | None = None
+    episodes: Episodes | None = None
     seconds: float | None = None
     seeds: tuple[int, ...] = (1, 2, 3)
     tuning_seeds: tuple[int, ...] | None = None
     evaluations: int = 5
     rewards: tuple[str, ...] = ("bleu",)
     beams: tuple[int, ...] = (1,)
+    logged: tuple[str, ...] = ()
     examples: int = 3
     device: Literal["cpu", "cuda"] = "cpu"
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -86,7 +88,7 @@ class Config:
     def __post_init__(self) -> None:
         require(
             (self.episodes is None) != (self.seconds is None),
-            "Give one budget for every run, above the first table: episodes or seconds.",
+            "Give one budget, above the first table: episodes or seconds.",
         )
         for name in ("seeds", "tuning_seeds", "rewards", "beams", "tasks", "methods"):
             if (values := getattr(self, name)) is not None:

@@ -39,7 +39,8 @@ class Job:
     @cached_property
     def folder(self) -> Path:
         """Named after all that decides the result, so that a change can never meet a stale run."""
-        inputs, settings = dict(self.inputs), asdict(self.settings)
+        inputs, defaults = dict(self.inputs), asdict(RunSettings())
+        settings = {name: v for name, v in asdict(self.settings).items() if v != defaults[name]}
         if settings["init"] in SHIPPED:
             inputs[settings["init"]] = (SHIPPED[settings["init"]],)
         for name in ("task", "init"):  # by content, so that they may move
@@ -57,9 +58,10 @@ class Job:
 
 
 def code_of(kind: type, method_settings: dict[str, Any]) -> str:
-    """Covers the file that defines a registered method, and every setting with its default."""
-    file = getattr(inspect.getmodule(kind), "__file__", None)
-    identity = [digest([Path(file)] if file else []), method_settings]
+    """Covers every setting, and the files of the class and its bases. mtgym has a version."""
+    own = (each for each in kind.__mro__ if not each.__module__.startswith("mtgym."))
+    files = (getattr(inspect.getmodule(each), "__file__", None) for each in own)
+    identity = [digest(Path(file) for file in files if file), method_settings]
     return hashlib.sha256(_canonical(identity)).hexdigest()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mtgym.bench import config as configuration
-from mtgym.bench.config import Config, Controls, MethodEntry, Recipe, TaskEntry, Tuning
+from mtgym.bench.config import Config, Controls, Episodes, MethodEntry, Recipe, TaskEntry, Tuning
 from mtgym.bench.inputs import setting_inputs, task_inputs
 from mtgym.bench.job import Job, code_of
 from mtgym.bench.results import WARM_START, Role, spelled
@@ -21,7 +21,7 @@ from mtgym.errors import MtgymError, require
 from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED, find_checkpoint
-from mtgym.training import RunFolder, RunSettings, load_method
+from mtgym.training import Method, RunFolder, RunSettings, load_method
 
 MAX_RUNS = 10_000
 
@@ -29,13 +29,15 @@ _SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full"}
 _WARM_SPLIT = {"feedback": "warmup", "polish": "train"}
 # mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
 _CONTROL_RATES = [1e-4, 1e-3]
-_RUN_HINTS = {
+_BUDGET_HINTS = {"steps": int, "episodes": Episodes, "seconds": float}
+_TRACK_HINTS = {
     "reward": str,
     "shaping": str | None,
     "wrapper": tuple[str, ...],
     "split": Literal["train", "warmup"],
     "init": Literal["warm-start", "none"],
 }
+_RUN_HINTS = _BUDGET_HINTS | _TRACK_HINTS
 
 
 @dataclass(frozen=True)
@@ -129,10 +131,8 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
     )
     with _placed(place):
         warm_start = init or _recipe_job(entry, task, untrained)
-    budgeted = replace(
-        shared, episodes=config.episodes, seconds=config.seconds, evaluations=config.evaluations
-    )
-    base = replace(untrained, label=prefix, settings=budgeted)
+    evaluated = replace(shared, evaluations=config.evaluations)
+    base = replace(untrained, label=prefix, settings=evaluated)
     rows = [
         row
         for role, method, where in _entries(config, entry)
@@ -187,7 +187,7 @@ def _entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, MethodEntr
         tuning = given if isinstance(given, Tuning) else Tuning()
         needs_rate = name == "mle" and "lr" not in tuning.settings
         choose = ({"lr": _CONTROL_RATES} if needs_rate else {}) | tuning.choose
-        fixed = sorted(_RUN_HINTS.keys() & {*tuning.settings, *choose})
+        fixed = sorted(_TRACK_HINTS.keys() & {*tuning.settings, *choose})
         require(not fixed, f"controls.{name}: the track sets a control's {', '.join(fixed)}.")
         settings = tuning.settings | {"split": split}
         entry = MethodEntry(method=method, label=label, settings=settings, choose=choose)
@@ -219,15 +219,23 @@ def _plan_rows(
                 (fixed["reward"],) = config.rewards
         if "feature_split" in own and "feature_split" not in names:
             fixed["feature_split"] = _WARM_SPLIT[task.track]
+        budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(config, role)
 
         for shown in _combinations(show):
             name = entry.label or entry.method.rpartition(":")[2]
             label = f"{name} {spelled(shown)}".strip()
             job = replace(base, label=base.label + label, method=entry.method)
             candidates = [
-                _candidate(job, fixed | shown, chosen, task) for chosen in _combinations(choose)
+                _candidate(job, budget | fixed | shown, chosen, task)
+                for chosen in _combinations(choose)
             ]
             yield RowPlan(label, role, entry.method, fixed | shown, candidates)
+
+
+def _shared_budget(config: Config, role: Role) -> dict[str, Any]:
+    if config.episodes == "default" and role != "method":  # mle's own is for random weights
+        return {"episodes": Method.default_episodes}
+    return {"episodes": config.episodes, "seconds": config.seconds}
 
 
 def _candidate(
@@ -238,7 +246,10 @@ def _candidate(
     if changes.pop("init", None) == "none":
         recipe = task.warm_start or Recipe()
         changes |= {"init": "none", "tokenizer": recipe.tokenizer, "model": recipe.model}
-    settings, kind = replace(base.settings, **changes), load_method(str(base.method))
+    kind = load_method(str(base.method))
+    if changes.get("episodes") == "default":
+        changes["episodes"] = kind.default_episodes
+    settings = replace(base.settings, **changes)
     try:
         method = kind(**own)
     except TypeError as error:  # a setting without a default

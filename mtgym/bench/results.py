@@ -49,6 +49,7 @@ class Curve:
 @dataclass(frozen=True, kw_only=True)
 class Run:
     seed: int
+    steps: int
     episodes: int
     reward_calls: int
     seconds: float
@@ -85,6 +86,8 @@ class Row:
     settings: dict[str, Any]
     """As configured, with the chosen ones."""
     reads_references: bool
+    budget: tuple[str, float] | None = None
+    """Its unit and amount. The warm start has none."""
     trials: tuple[Trial, ...] = ()
     runs: tuple[Run, ...] = ()
     """Empty if any seed failed: the survivors' mean would flatter the method."""
@@ -99,6 +102,10 @@ class TaskResults:
     rows: tuple[Row, ...]
     variants: Any
     """For each test sentence, the distinct rows of statistics among all its translations."""
+
+    @property
+    def budgets(self) -> set[tuple[str, float]]:
+        return {row.budget for row in self.rows if row.budget}
 
     def statistics(self, run: Run, beam: int, checkpoint: str) -> dict[str, FloatArray]:
         """(N, width) for each metric."""
@@ -115,9 +122,10 @@ class Results:
     title: str
     config: str
     versions: dict[str, str]
-    budget: tuple[str, float]
     seeds: tuple[int, ...]
     beams: tuple[int, ...]
+    logged: tuple[str, ...]
+    """Which of what the methods logged is to be shown."""
     failures: dict[str, str]
     tasks: tuple[TaskResults, ...]
 

@@ -93,11 +93,9 @@ class _Benchmark:
             title=config.title or name,
             config=self._plan.text,
             versions={library: version(library) for library in _LIBRARIES},
-            budget=("seconds", config.seconds)
-            if config.seconds
-            else ("episodes", config.episodes or 0),
             seeds=config.seeds,
             beams=config.beams,
+            logged=config.logged,
             failures=dict(sorted(self._failures.values())),
             tasks=tuple(
                 collect(task, [(start, [starts[task.label]]), *chosen[task.label]], config.examples)
@@ -122,6 +120,7 @@ class _Benchmark:
             method=row.method,
             settings=row.settings | best.chosen,
             reads_references=best.reads_references,
+            budget=best.job.settings.budget,
             trials=tuple(
                 Trial(settings=candidate.chosen, dev_bleu=score)
                 for candidate, score in zip(row.candidates, scores, strict=False)

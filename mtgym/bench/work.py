@@ -23,7 +23,7 @@ from mtgym.training import RunFolder, load_method, train
 Report = Callable[[dict[str, Any]], None]
 
 PATH_SETTINGS = ("task", "init", "reward", "shaping", "wrapper")
-_SPENT = ("episodes", "reward_calls", "seconds")
+_SPENT = ("steps", "episodes", "reward_calls", "seconds")
 _ENTROPY_SENTENCES = 200
 
 

@@ -46,12 +46,12 @@ class Entry:
     def is_significant(self, checkpoint: str, metric: str) -> bool:
         return self.holm.get((checkpoint, metric), 1.0) < ALPHA
 
-    def dev_bleu(self, checkpoint: str) -> float:
-        curves = [run.curve.dev_bleu for run in self.row.runs]
-        return fmean(curve[-1] if checkpoint == "last" else max(curve) for curve in curves)
-
     def entropy(self, checkpoint: str) -> float:
         return fmean(run.entropy[checkpoint] for run in self.row.runs)
+
+    def logged(self, name: str) -> float | None:
+        means = [run.logged[name] for run in self.row.runs if name in run.logged]
+        return fmean(means) if means else None
 
     def spent(self, unit: str) -> float:
         return fmean(getattr(run, unit) for run in self.row.runs)
@@ -67,7 +67,12 @@ class Section:
 
     @property
     def title(self) -> str:
-        return f"{self.task.label}, {'greedy' if self.beam == 1 else f'beam {self.beam}'}"
+        search = "greedy" if self.beam == 1 else f"beam {self.beam}"
+        return f"{self.task.label}, {search}" + ", unequal budgets" * self.has_unequal_budgets
+
+    @property
+    def has_unequal_budgets(self) -> bool:
+        return len(self.task.budgets) > 1
 
     @property
     def entries(self) -> list[Entry]:
@@ -140,7 +145,7 @@ def _score(entry: Entry, task: TaskResults) -> None:
 
 
 def _compare(entry: Entry, controls: list[Entry]) -> None:
-    """It is judged by the control that does best on dev, so a damaged control flatters nobody."""
+    """It is judged by the control that scores highest, so a damaged control flatters nobody."""
     controls = [control for control in controls if control.beam == entry.beam]
     for control in controls:
         if control is not entry:
@@ -151,4 +156,5 @@ def _compare(entry: Entry, controls: list[Entry]) -> None:
     if entry.row.runs[0].tuned_beam:  # tuning is judged by the same decoder, untuned
         controls = [control for control in controls if control.row.role == "start"]
     for checkpoint in CHECKPOINTS:
-        entry.against[checkpoint] = max(controls, key=lambda c: c.dev_bleu(checkpoint)).label
+        strongest = max(controls, key=lambda control: control.score(checkpoint, "bleu").mean)
+        entry.against[checkpoint] = strongest.label

@@ -55,6 +55,7 @@ def _scores(entry: Entry) -> Iterator[Record]:
             "role": entry.row.role,
             "sees": entry.sees,
             "settings": spelled(entry.row.settings),
+            **dict(zip(("budget_unit", "budget"), entry.row.budget or (None, None), strict=True)),
         }
         for metric in METRICS:
             score = entry.score(checkpoint, metric)
@@ -66,7 +67,9 @@ def _scores(entry: Entry) -> Iterator[Record]:
         yield record | {
             "length_ratio": entry.length_ratio[checkpoint],
             "entropy": entry.entropy(checkpoint),
-            **{unit: entry.spent(unit) for unit in ("episodes", "reward_calls", "seconds")},
+            **{
+                unit: entry.spent(unit) for unit in ("steps", "episodes", "reward_calls", "seconds")
+            },
         }
 
 

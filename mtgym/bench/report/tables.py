@@ -31,27 +31,32 @@ def scores_table(section: Section) -> Table:
             *(_with_margin(entry.score("last", metric)) for metric in ("chrf", "ter")),
         ]
 
-    headings = ["method", "sees", "BLEU last", "BLEU best", "gain", "p", "chrF", "TER"]
+    def texts(entry: Entry) -> list[str]:
+        return [entry.sees, *[spelled_budget(entry.row.budget)] * section.has_unequal_budgets]
+
+    described = ["method", "sees", *["budget"] * section.has_unequal_budgets]
+    headings = [*described, "BLEU last", "BLEU best", "gain", "p", "chrF", "TER"]
     groups = {
-        judged(name, entries): [_row(e, [e.sees], cells, len(headings)) for e in entries]
+        judged(name, entries): [_row(e, texts(e), cells, len(headings)) for e in entries]
         for name, entries in section.groups.items()
     }
     signatures = (f"{METRICS[name]}: {text}" for name, text in section.task.signatures.items())
     note = (
         f"{len(section.task.variants):,} test sentences. Scores are means over seeds, ± their 95% "
-        "interval. best is the best checkpoint on dev, the start included; all else is of the last. "
-        "The gain is in BLEU, with a 95% interval over seeds and sentences. p is Holm-corrected "
-        f"across the methods, and * marks p < 0.05. {'; '.join(signatures)}"
+        "interval. best is the best checkpoint on dev, the start included; all else is of the "
+        "last. The gain is in BLEU, with a 95% interval over seeds and sentences. p is "
+        f"Holm-corrected across the methods, and * marks p < 0.05. {'; '.join(signatures)}"
     )
-    return Table(f"{section.title}: scores", headings, 2, groups, note)
+    return Table(f"{section.title}: scores", headings, len(described), groups, note)
 
 
-def costs_table(section: Section) -> Table:
+def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
     def cells(entry: Entry) -> list[str]:
         return [
             f"{entry.length_ratio['last']:.3f}",
             f"{entry.entropy('last'):.2f}",
             *(f"{entry.spent(unit):,.0f}" for unit in ("episodes", "reward_calls", "seconds")),
+            *("" if mean is None else f"{mean:.3g}" for mean in map(entry.logged, logged)),
         ]
 
     headings = [
@@ -62,6 +67,7 @@ def costs_table(section: Section) -> Table:
         "episodes",
         "reward calls",
         "CPU s",
+        *logged,
     ]
     groups = {
         name: [_row(e, [spelled(e.row.settings)], cells, len(headings)) for e in entries]
@@ -69,7 +75,8 @@ def costs_table(section: Section) -> Table:
     }
     note = (
         "Means for one run and its last checkpoint. Entropy is in nats a token, along the greedy "
-        "output on dev. CPU time is that of training, without evaluation and the choice of settings."
+        "output on dev. CPU time is that of training, without evaluation and the choice of "
+        "settings." + " Logged values are means over the updates." * bool(logged)
     )
     return Table(f"{section.title}: behaviour and cost", headings, 2, groups, note)
 
@@ -126,17 +133,21 @@ def judged(group: str, entries: list[Entry], checkpoint: str = "last") -> str:
 
 
 def summary(results: Results) -> str:
-    unit, amount = results.budget
+    first, *others = {budget for task in results.tasks for budget in task.budgets} or [None]
+    budget = f"Each run had {spelled_budget(first)}. " if first and not others else ""
     versions = ", ".join(f"{name} {number}" for name, number in results.versions.items())
-    return (
-        f"Each run had {amount:,.10g} {'CPU seconds' if unit == 'seconds' else unit}. "
-        f"Seeds: {', '.join(map(str, results.seeds))}. Made with {versions}."
-    )
+    return f"{budget}Seeds: {', '.join(map(str, results.seeds))}. Made with {versions}."
+
+
+def spelled_budget(budget: tuple[str, float] | None) -> str:
+    if budget is None:
+        return ""
+    unit, amount = budget
+    return f"{amount:,.10g} {'CPU seconds' if unit == 'seconds' else unit}"
 
 
 def cautions(results: Results) -> Iterator[str]:
     """What a reader must know before trusting the tables."""
-    unit, amount = results.budget
     if len(results.seeds) == 1:
         yield "One seed cannot show how much runs vary, so there are no intervals and no tests."
     elif len(results.seeds) < _FEW_SEEDS:
@@ -144,6 +155,11 @@ def cautions(results: Results) -> Iterator[str]:
     for label, message in results.failures.items():
         yield f"Failed: {label}: {message}"
     for task in results.tasks:
+        if len(task.budgets) > 1:
+            yield (
+                f"{task.label}: the budgets are unequal, so a method may lead because it was "
+                "given more."
+            )
         controls = [row for row in task.rows if row.role == "control" and row.runs]
         if not {"mle", "self-training"} <= {row.method for row in controls}:
             yield (
@@ -151,6 +167,9 @@ def cautions(results: Results) -> Iterator[str]:
                 "come from further training alone."
             )
         for row in task.rows:
+            if row.budget is None:
+                continue
+            unit, amount = row.budget
             spent = max((getattr(run, unit) for run in row.runs), default=0)
             if spent > _OVERSPENT * amount:
                 yield (

@@ -32,7 +32,7 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
         task, nth_beam = divmod(position, len(results.beams))
         beam = f"-beam{section.beam}" * (section.beam > 1)
         forest = _add_plot(outputs, f"forest-{task + 1}{beam}", forest_plot(section))
-        shown = [tables.scores_table(section), tables.costs_table(section)]
+        shown = [tables.scores_table(section), tables.costs_table(section, results.logged)]
         folded, changed, curves = [tables.gains_table(section)], [], None
         if any(e.row.runs and e.row.runs[0].tuned_beam for e in section.entries) or nth_beam == 0:
             curves = _add_plot(outputs, f"curves-{task + 1}{beam}", learning_curves(section))
@@ -49,7 +49,6 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
     about = {
         "format": FORMAT_VERSION,
         "title": results.title,
-        "budget": dict([results.budget]),
         "seeds": results.seeds,
         "versions": results.versions,
         "signatures": {task.label: task.signatures for task in results.tasks},
