@@ -22,7 +22,7 @@ from mtgym.training.settings import BUDGET_UNITS, RunSettings
 
 Start = tuple[Checkpoint, Dataset, RunSettings]
 
-_FREE_TO_CHANGE = (*BUDGET_UNITS, "evaluations", "device", "threads")
+_FREE_TO_CHANGE = (*BUDGET_UNITS, "evaluations", "device", "threads", "tensorboard")
 
 
 def start_new(method: Method, settings: RunSettings) -> Start:
@@ -140,11 +140,14 @@ def saved_settings(folder: RunFolder, kind: type[Method]) -> tuple[Method, RunSe
 
 
 def _settings_from_json(saved: dict[str, Any]) -> RunSettings:
-    typed: dict[str, Any] = {
-        "model": TransformerConfig(**saved["model"]),
-        "wrapper": tuple(saved["wrapper"]),
-    }
-    return RunSettings(**(saved | typed))
+    try:
+        typed: dict[str, Any] = {
+            "model": TransformerConfig(**saved["model"]),
+            "wrapper": tuple(saved["wrapper"]),
+        }
+        return RunSettings(**(saved | typed))
+    except (KeyError, TypeError) as error:
+        raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
 
 
 def _absolute(name: str) -> str:
