@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install warm-starts
+.PHONY: demo test lint install speed scale warm-starts
 
 demo: $(INSTALLED)
 	$(BIN)/mtgym demo
@@ -17,6 +17,13 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+speed: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[speed]'
+	$(BIN)/python -m benchmarks.speed $(if $(ROWS),--rows $(ROWS)) $(if $(RUN),--run $(RUN))
+
+scale: $(INSTALLED)
+	$(BIN)/python -m benchmarks.speed.scale $(if $(ROWS),--rows $(ROWS))
 
 warm-starts: $(INSTALLED)
 	$(BIN)/python benchmarks/warm_starts.py

@@ -1,0 +1,60 @@
+"""Time mtgym beside its peers, check that their outputs agree, and print Markdown tables."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.speed.tables import print_table
+from benchmarks.speed.timing import Comparison, Figure
+from benchmarks.speed.workload import Workload
+
+ROWS = {
+    "bleu": ("rewards", "sentence_bleu"),
+    "environment": ("rewards", "environment"),
+    "shaping": ("rewards", "shaping"),
+    "sampling": ("decoding", "sampling"),
+    "beam": ("decoding", "beam"),
+    "greedy": ("decoding", "greedy_decoding"),
+    "marian": ("decoding", "marian"),
+    "rloo": ("updates", "rloo"),
+    "throughput": ("updates", "throughput"),
+    "mert": ("mert", "mert"),
+    "startup": ("startup", "startup"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="run only these")
+    parser.add_argument("--run", type=Path, help="take the weights from this Multi30k run")
+    options = parser.parse_args()
+    workload, results = Workload(options.run), []
+    try:
+        for name in options.rows:
+            print(f"Timing {name}.", file=sys.stderr)
+            module, function = ROWS[name]
+            try:
+                results += getattr(import_module(f"{__package__}.{module}"), function)(workload)
+            except FileNotFoundError as error:
+                results.append(Figure(name, f"skipped: {error}"))
+    finally:
+        print_table(
+            ["work", "mtgym", "peer", "its speed", "ratio", "target", "agreement"],
+            [_cells(each) for each in results if isinstance(each, Comparison)],
+        )
+        print_table(
+            ["figure", "measured", "limit"],
+            [[each.what, each.value, each.limit] for each in results if isinstance(each, Figure)],
+        )
+
+
+def _cells(row: Comparison) -> list[str]:
+    ratio = row.ours / row.theirs
+    target = "" if row.target is None else f"{row.target}×" + ", missed" * (ratio < row.target)
+    ours, theirs = (f"{float(f'{rate:.3g}'):,.0f}" for rate in (row.ours, row.theirs))
+    return [row.work, f"{ours} {row.unit}/s", row.peer, theirs, f"{ratio:.2f}×", target, row.check]
+
+
+if __name__ == "__main__":
+    main()
