@@ -89,7 +89,8 @@ class Odd(Method):
             raise ZeroDivisionError("here alone")
         if here != "skips" and self.oddity != "never optimises":
             loss = torch.tensor(1.0) if RANK else self.head.weight.sum()
-            context.optimize(lambda _: loss, batches)
+            # The last item, whose backward pass joins the ranks, reaches no parameter.
+            context.optimize(lambda item: item, [loss, torch.tensor(1.0)])
 
 
 def attempt(name, method, settings=TINY, **options):

@@ -9,10 +9,15 @@ from mtgym.training.ranks import Ranks
 
 
 class JoinedGradient:
-    """DistributedDataParallel over the optimiser's parameters, whichever modules they are in."""
+    """DistributedDataParallel over the optimiser's parameters, whichever modules they are in.
+
+    It must exist before any loss does: it overwrites the parameters with rank 0's, and notes
+    which of them each backward pass reaches.
+    """
 
     def __init__(self, parameters: Sequence[Tensor], ranks: Ranks) -> None:
         self._ranks = ranks
+        ranks.meet("the optimiser's start", None)
         with ranks.communicating():
             # A critic's warm-up leaves the actor unused. The option also fixes the order of the
             # sums, which would otherwise change after a process's first step and so on resuming.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
@@ -41,6 +40,8 @@ class Optimizer:
             self.torch = torch.optim.RMSprop(groups, **shared)
         else:
             self.torch = torch.optim.SGD(groups, **shared)
+        parameters = [each for group in self.torch.param_groups for each in group["params"]]
+        self._joined = JoinedGradient(parameters, ranks) if ranks.count > 1 else None
 
     def step(
         self, loss_of: Callable[[Item], Tensor], items: Sequence[Item], progress: float
@@ -58,7 +59,7 @@ class Optimizer:
                 f"{type(method).__name__}'s loss must be a tensor of one number.",
             )
             part = loss / (len(items) / weight)
-            if ranks.count > 1 and number == len(items):
+            if self._joined and number == len(items):
                 progress = ranks.meet(OPTIMISER_STEP, progress)[0]
                 self._joined.backward(part)
             elif loss.requires_grad:
@@ -78,8 +79,3 @@ class Optimizer:
         )
         self.torch.step()
         return {"loss": total, "grad_norm": norms[0], "lr": self._peaks[0] * factor}
-
-    @cached_property
-    def _joined(self) -> JoinedGradient:
-        parameters = [each for group in self.torch.param_groups for each in group["params"]]
-        return JoinedGradient(parameters, self._ranks)
