@@ -229,7 +229,7 @@ class Context:
         return means
 
     def state_dict(self) -> dict[str, Any]:
-        on_gpu = self.device.type == "cuda"
+        on_gpu, wrapped = self.device.type == "cuda", bool(self.settings.wrapper)
         return {
             "spent": asdict(self.spent),
             "stopped": self.stopped,
@@ -237,7 +237,8 @@ class Context:
             "method": self._method.state_dict(),
             "optimizer": self._optimizer.torch.state_dict(),
             "reward": deepcopy(self.reward.state_dict()),
-            "wrappers": save_objects(layers(self.envs)) if self.settings.wrapper else [],
+            "wrappers": save_objects(layers(self.envs)) if wrapped else [],
+            "envs": self.envs.np_random.bit_generator.state if wrapped else None,
             "shapings": save_objects(users_shapings(self._shaping)),
             "numpy": self.rng.bit_generator.state,
             "torch": torch.get_rng_state(),
@@ -252,6 +253,8 @@ class Context:
         self.reward.load_state_dict(deepcopy(state["reward"]))
         if self.settings.wrapper:
             restore_objects(layers(self.envs), state["wrappers"], "wrappers")
+        if state.get("envs"):  # only wrappers draw from this generator
+            self.envs.np_random.bit_generator.state = state["envs"]
         if "shapings" in state:
             restore_objects(users_shapings(self._shaping), state["shapings"], "shapings")
         self.rng.bit_generator.state = state["numpy"]

@@ -12,12 +12,13 @@ from typing import Any
 
 import filelock
 
-from mtgym.errors import MtgymError
+from mtgym.errors import MtgymError, require
 from mtgym.models.checkpoint import checkpoint_path
 from mtgym.models.storage import check_format, partial_path, write_atomically
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")
+_NEEDED = ("method", "method_settings", "settings")
 _LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -41,14 +42,19 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise MtgymError(f"Cannot read {self._description}: {error}") from error
         check_format(self._description, found, FORMAT_VERSION)
+        missing = [key for key in _NEEDED if key not in description]
+        require(not missing, f"{self._description} is damaged: it lacks {', '.join(missing)}.")
         return description
 
     def metrics(self) -> list[dict[str, Any]]:
         """A record for each step. Those of evaluated steps also hold `dev_bleu` and the like."""
         if self.exists() and not self._metrics.exists():  # it was killed as it began
             return []
-        *complete, _unfinished = self._metrics.read_bytes().split(b"\n")
-        return [json.loads(line) for line in complete]
+        try:
+            *complete, _unfinished = self._metrics.read_bytes().split(b"\n")
+            return [json.loads(line) for line in complete if line.strip()]
+        except (OSError, ValueError) as error:
+            raise MtgymError(f"Cannot read {self._metrics}: {error}") from error
 
     @contextmanager
     def locked(self) -> Iterator[None]:

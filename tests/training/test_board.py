@@ -40,6 +40,12 @@ def test_tensorboard_shows_each_step_once_across_a_resume(reader_of, tmp_path):
     assert outcome(run) == outcome(train(RLOO, tmp_path / "unwatched", TINY))
 
 
+def test_it_can_be_added_to_a_finished_run(reader_of, tmp_path):
+    train(RLOO, tmp_path / "run", TINY)
+    run = train(RLOO, tmp_path / "run", WATCHED, resume=True)
+    assert_mirrors(reader_of(run.path), run)
+
+
 def test_a_missing_extra_is_named_before_the_run_begins(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     with pytest.raises(MtgymError, match=r"pip install 'mtgym\[tensorboard\]'"):

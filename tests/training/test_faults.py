@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import sys
@@ -19,6 +20,7 @@ SHORT = replace(TINY, steps=3, evaluations=2)
 AGENT = load_method("reinforce")(batch_size=3, kl=0, lr=0.02)
 USER_FILE = """
 import numpy as np
+from gymnasium.vector import VectorRewardWrapper
 from mtgym.envs import Shaping
 
 class Curious(Shaping):
@@ -38,6 +40,10 @@ class Fading:
         return step.action / self.calls
 
 fading = Fading()
+
+class Jitter(VectorRewardWrapper):
+    def rewards(self, rewards):
+        return rewards + self.np_random.normal(size=len(rewards))
 """
 
 forks = pytest.mark.skipif(
@@ -108,6 +114,55 @@ def test_a_full_disk_is_named_and_loses_only_the_latest_steps(room, tmp_path):
     assert outcome(train(AGENT, tmp_path / "run", SHORT, resume=True)) == whole
 
 
+@forks
+@pytest.mark.parametrize("resume", [False, True])
+def test_a_second_process_cannot_write_a_folder_in_use(resume, tmp_path):
+    def intrude():
+        with pytest.raises(MtgymError, match="Another process" if resume else "already holds"):
+            train(AGENT, tmp_path / "run", SHORT, resume=resume)
+
+    def on_step(record):
+        assert in_a_child(intrude) == 0
+
+    run = train(AGENT, tmp_path / "run", SHORT, on_step=on_step)
+    assert outcome(run) == outcome(train(AGENT, tmp_path / "alone", SHORT))
+
+
+def edited(change):
+    return lambda content: json.dumps(change(json.loads(content))).encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("last.safetensors", lambda content: content[:-1], "last.safetensors is damaged"),
+        ("last.safetensors", lambda content: b"", "last.safetensors is damaged"),
+        (
+            "last.safetensors",
+            lambda content: content.replace(rb"format\": 1", rb"format\": 2"),
+            "format version 2, and this mtgym reads up to 1. Upgrade",
+        ),
+        ("run.json", lambda content: content[:100], "Cannot read"),
+        ("run.json", edited(lambda run: run | {"format": 2}), "format version 2"),
+        ("run.json", edited(lambda run: {"format": 1}), "lacks method"),
+        (
+            "run.json",
+            edited(lambda run: run | {"settings": run["settings"] | {"novelty": 1}}),
+            "from a newer mtgym",
+        ),
+        ("metrics.jsonl", lambda content: b"?" + content[1:], "Cannot read"),
+    ],
+)
+def test_a_damaged_or_newer_run_is_refused_and_left_alone(name, damage, message, tmp_path, cli):
+    run = train(AGENT, tmp_path / "run", replace(SHORT, steps=1))
+    (run.path / name).write_bytes(damage((run.path / name).read_bytes()))
+    before = {file: file.read_bytes() for file in run.path.iterdir()}
+    result = cli("train", "reinforce", "--out", run.path, "--resume")
+    assert (result.status, result.err.count("\n")) == (1, 1)
+    assert message in result.err
+    assert {file: file.read_bytes() for file in run.path.iterdir()} == before
+
+
 def test_a_half_written_record_is_ignored_and_then_dropped(tmp_path):
     whole, run = train(AGENT, tmp_path / "whole", SHORT), RunFolder(tmp_path / "run")
     with pytest.raises(KeyboardInterrupt):
@@ -140,12 +195,20 @@ def test_best_is_never_from_steps_that_were_lost(failing, tmp_path, monkeypatch)
     assert Checkpoint.load(run.best).decoder.output_bias.sum() == run.metrics()[-1]["steps"]
 
 
-@pytest.mark.parametrize("shaping", ["mine.py:Curious", "potential + 2*bonus(mine.py:fading)"])
-def test_a_shapings_own_state_is_resumed(shaping, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"shaping": "mine.py:Curious"},
+        {"shaping": "potential + 2*bonus(mine.py:fading)"},
+        {"wrapper": ("mine.py:Jitter",)},
+    ],
+    ids=str,
+)
+def test_the_state_of_a_shaping_or_wrapper_is_resumed(own, tmp_path, monkeypatch):
     def train_as_a_new_process(out, **options):
         for name in [name for name in sys.modules if name.startswith("mtgym_user_")]:
             monkeypatch.delitem(sys.modules, name)
-        return train(AGENT, out, replace(SHORT, shaping=shaping), **options)
+        return train(AGENT, out, replace(SHORT, **own), **options)
 
     (tmp_path / "mine.py").write_text(USER_FILE)
     monkeypatch.chdir(tmp_path)

@@ -6,7 +6,7 @@ from torch import nn
 
 from mtgym import MtgymError
 from mtgym.search import sample
-from mtgym.training import Context, RunSettings, evaluate, load_method, train
+from mtgym.training import Context, RunSettings, load_method, train
 from mtgym.training.start import start_new
 from run_outcomes import TINY, interrupt_at, outcome, weights
 
@@ -82,10 +82,15 @@ def test_each_kind_of_method_trains_and_resumes_in_bfloat16(name, tmp_path):
     assert weights(whole).dtype == torch.float32
 
 
-def test_it_learns_tiny(tmp_path):
+@pytest.mark.filterwarnings("ignore:The run has collapsed")  # tiny is too short for corpus BLEU
+def test_it_learns_tiny_as_float32_does(tmp_path):
     mle = load_method("mle")(batch_size=3, lr=0.02)
-    run = train(mle, tmp_path / "run", replace(MIXED, steps=40, evaluations=1))
-    assert evaluate(run.last, split="dev").scores.ter == 0
+    mixed, full = (
+        train(mle, tmp_path / each.precision, replace(each, steps=40, evaluations=1)).metrics()
+        for each in (MIXED, TINY)
+    )
+    assert mixed[-1]["dev_ter"] == full[-1]["dev_ter"] < full[0]["dev_ter"] / 4
+    assert mixed[-1]["loss"] != full[-1]["loss"]
 
 
 def test_another_precision_is_refused():

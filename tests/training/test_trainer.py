@@ -124,13 +124,13 @@ class HostTraffic(TorchFunctionMode):
 @pytest.mark.parametrize("name", method_names())
 def test_transfers_to_and_from_the_host_do_not_grow_with_the_batch(name):
     kind, counts = load_method(name), []
-    for size in (6, 96):
+    for size in (6, 60):  # SB3 pays for each 256 episodes, so both stay within one such round
         setting = "batch_size" if "batch_size" in kind().settings() else "beam"
         _, update = ready_to_update(kind(**{setting: size}))
         with HostTraffic() as traffic:
             update()
         counts.append(traffic.count)
-    assert 0 < counts[1] < counts[0] + 90 / 2
+    assert 0 < counts[1] < counts[0] + 54 / 2
 
 
 def test_the_schedules():
