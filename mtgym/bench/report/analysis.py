@@ -129,7 +129,7 @@ def _sees(row: Row) -> str:
         return f"dev and {row.settings.get('feature_split', 'train')} references"
     if row.reads_references:
         return f"{row.settings.get('split', 'train')} references"
-    if row.role != "method":
+    if row.role != "method" or (row.runs and not any(run.reward_calls for run in row.runs)):
         return "nothing"
     return "rewards of prefixes" if row.settings.get("shaping") else "rewards"
 

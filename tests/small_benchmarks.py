@@ -1,0 +1,98 @@
+"""A benchmark that takes seconds, and what two of them must share to count as the same."""
+
+import itertools
+from contextlib import nullcontext
+from dataclasses import asdict
+from unittest.mock import patch
+
+from mtgym.bench import runner
+from mtgym.bench.pool import Failure
+from mtgym.bench.work import execute
+
+HEAD = """
+episodes = 96
+seeds = [1, 2]
+tuning_seeds = [1]
+evaluations = 2
+"""
+TASK = """
+[[tasks]]
+task = "my corpus"
+pair = "de-en"
+max_length = 8
+[tasks.warm_start]
+steps = 30
+evaluations = 2
+tokenizer = "words"
+settings = { batch_size = 16, lr = 0.02 }
+model = { width = 16, heads = 2, feed_forward = 32, encoder_layers = 1, decoder_layers = 1 }
+"""
+METHODS = """
+[[methods]]
+method = "agent.py:Mine"
+settings = { batch_size = 4, reward = "reward.py:short" }
+choose.lr = [0.0, 0.01]
+
+[[methods]]
+method = "mert"
+settings = { beam = 3, restarts = 1 }
+"""
+AGENT = """
+from dataclasses import dataclass
+
+from bench_helper import centred
+from mtgym.training import PolicyGradient
+
+
+@dataclass(kw_only=True)
+class Mine(PolicyGradient):
+    def advantages(self, context, rollout):
+        return centred(rollout.totals)
+"""
+FILES = {
+    "agent.py": AGENT,
+    "bench_helper.py": "def centred(totals):\n    return totals - totals.mean(1, keepdim=True)\n",
+    "reward.py": "def short(source, hypothesis, references):\n"
+    "    return len(set(hypothesis.split()) & set(references[0].split())) / 5\n",
+}
+
+
+def write_project(folder, config=HEAD + TASK + METHODS):
+    """A corpus, a user's files and a configuration, whose path is returned."""
+    nouns = {"Hund": "dog", "Mann": "man", "Vogel": "bird", "Bär": "bear", "Fisch": "fish"}
+    verbs = {"schläft": "sleeps", "isst": "eats", "singt": "sings", "wartet": "waits"}
+    places = {"hier": "here", "dort": "there", "oft": "often"}
+    lines = [
+        f"Der {noun} {verb} {place}.\tThe {nouns[noun]} {verbs[verb]} {places[place]}.\n"
+        for noun, verb, place in itertools.product(nouns, verbs, places)
+    ]
+    corpus = folder / "my corpus"
+    corpus.mkdir(parents=True, exist_ok=True)
+    for split, rows in {"train": lines, "dev": lines[1::5], "test": lines[2::4]}.items():
+        (corpus / f"{split}.tsv").write_text("".join(rows), encoding="utf-8")
+    for name, text in (FILES | {"bench.toml": config}).items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder / "bench.toml"
+
+
+def in_this_process(started=None):
+    """Saves each test a worker's imports. `started` gets the label of each job."""
+
+    def run(jobs, _on_report):
+        for job in jobs:
+            (started if started is not None else []).append(job.label)
+            try:
+                yield job, execute(job, lambda record: None)
+            except Exception as error:
+                yield job, Failure.of(error)
+
+    return patch.object(runner, "_workers", lambda *_: nullcontext(run))
+
+
+def untimed(results):
+    def strip(value):
+        if isinstance(value, dict):
+            return {key: strip(item) for key, item in value.items() if key != "seconds"}
+        return [strip(item) for item in value] if isinstance(value, list | tuple) else value
+
+    return strip(asdict(results))
