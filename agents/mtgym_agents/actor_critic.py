@@ -55,6 +55,7 @@ class ActorCritic(PolicyGradient):
     """A critic learns Q(h, a) for every word; the actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a)."""
 
     family: ClassVar[str] = "value-based"
+    default_episodes: ClassVar[int] = 100_000
 
     lr: float = 7e-4
     """The actor's peak learning rate."""

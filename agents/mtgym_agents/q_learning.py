@@ -54,6 +54,7 @@ class QLearning(Method):
     """
 
     family: ClassVar[str] = "value-based"
+    default_episodes: ClassVar[int] = 120_000
 
     lr: float = 7e-4
     """The peak learning rate."""
