@@ -78,11 +78,13 @@ class Script:
         )
         self.envs.reset(seed=0)
         self.actions, self.states, self.counted = [], [], []
+        chosen = np.zeros(ROWS, np.int64)  # which of its sentence's samples each row writes
         for number in ROUNDS:
             actions, states = [], [self.envs.save_state()]
             for _ in range(steps):
                 state = states[-1]
-                actions.append(tokens[state.index, number, state.prefix_length * ~state.finished])
+                chosen[state.prefix_length == 0] = number
+                actions.append(tokens[state.index, chosen, state.prefix_length * ~state.finished])
                 self.envs.step(actions[-1])
                 states.append(self.envs.save_state())
             self.actions.append(actions)
