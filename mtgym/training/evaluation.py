@@ -8,7 +8,7 @@ from mtgym.errors import warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.corpus import Evaluation
 from mtgym.models import Checkpoint
-from mtgym.models.huggingface.loading import is_huggingface
+from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.search import Translator
 
 
@@ -32,8 +32,10 @@ def evaluate(
 
 
 def pair_for(run: str | Path, task: str | Path | Task | None, pair: str | None) -> str | None:
-    """The direction to open `run` with. `hf:NAME` has none of its own, so it takes the task's."""
-    return load_task(task or DEFAULT_TASK, pair).pair if is_huggingface(run) else pair
+    """The direction to open `run` with. `hf:NAME` takes the task's, unless it is an export."""
+    if not is_huggingface(run):
+        return pair
+    return load_task(task or DEFAULT_TASK, pair or exported_settings(str(run)).get("pair")).pair
 
 
 def task_for(checkpoint: Checkpoint, task: str | Path | Task | None, pair: str | None) -> Task:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, Self
 
 import torch
@@ -98,6 +99,7 @@ class HuggingFaceDecoder(Decoder):
 
     def describe(self) -> dict[str, Any]:
         config = json.loads(self.model.config.to_json_string(use_diff=False))
+        config.pop("_name_or_path", None)  # a checkpoint is shared, and its maker's paths are not
         return {"config": config, "tied": _tied_weights(self.model)}
 
     @classmethod
@@ -105,7 +107,7 @@ class HuggingFaceDecoder(Decoder):
         if not isinstance(tokenizer, HuggingFaceTokenizer):
             raise TypeError("A Hugging Face model needs its own tokenizer.")
         transformers, config = import_transformers(), build_config(description["config"])
-        with transformers.initialization.no_init_weights():
+        with import_module("transformers.initialization").no_init_weights():
             model = transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32)
         # The configuration cannot be trusted on this: Flan-T5's calls its own head tied.
         for name, weight in list(model.named_parameters(remove_duplicate=False)):

@@ -42,12 +42,12 @@ def load_model(
             f"{name} is not a model's folder: it holds no config.json.",
         )
     pair = "-".join(parse_pair(pair)) if pair else None
+    exported = exported_settings(run)
+    if pair in (None, exported.get("pair")):
+        pair = exported.get("pair")
+        prefix = exported.get("prefix") if prefix is None else prefix
+        languages = languages or exported.get("languages")
     try:
-        exported = _exported_settings(Path(name) / EXPORT_FILE)
-        if pair in (None, exported.get("pair")):
-            pair = exported.get("pair")
-            prefix = exported.get("prefix") if prefix is None else prefix
-            languages = languages or exported.get("languages")
         model, library = _read(name)
     except MtgymError:
         raise
@@ -64,11 +64,24 @@ def load_model(
     return decoder, pair, exported.get("max_length")
 
 
-def _exported_settings(path: Path) -> dict[str, Any]:
+def exported_settings(run: str) -> dict[str, Any]:
+    """What `mtgym export` noted beside the model. Empty for any other."""
+    path = Path(resolved_name(run).removeprefix(SCHEME)) / EXPORT_FILE
     if not path.is_file():
         return {}
-    settings = json.loads(path.read_bytes())
-    check_format(path, settings.get("format"), EXPORT_FORMAT)
+    try:
+        settings = json.loads(path.read_bytes())
+        found = settings["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise MtgymError(f"{path} is damaged ({error!r}).") from error
+    check_format(path, found, EXPORT_FORMAT)
+    for key in ("pair", "prefix", "languages"):
+        require(isinstance(settings.get(key), str | None), f"{path} is damaged: {key} is no text.")
+    cap = settings.get("max_length")
+    require(
+        cap is None or (isinstance(cap, int) and cap > 0),
+        f"{path} is damaged: max_length must be a positive whole number or null.",
+    )
     return settings
 
 

@@ -1,0 +1,140 @@
+"""Training on Hugging Face decoders."""
+
+from dataclasses import fields
+
+import pytest
+import torch
+
+from huggingface_models import ARCHITECTURES, saved_model
+from mtgym.models import Checkpoint
+from mtgym.models.huggingface.decoder import HuggingFaceDecoder
+from mtgym.training import Context, RunSettings, load_method, method_names, train
+from mtgym.training.start import start_new
+
+
+class PlainDecoder(HuggingFaceDecoder):
+    """The library's forward pass on padded rows, with no cache and no shared prefixes."""
+
+    def encode(self, sources):
+        framing = self.tokenizer.framing
+        return [
+            ([*framing.before_source, *ids, *framing.after_source], framing.before_target)
+            for ids in sources.tolist()
+        ]
+
+    def step(self, state, tokens):
+        if tokens is not None:
+            state = [(x, [*y, token]) for (x, y), token in zip(state, tokens.tolist(), strict=True)]
+        return self._last(state)[0].log_softmax(dim=-1), state
+
+    def select(self, state, rows):
+        return [state[row] for row in rows.tolist()]
+
+    def read_tree(self, state, tree):
+        nodes = zip(tree.owner.tolist(), tree.row.tolist(), tree.depth.tolist(), strict=True)
+        targets = tree.targets.tolist()
+        return self._last([(state[b][0], state[b][1] + targets[r][:t]) for b, r, t in nodes])
+
+    def _last(self, rows):
+        sources, prefixes = (
+            torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, side)), True, -1)
+            for side in zip(*rows, strict=True)
+        )
+        output = self.model(
+            input_ids=sources.clamp(min=0),
+            attention_mask=sources >= 0,
+            decoder_input_ids=prefixes.clamp(min=0),
+            output_hidden_states=True,
+            use_cache=False,
+        )
+        last = range(len(rows)), (prefixes >= 0).sum(dim=1) - 1
+        return output.logits[last] + self.masked_bias, output.decoder_hidden_states[-1][last]
+
+
+@pytest.fixture
+def settings_for(tmp_path_factory, tmp_path, folder_task):
+    # A random model earns no BLEU, so this pays each text an arbitrary amount.
+    (tmp_path / "paid.py").write_text(
+        "import zlib\n"
+        "def reward(source, hypothesis, references):\n"
+        "    return zlib.crc32(hypothesis.encode()) / 2**32\n"
+    )
+
+    def settings(architecture, **others):
+        return RunSettings(
+            init=f"hf:{saved_model(tmp_path_factory.getbasetemp(), architecture)}",
+            task=str(folder_task),
+            pair="de-en",
+            reward=f"{tmp_path}/paid.py:reward",
+            max_length=6,
+            steps=2,
+            evaluations=1,
+            **others,
+        )
+
+    return settings
+
+
+def small(name, **wanted):
+    kind = load_method(name)
+    known = {each.name for each in fields(kind) if each.init}
+    return kind(**{key: value for key, value in wanted.items() if key in known})
+
+
+def learned(checkpoint):
+    return torch.cat([each.detach().flatten() for each in checkpoint.decoder.parameters()])
+
+
+def change_by(name, settings, kind):
+    method = small(name, batch_size=3, optimizer="sgd", lr=0.1, lr_warmup=0.0, beam=4)
+    checkpoint, dataset, settings = start_new(method, settings)
+    checkpoint.decoder.__class__ = kind
+    if kind is PlainDecoder and "marian" in settings.init:
+        for stack in (
+            checkpoint.decoder.model.model.encoder,
+            checkpoint.decoder.model.model.decoder,
+        ):
+            stack.embed_positions.requires_grad_(False)  # the library never saves these
+    context = Context(method, checkpoint, dataset, settings)
+
+    def state():
+        return torch.tensor(method.weights) if name == "mert" else learned(checkpoint)
+
+    before = state()
+    for _ in range(2):  # MERT's first round only decodes
+        method.update(context, [context.next_batch(method.batch_size)])
+    return state() - before
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("name", ["rloo", "q-learning", "mert", "mrt", "perceptron"])
+def test_each_family_updates_as_through_the_librarys_forward_pass(name, architecture, settings_for):
+    ours, theirs = (
+        change_by(name, settings_for(architecture), kind)
+        for kind in (HuggingFaceDecoder, PlainDecoder)
+    )
+    assert theirs.norm() > 1e-4
+    assert (ours - theirs).norm() < 0.01 * theirs.norm()
+
+
+@pytest.mark.parametrize(("number", "name"), list(enumerate(method_names())))
+def test_every_method_trains_and_saves(number, name, settings_for, tmp_path):
+    settings = settings_for(ARCHITECTURES[number % len(ARCHITECTURES)])
+    method = small(name, batch_size=4, beam=2)
+    before = Checkpoint.load(settings.init, pair="de-en")
+    run = train(method, tmp_path / "run", settings)
+    after = Checkpoint.load(run.last)
+    if method.family == "log-linear":
+        assert torch.equal(learned(after), learned(before))
+        assert run.metrics()[-1]["episodes"] > 0 and after.log_linear is not None
+    else:
+        assert learned(after).isfinite().all()
+        assert not torch.equal(learned(after), learned(before))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_bfloat16_trains_float32_weights(architecture, settings_for, tmp_path):
+    settings = settings_for(architecture, precision="bfloat16")
+    run = train(small("rloo", batch_size=2), tmp_path / "run", settings)
+    after = learned(Checkpoint.load(run.last))
+    assert after.dtype == torch.float32 and run.metrics()[-1]["grad_norm"] > 0
