@@ -1,6 +1,7 @@
 """A benchmark that takes seconds, and what two of them must share to count as the same."""
 
 import itertools
+import time
 from contextlib import nullcontext
 from dataclasses import asdict
 from unittest.mock import patch
@@ -8,6 +9,8 @@ from unittest.mock import patch
 from mtgym.bench import runner
 from mtgym.bench.pool import Failure
 from mtgym.bench.work import execute
+from mtgym.training import RunFolder
+from run_outcomes import weights
 
 HEAD = """
 episodes = 96
@@ -38,7 +41,10 @@ method = "mert"
 settings = { beam = 3, restarts = 1 }
 """
 AGENT = """
+import os
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench_helper import centred
 from mtgym.training import PolicyGradient
@@ -47,6 +53,11 @@ from mtgym.training import PolicyGradient
 @dataclass(kw_only=True)
 class Mine(PolicyGradient):
     def advantages(self, context, rollout):
+        marker = os.environ.get("STALL_MARKER")
+        is_due = (context.settings.seed, context.spent.steps) == (2, 4)
+        if marker and is_due and not Path(marker).exists():  # one step after a checkpoint
+            Path(marker).write_text(f"{os.getpid()} {os.environ.get('NODE')}")
+            time.sleep(600)
         return centred(rollout.totals)
 """
 FILES = {
@@ -87,6 +98,26 @@ def in_this_process(started=None):
                 yield job, Failure.of(error)
 
     return patch.object(runner, "_workers", lambda *_: nullcontext(run))
+
+
+def stalled(marker):
+    """Wait for the agent to stall, and return its process and its node."""
+    wait_until(lambda: marker.exists() and marker.read_text())
+    process, node = marker.read_text().split()
+    return int(process), node
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 400
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def models(out):
+    """The weights of every run that met test."""
+    tested = {path.parent for path in out.glob("runs/*/test-*")}
+    return sorted(weights(run).tolist() for run in map(RunFolder, tested) if run.exists())
 
 
 def untimed(results):

@@ -4,12 +4,14 @@ import logging
 import os
 import queue
 import re
+import socket
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +26,7 @@ Snapshot = dict[str, bytes]
 """A run folder's files, by their names within it."""
 
 _SECONDS_BETWEEN_REPORTS = 1.0
+_SECONDS_TO_CONNECT = 10
 
 
 class RayPool:
@@ -31,7 +34,7 @@ class RayPool:
 
     def __init__(self, address: str) -> None:
         require(
-            address == "auto" or bool(re.fullmatch(r"[^/\s]+:\d+", address)),
+            address == "auto" or bool(re.fullmatch(r"[^/\s]+:\d{1,5}", address)),
             f"--ray takes HOST:PORT or auto, on a machine of the cluster. Got {address!r}.",
         )
         try:
@@ -40,6 +43,8 @@ class RayPool:
             raise MtgymError(
                 '--ray needs Ray. In the folder of mtgym, run: pip install ".[ray]"'
             ) from None
+        if address != "auto":
+            _require_listener(address)
         self._ray, self._address = ray, address
         self._sent: dict[Path, Any] = {}
 
@@ -92,16 +97,29 @@ class RayPool:
         # Ray's own retry would start again from the snapshot that it was first given.
         task = ray.remote(num_cpus=1, num_gpus=int(job.settings.device == "cuda"), max_retries=0)
         contents = [self._sent[path] for path in paths]
-        return task(_work).remote(job, _snapshot(job.folder), paths, *contents)
+        return task(_work).remote(version("mtgym"), job, _snapshot(job.folder), paths, *contents)
 
 
-def _work(job: Job, saved: Snapshot, paths: list[Path], *contents: bytes) -> Iterator[Any]:
+def _require_listener(address: str) -> None:
+    """Ray would retry a wrong address for minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise MtgymError(f"Cannot reach Ray at {address}: {error}.") from error
+
+
+def _work(
+    release: str, job: Job, saved: Snapshot, paths: list[Path], *contents: bytes
+) -> Iterator[Any]:
     """Runs on a node. A task can only yield, so the job itself runs in a thread."""
     messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
 
     def work() -> None:
         outcome = None
         try:
+            installed = version("mtgym")
+            require(installed == release, f"Its node has mtgym {installed}, not {release}.")
             with tempfile.TemporaryDirectory(prefix="mtgym-") as scratch:
                 root = Path(scratch).resolve()
                 for path, content in zip(paths, contents, strict=True):

@@ -21,6 +21,7 @@ from mtgym.errors import MtgymError, require
 from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED, find_checkpoint
+from mtgym.models.huggingface.loading import is_huggingface
 from mtgym.training import Method, RunFolder, RunSettings, load_method
 
 MAX_RUNS = 10_000
@@ -148,6 +149,11 @@ def _given_warm_start(entry: TaskEntry, task: Task) -> str | None:
     require(
         (entry.init, entry.track) != (_SHIPPED_FOR["polish"], "feedback"),
         f'{entry.init} has read all the references of train, so it needs track = "polish".',
+    )
+    require(
+        not is_huggingface(entry.init),
+        "init takes a file, so that every run is sure to start from the same weights. Make one "
+        f"with Checkpoint.load({entry.init!r}, pair={task.pair!r}).save('start.safetensors').",
     )
     if entry.init:
         return entry.init if entry.init in SHIPPED else str(find_checkpoint(entry.init).resolve())

@@ -154,6 +154,11 @@ def cautions(results: Results) -> Iterator[str]:
         yield "With two seeds, the intervals are too wide to show any but the largest gains."
     for label, message in results.failures.items():
         yield f"Failed: {label}: {message}"
+    runs = [run for task in results.tasks for row in task.rows for run in row.runs]
+    known = sorted({name for run in runs for name in run.logged})
+    for name in results.logged:
+        if name not in known:
+            yield f"No run logged {name!r}. They logged {', '.join(known)}."
     for task in results.tasks:
         if len(task.budgets) > 1:
             yield (

@@ -1,0 +1,121 @@
+"""The configuration file: what it can say, and how its mistakes are named."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from mtgym import MtgymError
+from mtgym.bench.plan import make_plan
+from mtgym.training import load_method
+
+ROOT = Path(__file__).parents[2]
+RLOO = 'episodes = 1000\n[[methods]]\nmethod = "rloo"\n'
+
+
+@pytest.fixture
+def rows(tmp_path):
+    def plan(content):
+        path = tmp_path / "my bench.toml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        (task,) = make_plan(path, tmp_path / "runs").tasks
+        return {row.label: [each.job for each in row.candidates] for row in task.rows}
+
+    return plan
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (RLOO.replace("episodes", "episdes"), "Did you mean 'episodes'"),
+        (RLOO.replace("rloo", "rlo"), "methods[1]: Unknown method 'rlo'. Did you mean 'rloo'"),
+        (RLOO + "settings.sample = 2", "Did you mean 'samples'"),
+        (RLOO + 'settings.lr = "high"', "settings.lr must be a number"),
+        (RLOO + "choose.lr = 0.1", "choose.lr must be a list"),
+        (RLOO + "choose.lr = [0.1, -1]", "lr must be 0 or more"),
+        (RLOO + "choose.lr = []", "lr must not be empty"),
+        (RLOO + "choose.lr = [0.1]\nsettings.lr = 0.1", "only one of"),
+        (RLOO + 'show.reward = ["bleu", "blue"]', "Did you mean 'bleu'"),
+        (RLOO + 'settings.split = "test"', "Choose from: train, warmup"),
+        (RLOO + "settings = { steps = 1, seconds = 1 }", "Give one budget"),
+        (RLOO + '[[methods]]\nmethod = "rloo"\nsettings.lr = 0.1', "Give one a label"),
+        (RLOO + '[[methods]]\nmethod = "missing.py:Agent"', "No such file"),
+        (RLOO + '[[tasks]]\ninit = "pretrained-full"', 'needs track = "polish"'),
+        (RLOO + '[[tasks]]\ninit = "hf:some/model"', "init takes a file"),
+        (RLOO + '[controls.mle]\nsettings.split = "train"', "the track sets"),
+        (RLOO.replace("[[methods]]", "[methods]"), "methods must be a list"),
+        (RLOO.replace("episodes = 1000", ""), "Give one budget"),
+        ("seconds = 5\n" + RLOO, "Give one budget"),
+        ("seeds = [1, 1]\n" + RLOO, "same value twice"),
+        ("format = 2\n" + RLOO, "Upgrade mtgym"),
+        (f"seeds = {list(range(5000))}\n" + RLOO, "limit of 10,000"),
+        (RLOO + "label = “mine”", "line 4"),
+        (RLOO.encode("utf-16"), "not UTF-8"),
+    ],
+    ids=lambda value: value if len(value) < 30 else "",
+)
+def test_a_mistake_is_named_before_any_work(rows, tmp_path, text, message):
+    with pytest.raises(MtgymError, match=re.escape(message)):
+        rows(text)
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_file_as_windows_saves_it_gives_the_same_plan(rows):
+    assert rows("\ufeff" + RLOO.strip().replace("\n", "\r\n")) == rows(RLOO)
+
+
+def test_each_track_has_its_controls(rows):
+    def described(track):
+        planned = rows(RLOO.replace("rloo", "mert") + f'[[tasks]]\ntrack = "{track}"')
+        features = planned.pop("mert")[0].method_settings["feature_split"]
+        return features, {label: jobs[0].settings.split for label, jobs in planned.items()}
+
+    assert described("feedback") == (
+        "warmup",
+        {"more mle": "warmup", "self-training": "train", "skyline (mle)": "train"},
+    )
+    assert described("polish") == ("train", {"more mle": "train", "self-training": "train"})
+
+
+def test_default_budgets_are_each_methods_own(rows):
+    planned = rows(
+        'episodes = "default"\n[controls.skyline]\nsettings.seconds = 9\n'
+        '[[methods]]\nmethod = "mrt"\n[[methods]]\nmethod = "rloo"\nsettings.episodes = 1e3\n'
+    )
+    assert {label: jobs[0].settings.budget for label, jobs in planned.items()} == {
+        "more mle": ("episodes", 80_000),
+        "self-training": ("episodes", 80_000),
+        "skyline (mle)": ("seconds", 9),
+        "mrt": ("episodes", load_method("mrt").default_episodes),
+        "rloo": ("episodes", 1000),
+    }
+
+
+def test_rewards_and_shown_settings_multiply_rows_and_chosen_ones_do_not(rows):
+    text = 'controls = false\nrewards = ["bleu", "chrf"]\n' + RLOO
+    planned = rows(text + 'show.init = ["warm-start", "none"]\nchoose.lr = [0.1, 0.2]')
+    assert len(planned) == 4
+    jobs = planned["rloo init=none reward=chrf"]
+    assert [(j.settings.init, j.settings.reward, j.method_settings["lr"]) for j in jobs] == [
+        ("none", "chrf", 0.1),
+        ("none", "chrf", 0.2),
+    ]
+
+
+def test_the_manuals_example_and_studies_are_valid(rows):
+    page = (ROOT / "docs/benchmarking.md").read_text(encoding="utf-8")
+    example = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
+    agent = f"{ROOT}/examples/my_agent.py:MedianBaseline"
+    assert "mine" in rows(example.replace("my_agent.py:MyAgent", agent))
+    studies = re.findall(r"\| (`show\..*`) \|", page)
+    assert len(studies) >= 5
+    for study in studies:
+        lines = "\n".join(re.findall("`(.*?)`", study))
+        assert len(rows("controls = false\n" + RLOO.replace("rloo", "reinforce") + lines)) > 1
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/**/*.toml")), ids=lambda p: p.stem)
+def test_a_shipped_configuration_is_valid(path, tmp_path):
+    if "multi30k" in path.read_text(encoding="utf-8"):
+        pytest.skip("its task is a download")
+    assert make_plan(path, tmp_path).tasks
