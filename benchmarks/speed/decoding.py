@@ -19,9 +19,9 @@ BEAM = 5
 class Engines:
     """Each takes a round's sources from the same ids to lists of ids."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, size: int = SOURCES) -> None:
         self.decoder, self.cap = workload.checkpoint.decoder, workload.cap
-        self.inputs = [workload.inputs(workload.batches[number]) for number in ROUNDS]
+        self.inputs = [workload.inputs(range(n * size, (n + 1) * size)) for n in ROUNDS]
         self.pegasus, self.engine = peers.pegasus(self.decoder), peers.ctranslate(self.decoder)
         end = self._end = self.decoder.tokenizer.eos_id
         self._tensors = [peers.model_inputs(sources, end) for sources, _ in self.inputs]
@@ -84,13 +84,16 @@ def marian(workload: Workload) -> Iterator[Figure]:
 
 
 def greedy_decoding(workload: Workload) -> Iterator[Comparison]:
-    engines = Engines(workload)
+    for size in (SOURCES, 5 * SOURCES):  # a rollout's batch, and about that of `mtgym translate`
+        yield from _greedy(Engines(workload, size), f"greedy, {size} sources")
+
+
+def _greedy(engines: Engines, work: str) -> Iterator[Comparison]:
     ours, generate, translate = interleaved(
         lambda n: greedy(engines.decoder, *engines.inputs[n]).tolist(),
         engines.generate,
         lambda n: engines.translate(n, beam_size=1),
     )
-    work = f"greedy, {SOURCES} sources"
     yield _search(work, ours, "`generate`", generate, None, least=0.99)
     yield _search(work, ours, "CTranslate2", translate, 1, least=0.99)
 
@@ -114,7 +117,7 @@ def _search(
     batches = zip(ours.outputs, theirs.outputs, strict=True)
     same = [a == b for batch in batches for a, b in zip(*batch, strict=True)]
     check = agreed(np.mean(same) >= least, f"{sum(same)} of {len(same)} outputs the same")
-    rates = ours.rate(SOURCES), theirs.rate(SOURCES)
+    rates = [timed.rate(len(timed.outputs[0])) for timed in (ours, theirs)]
     return Comparison(work, "sentences", rates[0], peer, rates[1], target, check)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.speed.folders import outside_data
+from benchmarks.speed.startup import MTGYM, process_seconds
 from benchmarks.speed.timing import ROUNDS, Comparison, Figure, agreed, interleaved
 from mtgym.data import read_references
 from mtgym.envs import MetricReward
@@ -61,18 +62,16 @@ class NumpySweep:
         return float((brevity * precisions.prod(axis=1) ** 0.25).max())
 
 
-def moses_list() -> tuple[Pool, Objective, np.ndarray]:
+def mert(_: object) -> Iterator[Comparison | Figure]:
     folder = outside_data("nbest")
     if folder is None:
         raise FileNotFoundError("$MTGYM_TEST_DATA/nbest is missing")
+    nbest_file, reference_file = folder / "nbest.txt.gz", str(folder / "reference.txt")
+    references = read_references([reference_file])
+    nbest = read_nbest(nbest_file, len(references))
     objective = Objective(MetricReward(Bleu(tokenize="none")))
-    references = read_references([str(folder / "reference.txt")])
-    nbest = read_nbest(folder / "nbest.txt.gz", len(references))
-    return pool_of(nbest, references, objective), objective, decoder_weights(nbest)
+    pool, start = pool_of(nbest, references, objective), decoder_weights(nbest)
 
-
-def mert(_: object) -> Iterator[Comparison | Figure]:
-    pool, objective, start = moses_list()
     shape = len(ROUNDS), _LINES_IN_A_ROUND, 2, len(start)
     lines, twin = np.random.default_rng(0).standard_normal(shape) / pool.scales, NumpySweep(pool)
     ours, theirs = interleaved(
@@ -96,5 +95,11 @@ def mert(_: object) -> Iterator[Comparison | Figure]:
     values = [100 * optimum.value for optimum in tuned.outputs]
     yield Figure(
         f"MERT's search with {RESTARTS} restarts",
-        f"{1 / tuned.rate(1):.2f} s; BLEU {min(values):.2f} to {max(values):.2f} over the seeds",
+        f"{1 / tuned.rate(1):.2f} s; median BLEU {np.median(values):.2f} "
+        f"({min(values):.2f} to {max(values):.2f} over the seeds)",
+    )
+    files = "--nbest", str(nbest_file), "--ref", reference_file
+    yield Figure(
+        "the whole of `mtgym mert`, with imports, reading and scoring",
+        process_seconds(MTGYM, "mert", *files, "--tokenize", "none", "--restarts", str(RESTARTS)),
     )

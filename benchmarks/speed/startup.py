@@ -14,15 +14,15 @@ _MAKE = "import gymnasium, mtgym; gymnasium.make('mtgym/Translation-v0')"
 
 
 def startup(_: object) -> Iterator[Figure]:
-    yield Figure("`mtgym --help`", _seconds(MTGYM, "--help"), "0.5 s")
+    yield Figure("`mtgym --help`", process_seconds(MTGYM, "--help"), "0.5 s")
     yield Figure(
         "starting Python, importing and making the bundled environment",
-        _seconds(sys.executable, "-c", _MAKE),
+        process_seconds(sys.executable, "-c", _MAKE),
         "1 s",
     )
 
 
-def _seconds(*command: str) -> str:
+def process_seconds(*command: str) -> str:
     def children() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime

@@ -44,19 +44,21 @@ def count(text: _Bytes, groups: _Ints, bounds: _Ints, order: int) -> FloatArray:
 
     Line i has the references from line `bounds[groups[i]]` up to `bounds[groups[i] + 1]`.
     """
-    starts, ends, first_words = _split(text, bounds[-1])
-    return _match(_number(text, starts, ends), first_words, groups, bounds, order)
+    starts, ends, tails, first_words = _split(text, bounds[-1])
+    return _match(_number(text, starts, ends, tails), first_words, groups, bounds, order)
 
 
 @compiled
-def _split(text: _Bytes, lines: int) -> tuple[_Ints, _Ints, _Ints]:
-    """The bytes at which each word starts and ends, and each line's first word."""
+def _split(text: _Bytes, lines: int) -> tuple[_Ints, _Ints, _Ints, _Ints]:
+    """Each word's start, end and last 8 bytes as one number, and each line's first word."""
     starts, ends = np.empty(len(text), np.int64), np.empty(len(text), np.int64)
+    tails = np.empty(len(text), np.int64)
     first_words = np.zeros(lines + 1, np.int64)
-    words = line = start = 0
+    words = line = start = tail = 0
     already_split, last_paired = False, -2
     for at in range(len(text)):
-        kind = _KINDS[text[at]]
+        byte = np.int64(text[np.uint64(at)])  # an unsigned index needs no test for wrapping
+        kind, tail_before, tail = _KINDS[np.uint64(byte)], tail, tail << 8 | byte
         if kind <= _DIGIT or (already_split and kind < _SPACE):
             continue
         if kind in (_STOP, _DASH):
@@ -72,22 +74,22 @@ def _split(text: _Bytes, lines: int) -> tuple[_Ints, _Ints, _Ints]:
                 continue
 
         if start < at:
-            starts[words], ends[words] = start, at
+            starts[words], ends[words], tails[words] = start, at, tail_before
             words += 1
-        start = at + 1
+        start, tail = at + 1, 0
         if kind < _SPACE:
-            starts[words], ends[words] = at, at + 1
+            starts[words], ends[words], tails[words] = at, at + 1, byte
             words += 1
         elif kind == _TAB:
             already_split = True
         elif kind == _NEWLINE:
             line, already_split = line + 1, False
             first_words[line] = words
-    return starts[:words], ends[:words], first_words
+    return starts[:words], ends[:words], tails[:words], first_words
 
 
 @compiled
-def _number(text: _Bytes, starts: _Ints, ends: _Ints) -> _Ints:
+def _number(text: _Bytes, starts: _Ints, ends: _Ints, tails: _Ints) -> _Ints:
     """For each word, the position of the first with the same bytes."""
     size = 2
     while size < 2 * len(starts):
@@ -95,21 +97,21 @@ def _number(text: _Bytes, starts: _Ints, ends: _Ints) -> _Ints:
     table, numbers = np.full(size, -1, np.int32), np.empty(len(starts), np.int64)
     for word in range(len(starts)):
         start, length = starts[word], ends[word] - starts[word]
-        slot = 0
-        for at in range(start, start + length):
+        slot = tails[word] * 0x1E3779B97F4A7C15
+        for at in range(start, start + length - 8):
             slot = (slot + text[at]) * 0x1E3779B97F4A7C15
-        slot >>= 32
+        slot = (slot ^ slot >> 32) * 0x1E3779B97F4A7C15 >> 32
         while True:
             slot = (slot + 1) & (size - 1)
             other = table[slot]
             if other < 0:
                 table[slot] = numbers[word] = word
                 break
-            if ends[other] - starts[other] == length:
+            if tails[other] == tails[word] and ends[other] - starts[other] == length:
                 same = 0
-                while same < length and text[start + same] == text[starts[other] + same]:
+                while same < length - 8 and text[start + same] == text[starts[other] + same]:
                     same += 1
-                if same == length:
+                if same >= length - 8:
                     numbers[word] = other
                     break
     return numbers

@@ -26,7 +26,8 @@ def attend(queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int) -
         reads: For each query, the rows of `keys_values` that it attends to; at least one.
     """
     if queries.is_cpu and queries.dtype == keys_values.dtype == torch.float32:
-        return _Compiled.apply(queries.contiguous(), keys_values.contiguous(), reads, heads)
+        inputs = queries.contiguous(), keys_values.contiguous(), reads, heads
+        return _Compiled.apply(*inputs) if torch.is_grad_enabled() else _compiled(*inputs)[0]
     size = max(_GATHERED_NUMBERS // max(reads.tokens.shape[1] * keys_values.shape[1], 1), 1)
     if len(queries) <= size:
         return _gathered(queries, keys_values, reads.tokens, reads.mask, heads)
@@ -53,19 +54,29 @@ def _gathered(
     )
 
 
-class _Compiled(torch.autograd.Function):
-    """For float32 on a CPU, where torch's kernel spends its time on padding and set-up."""
+def _compiled(
+    queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """For float32 on a CPU, where torch's kernel spends its time on padding and set-up.
 
+    It also returns what the backward pass needs.
+    """
+    (count, width), rows = queries.shape, reads.tokens.contiguous()
+    weights, read = queries.new_empty(count, heads, rows.shape[1]), torch.zeros_like(queries)
+    saved = queries, keys_values, rows, reads.lengths.contiguous(), weights
+    forward, _ = kernels(heads, width // heads)
+    forward(*map(Tensor.numpy, saved), read.numpy())
+    return read, saved
+
+
+class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int
     ) -> Tensor:
-        forward, ctx.backward_kernel = kernels(heads, queries.shape[1] // heads)
-        inputs = queries, keys_values, reads.tokens.contiguous(), reads.lengths.contiguous()
-        weights = queries.new_empty(len(queries), heads, reads.tokens.shape[1])
-        read = torch.zeros_like(queries)
-        forward(*(each.numpy() for each in (*inputs, weights, read)))
-        ctx.save_for_backward(*inputs, weights)
+        _, ctx.backward_kernel = kernels(heads, queries.shape[1] // heads)
+        read, saved = _compiled(queries, keys_values, reads, heads)
+        ctx.save_for_backward(*saved)
         return read
 
     @staticmethod

@@ -1,6 +1,7 @@
 """Decoding that commits to one token a step: greedy and sampling."""
 
 from dataclasses import dataclass
+from math import isqrt
 
 import torch
 from torch import Tensor
@@ -62,14 +63,14 @@ def sample(
         if temperature == 0:
             chosen = scores.max(dim=-1).indices[shared]
         else:
-            log_p = (scores / temperature).log_softmax(dim=-1)
+            log_p = (scores if temperature == 1 else scores / temperature).log_softmax(dim=-1)
             p = log_p.softmax(dim=-1)  # faster than exp()
             chosen = _draw(p, shared)
         if prefixes is not None and t < prefixes.tokens.shape[1]:
             chosen = torch.where(prefixes.mask[live, t], prefixes.tokens[live, t], chosen)
         if temperature > 0:
             log_probs[live, t] = log_p[shared, chosen]
-            entropy[live, t] = -(p * log_p.clamp_(min=MASKED_LOG_PROB)).sum(dim=-1)[shared]
+            entropy[live, t] = -log_p.clamp_(min=MASKED_LOG_PROB).mul_(p).sum(dim=-1)[shared]
         tokens[live, t] = chosen
         lengths[live] = t + 1
 
@@ -90,7 +91,13 @@ def sample(
 
 def _draw(probabilities: Tensor, rows: Tensor) -> Tensor:
     """One action from each of these rows. Inverting the CDF is far faster than `multinomial`."""
-    cumulative = probabilities.cumsum(dim=-1).index_select(0, rows)
+    cumulative, size = probabilities.cumsum(dim=-1), probabilities.shape[1]
     # In (0, total], so that an action of probability 0 is never the first to reach it.
-    thresholds = (1 - torch.rand(len(rows), 1, device=rows.device)) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, thresholds)[:, 0]
+    thresholds = (1 - torch.rand(len(rows), 1, device=rows.device)) * cumulative[rows, -1:]
+    # Finding a block of √V actions first spares each draw a copy of its whole row.
+    block = isqrt(size)
+    ends = cumulative[:, block - 1 :: block].index_select(0, rows)
+    first = block * torch.searchsorted(ends, thresholds)
+    actions = (first + torch.arange(block, device=rows.device)).clamp_(max=size - 1)
+    within = cumulative.take(size * rows[:, None] + actions)
+    return (first + torch.searchsorted(within, thresholds))[:, 0]

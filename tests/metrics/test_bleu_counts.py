@@ -39,6 +39,15 @@ def test_counts_are_clipped_as_in_sacrebleu_across_a_large_batch(options):
     assert Bleu(**options).statistics(hypotheses, references).tolist() == expected
 
 
+@pytest.mark.parametrize("tokenize", ["13a", "none"])
+def test_words_that_differ_in_one_byte_or_in_length_do_not_match(tokenize):
+    words = ["a" * n for n in range(1, 19)] + ["\0" * n + "a" for n in (1, 8)]
+    words += ["a" * before + "b" + "a" * after for before in (0, 1, 9) for after in (0, 7, 8, 9)]
+    hypotheses, references = zip(*((a, [b]) for a, b in product(words, repeat=2)), strict=True)
+    expected = sacrebleu_rows(hypotheses, references, tokenize=tokenize)
+    assert Bleu(tokenize=tokenize).statistics(hypotheses, references).tolist() == expected
+
+
 def test_an_empty_batch_has_no_rows():
     assert Bleu().statistics([], []).shape == (0, Bleu.width)
 

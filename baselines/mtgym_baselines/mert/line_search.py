@@ -8,7 +8,7 @@ import numpy as np
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.pool import Floats, Pool
 from mtgym_baselines.mert.risk import expected_error
-from mtgym_baselines.mert.sweep import sweep
+from mtgym_baselines.mert.sweep import sweep_from
 
 _LEAST_GAIN = 1e-9
 _GRADIENT_TEMPERATURES = (0.3, 0.1, 0.03)
@@ -38,16 +38,20 @@ def maximize(
 
 def _climb(pool: Pool, objective: Objective, start: Floats, rng: np.random.Generator) -> Optimum:
     best, before = Optimum(start, objective.reranked(pool, start), np.eye(len(start))[0]), None
+    scores = pool.scores(start)
     while best is not before:
         before = best
         for direction in directions(pool, objective, best.weights, rng):
-            line = sweep(pool, objective, best.weights, direction)
+            line = sweep_from(pool, objective, scores, direction)
+            if not line.values.max() > best.value + _LEAST_GAIN:
+                continue
             moved = best.weights + line.best_step() * direction
-            if line.values.max() > best.value + _LEAST_GAIN and moved.any():
+            if moved.any():
                 # Re-ranking has the last word, should rounding have hidden a breakpoint.
                 value = objective.reranked(pool, normalized(moved))
                 if value > best.value:
                     best = Optimum(normalized(moved), value, direction)
+                    scores = pool.scores(best.weights)
     return best
 
 

@@ -90,9 +90,10 @@ def fingerprint(*parts: object) -> int:
 def _dot_rows(features: Floats, weights: Floats) -> Floats:
     """BLAS may round two equal rows differently, which would break their tie at random."""
     scores = np.empty(len(features))
+    used = np.flatnonzero(weights).astype(np.uint64)  # many directions have just one
     for row in range(len(features)):
         score = 0.0
-        for column in range(len(weights)):
+        for column in used:
             score += features[row, column] * weights[column]
         scores[row] = score
     return scores

@@ -28,7 +28,8 @@ class Sweep:
         if not len(points):
             return np.zeros(1)
         before, after = (0.1 * max(1.0, abs(point)) for point in (points[0], points[-1]))
-        return np.r_[points[0] - before, (points[:-1] + points[1:]) / 2, points[-1] + after]
+        middles = (points[:-1] + points[1:]) / 2
+        return np.concatenate([[points[0] - before], middles, [points[-1] + after]])
 
     def best_step(self) -> float:
         """Into the best interval, and the nearest one if several are best."""
@@ -37,9 +38,12 @@ class Sweep:
 
 
 def sweep(pool: Pool, objective: Objective, weights: Floats, direction: Floats) -> Sweep:
-    leftmost, points, losers, winners = _envelopes(
-        pool.scores(weights), pool.scores(direction), pool.bounds
-    )
+    return sweep_from(pool, objective, pool.scores(weights), direction)
+
+
+def sweep_from(pool: Pool, objective: Objective, scores: Floats, direction: Floats) -> Sweep:
+    """Given the weights' scores, which many directions share."""
+    leftmost, points, losers, winners = _envelopes(scores, pool.scores(direction), pool.bounds)
     start = pool.statistics[leftmost].sum(axis=0)
     breakpoints, totals = _accumulate(
         np.argsort(points), points, losers, winners, pool.statistics, start
@@ -47,43 +51,48 @@ def sweep(pool: Pool, objective: Objective, weights: Floats, direction: Floats) 
     return Sweep(breakpoints, objective.value(totals))
 
 
-@numba.njit(cache=True)
-def _envelopes(intercepts: Floats, slopes: Floats, bounds: Ints) -> tuple[Ints, Floats, Ints, Ints]:
+@numba.njit(cache=True, error_model="numpy")
+def _envelopes(
+    all_intercepts: Floats, all_slopes: Floats, bounds: Ints
+) -> tuple[Ints, Floats, Ints, Ints]:
     """Each list's top row at a = -∞, and each point where one row hands the top to another.
 
     An envelope has few lines, so looking for the next among all of them beats sorting them.
     """
     leftmost = np.empty(len(bounds) - 1, np.int64)
-    points = np.empty(len(slopes))
-    losers, winners = np.empty(len(slopes), np.int64), np.empty(len(slopes), np.int64)
+    points, crossings = np.empty(len(all_slopes)), np.empty(len(all_slopes))
+    losers, winners = np.empty(len(points), np.int64), np.empty(len(points), np.int64)
     count = 0
     for number in range(len(leftmost)):
         start, end = bounds[number], bounds[number + 1]
+        intercepts, slopes = all_intercepts[start:end], all_slopes[start:end]
         lowest, largest = np.inf, 0.0
-        for row in range(start, end):
+        for row in range(len(slopes)):
             lowest, largest = min(lowest, slopes[row]), max(largest, abs(slopes[row]))
         parallel = _SAME_SLOPE * largest
 
         # Comparisons are strict, so equal lines go to the earlier row, as in re-ranking.
         top = -1
-        for row in range(start, end):
+        for row in range(len(slopes)):
             if slopes[row] <= lowest + parallel and (top < 0 or intercepts[row] > intercepts[top]):
                 top = row
-        leftmost[number] = top
+        leftmost[number] = start + top
 
         reached = -np.inf
         while True:
+            # Apart from the search for the least, the divisions compile to vector instructions.
+            intercept, slope = intercepts[top], slopes[top]
+            for row in range(len(slopes)):
+                rise = slopes[row] - slope
+                crossings[row] = (intercept - intercepts[row]) / rise if rise > parallel else np.inf
             successor, point = -1, np.inf
-            for row in range(start, end):
-                rise = slopes[row] - slopes[top]
-                if rise > parallel:
-                    crossing = (intercepts[top] - intercepts[row]) / rise
-                    if crossing < point:
-                        successor, point = row, crossing
+            for row in range(len(slopes)):
+                if crossings[row] < point:
+                    successor, point = row, crossings[row]
             if successor < 0:
                 break
             reached = max(reached, point)
-            points[count], losers[count], winners[count] = reached, top, successor
+            points[count], losers[count], winners[count] = reached, start + top, start + successor
             count, top = count + 1, successor
     return leftmost, points[:count], losers[:count], winners[:count]
 
