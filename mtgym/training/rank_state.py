@@ -72,7 +72,7 @@ def gather_state(context: Context, ranks: Ranks) -> dict[str, Any]:
 
 def restore_state(context: Context, ranks: Ranks, state: dict[str, Any]) -> None:
     """A rank that the run did not have before takes rank 0's method and its own new streams."""
-    saved = [{"method": {}}, *state.get("other_ranks", ())]
+    saved: list[dict[str, Any]] = [{"method": {}}, *state.get("other_ranks", ())]
     if len(saved) != ranks.count and state["spent"]["steps"]:
         warn(
             f"The number of ranks goes from {len(saved)} to {ranks.count}, so the run draws other "
