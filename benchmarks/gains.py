@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 
 from mtgym.cli.main import main
+from mtgym.models import Checkpoint
 from mtgym.training import RunFolder, evaluate
 
 
@@ -24,7 +25,9 @@ def measure(method: str, flags: list[str], seeds: list[int], beam: int | None, o
         main(["train", method, "--out", str(folder.path), "--seed", str(seed), *flags])
         settings, records = folder.description()["settings"], folder.metrics()
         task = {"task": settings["task"], "pair": settings["pair"]}
-        start = evaluate(settings["init"], beam=beam, **task).scores.bleu
+        start = evaluate(
+            settings["init"], beam=beam or Checkpoint.load(folder.last).beam, **task
+        ).scores.bleu
         result = evaluate(folder.last, beam=beam).scores
         scores.append(result.bleu)
         seconds.append(records[-1]["seconds"])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mtgym import MtgymError
 from mtgym.training import Context, PolicyGradient, Rollout
 
 
@@ -18,6 +19,11 @@ class MedianBaseline(PolicyGradient):
 
     quantile: float = 0.5
     """0.5 is the median."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.samples < 2:
+            raise MtgymError("The baseline needs at least 2 samples for a source.")
 
     def advantages(self, context: Context, rollout: Rollout) -> Tensor:
         totals = rollout.totals  # (sources, samples)

@@ -11,7 +11,7 @@ import torch
 
 from mtgym.bench.finding import Finding
 from mtgym.bench.gradient_check import check_gradient, table_checkpoint
-from mtgym.errors import MtgymError, MtgymWarning
+from mtgym.errors import MtgymError, MtgymWarning, require
 from mtgym.models import Checkpoint
 from mtgym.training import Method, PolicyGradient, RunFolder, RunSettings, evaluate, train
 
@@ -26,6 +26,7 @@ class _StopError(Exception):
 
 def check_method(method: Method, *, seed: int = 0) -> Iterator[Finding]:
     """Each finding as soon as it is made."""
+    require("lr" in method.settings(), "Only a method that takes gradient steps can be checked.")
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore", MtgymWarning)
         folder = Path(scratch)
@@ -35,6 +36,12 @@ def check_method(method: Method, *, seed: int = 0) -> Iterator[Finding]:
         with torch.random.fork_rng(devices=[]):
             findings = check_gradient(method, seed)
         yield from findings
+    elif method.family == Method.family:
+        message = (
+            "Not measured. If this method estimates the gradient of the expected reward, "
+            'give its class family = "policy-gradient".'
+        )
+        yield Finding("bias", True, message)
 
 
 def _check_repeats(method: Method, folder: Path, seed: int) -> Iterator[Finding]:

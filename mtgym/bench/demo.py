@@ -12,21 +12,23 @@ from mtgym.bench.pool import Failure, LocalPool
 from mtgym.errors import MtgymError, MtgymWarning, require
 from mtgym.metrics import Bleu
 from mtgym.search import Translator
-from mtgym.training import Evaluation, RunFolder, RunSettings, evaluate, train
+from mtgym.training import Evaluation, RunFolder, RunSettings, evaluate, load_method, train
 
 WARM_START = "pretrained"
 DEFAULT_EPISODES = 40_000
+_CONTROL_RATE = 1e-3  # best on dev; mle's default is for random weights, and would harm the control
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the demo. The method runs with its default settings."""
+    """One row of the demo. The method runs with its default settings, but for any `lr`."""
 
     label: str
     method: str
     role: str
     sees: str
     split: str = "train"
+    lr: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class Result:
 # The slowest come first, so that the cores finish together.
 ENTRIES = (
     Entry("mle-train", "mle", "skyline", "all references"),
-    Entry("mle-warmup", "mle", "control", "the warm start's data", split="warmup"),
+    Entry(
+        "mle-warmup", "mle", "control", "the warm start's data", split="warmup", lr=_CONTROL_RATE
+    ),
     Entry("rloo", "rloo", "agent", "rewards"),
     Entry("scst", "scst", "agent", "rewards"),
     Entry("mrt", "mrt", "baseline", "rewards"),
@@ -90,7 +94,9 @@ def _run_entry(
 ) -> Result:
     warnings.simplefilter("ignore", MtgymWarning)  # a collapse is in the records
     settings = RunSettings(init=WARM_START, split=entry.split, episodes=episodes, evaluations=4)
-    run = train(entry.method, out / entry.label, settings, on_step=report)
+    method = load_method(entry.method)()
+    method.lr = entry.lr or method.lr
+    run = train(method, out / entry.label, settings, on_step=report)
     trained = Translator.load(run.last)
     before = evaluate(WARM_START, beam=trained.checkpoint.beam)
     return Result(entry, before, evaluate(trained), run.metrics())

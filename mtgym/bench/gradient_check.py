@@ -86,7 +86,8 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
     worst = torch.nn.functional.normalize(sideways[::2].mean(dim=0), dim=0)
     across = Interval.of_mean(sideways[1::2] @ worst)
 
-    excuse = getattr(method, "known_bias", None)
+    # An inherited excuse would cover whatever mistake the subclass adds.
+    excuse = getattr(method, "known_bias", None) if "known_bias" in vars(type(method)) else None
     if along.high < -1:
         passed, verdict = False, "The gradient points the wrong way: check the loss's sign."
     elif along.holds_zero and across.holds_zero:

@@ -64,15 +64,22 @@ def _parse(kind: type[Method], name: str, flags: list[str]) -> Any:
     peek = argparse.ArgumentParser(f"mtgym train {name}", add_help=False, allow_abbrev=False)
     peek.add_argument("--out", type=Path)
     peek.add_argument("--resume", action="store_true")
-    peek.add_argument("--wrapper")
     known, _ = peek.parse_known_args(flags)
     if known.resume and known.out and RunFolder(known.out).exists():
         method, settings = saved_settings(RunFolder(known.out), kind)
         settings = replace(settings, **dict.fromkeys(BUDGET_UNITS))  # type: ignore[arg-type]
-        if known.wrapper:  # a repeatable flag would add to its default
-            settings = replace(settings, wrapper=())
+        method, settings = _without_repeated(method, flags), _without_repeated(settings, flags)
         extra["default"] = options(Output(known.out), settings, method)
     return parse(options, f"train {name}", flags, **extra)
+
+
+def _without_repeated(saved: Any, flags: list[str]) -> Any:
+    """A repeatable flag that is given again would add to its saved values."""
+    given = {flag.partition("=")[0].replace("_", "-") for flag in flags}
+    repeated = (name for name, value in vars(saved).items() if isinstance(value, tuple))
+    return replace(
+        saved, **{name: () for name in repeated if f"--{name.replace('_', '-')}" in given}
+    )
 
 
 def _summary(folder: RunFolder) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizer import Tokenizer
-from mtgym.errors import require, warn
+from mtgym.errors import MtgymError, require, warn
 
 MAX_TRAINING_TOKENS = 256
 _TRAINING_SPLITS = ("train", "warmup")
@@ -69,7 +69,11 @@ class Dataset:
         """The longest source in any split, so that observations have one shape on all of them."""
         longest = 1
         for name in self.task.split_names:
-            corpus = self.task.split(name)
+            try:
+                corpus = self.task.split(name)
+            except MtgymError as error:  # a stray file must not make the other splits unusable
+                warn(f"The split {name} is ignored: {error}")
+                continue
             lengths = (
                 self.source_lengths.tolist()
                 if corpus is self.corpus

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.lines import present_references, read_lines, read_references, warn_if_decomposed
-from mtgym.errors import MtgymError, warn
+from mtgym.errors import MtgymError, require, warn
 
 Languages = tuple[str, str]
 Reader = Callable[[], Corpus]
 
 _FILE_NAME = re.compile(r"(?P<split>[^.].*?)\.(?P<kind>[a-z][^.]*)(\.(?P<number>\d+))?(\.gz)?")
-_SOURCE_HEADINGS = {"source", "src"}
-_REFERENCE_HEADING = re.compile(r"(target|tgt|trg|reference|ref|translation)[ _.]?\d*")
+_SOURCE_HEADING = "source|src"
+_REFERENCE_HEADING = "target|tgt|trg|reference|ref|translation"
+_LANGUAGE = "[a-z]{2}|[a-z]+(ish|ese|ian)|arabic|czech|deutsch|dutch|french|german|hindi|korean"
 
 
 def parse_pair(pair: str) -> Languages:
@@ -73,14 +74,18 @@ def _read_tsv(path: Path, languages: Languages | None) -> Corpus:
     lines = read_lines(path)
     warn_if_decomposed(str(path), lines)
     rows = [(number, line.split("\t")) for number, line in enumerate(lines, 1) if line.strip()]
+    quoted = [n for n, cells in rows if any(re.fullmatch(r'".*"".*"', cell) for cell in cells)]
     if rows and _is_header(path, rows[0][1], languages):
+        require(
+            not rows[0][1][0].startswith('"'),
+            f"{path}: its cells are quoted, but TSV is read without quoting. Save it without.",
+        )
         del rows[0]
     for number, cells in rows:
         if len(cells) < 2:
             raise MtgymError(
                 f"{path}, line {number}: no tab. Expected the source, a tab, then the reference."
             )
-    quoted = [n for n, cells in rows if any(re.fullmatch(r'".*"".*"', cell) for cell in cells)]
     if quoted:
         warn(
             f"{path}, line {quoted[0]}: a cell looks quoted by a spreadsheet. TSV is read "
@@ -94,22 +99,28 @@ def _read_tsv(path: Path, languages: Languages | None) -> Corpus:
 
 
 def _is_header(path: Path, cells: list[str], languages: Languages | None) -> bool:
-    headings = tuple(cell.strip().lower() for cell in cells[:2])
-    if len(headings) < 2:
-        return False
-    if languages and headings == languages[::-1]:
-        raise MtgymError(
-            f"{path}: the header names the columns {'-'.join(headings)}, but the pair is "
-            f"{'-'.join(languages)}. The first column must be the source."
+    """A header that names other columns than a source and then references is refused."""
+    headings = [cell.strip().strip('"').lower() for cell in cells]
+    while headings and not headings[-1]:
+        del headings[-1]
+    source, target = map(re.escape, languages) if languages else ("source", "target")
+    is_source = [bool(re.fullmatch(f"{source}|{_SOURCE_HEADING}", each)) for each in headings]
+    is_reference = [
+        bool(re.fullmatch(rf"({target}|{_REFERENCE_HEADING})[ _.]?\d*", each)) for each in headings
+    ]
+    if any(is_source) and any(is_reference):
+        require(
+            is_source[0] and all(is_reference[1:]),
+            f"{path}: the header names the columns {', '.join(map(repr, headings))}. The first "
+            "column must be the source, and every other a reference.",
         )
-    if not languages and all(re.fullmatch("[a-z]{2}", cell.strip()) for cell in cells[:2]):
+        return True
+    if len(headings) > 1 and all(re.fullmatch(_LANGUAGE, each) for each in headings[:2]):
         warn(
-            f"{path}: the first row is read as a sentence pair. If it is a header, give "
-            f"--pair {'-'.join(headings)}."
+            f"{path}: the first row is read as a sentence pair. If it is a header, remove it, "
+            "or write the two codes of --pair in it."
         )
-    return headings == languages or (
-        headings[0] in _SOURCE_HEADINGS and bool(_REFERENCE_HEADING.fullmatch(headings[1]))
-    )
+    return False
 
 
 def _read_jsonl(path: Path, languages: Languages | None) -> Corpus:

@@ -16,7 +16,7 @@ from torch import Tensor
 from mtgym.data import Dataset
 from mtgym.envs import TranslationVectorEnv, make_reward, make_shaping
 from mtgym.envs.episodes import PART_PREFIX
-from mtgym.errors import require
+from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Predictions, Sequences
 from mtgym.search import sample
 from mtgym.training.method import Method
@@ -78,6 +78,11 @@ class Context:
         """What the environment pays from, so direct calls get the same noise and history."""
         self.reward.reset(self._env_seed)
         self._shaping = make_shaping(settings.shaping, self.reward)
+        if self._shaping and self._shaping.gamma != 1:
+            warn(
+                f"The shaping is for a discount of {self._shaping.gamma}. For an agent that does "
+                "not discount, as the built-in ones do not, it changes which translation is best."
+            )
         if settings.precision == "bfloat16":
             use_bfloat16(self.decoder)
         method.setup(self)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mtgym.envs import IDLE, RewardError, TranslationVectorEnv
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 from mtgym.models import Sequences
 
 
@@ -91,7 +91,9 @@ def _play(
         rows = np.where(live, rows, 0)
         envs.reset(options={"index": np.where(live, indices[rows], IDLE)})
         for t in range(actions.shape[1]):
-            _, paid, terminated, truncated, info = envs.step(actions[rows, t])
+            _, paid, terminated, truncated, info = _step(
+                envs, actions[rows, t], indices[rows[live]]
+            )
             # Only now can idle rows be masked: a wrapper may have paid them something.
             played.rewards[rows[live], t] = np.asarray(paid)[live]
             ended = live & (terminated | truncated)
@@ -111,6 +113,18 @@ def _play(
         source = f", source {dataset.corpus.sources[index]!r}" if dataset else ""
         raise RewardError(f"A wrapper paid NaN or infinity on sentence {index}{source}.")
     return played
+
+
+def _step(envs: VectorEnv, actions: NDArray[np.int64], live: NDArray[np.int64]) -> tuple[Any, ...]:
+    try:
+        return envs.step(actions)
+    except Exception as error:
+        if isinstance(error, MtgymError) or envs is envs.unwrapped:
+            raise
+        sentences = ", ".join(map(str, dict.fromkeys(live.tolist())))
+        raise RewardError(
+            f"A wrapper raised {error!r} on one of the sentences {sentences}."
+        ) from error
 
 
 def _keep_endings(

@@ -71,6 +71,13 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=inherited if settings.max_length is None else settings.max_length,
     )
+    held_out = (name for name in ("dev", "test") if task.has_split(name) and task.name != "tiny")
+    for name in held_out:
+        if (
+            not settings.split.startswith(("train", "warmup"))
+            and task.split(name) is dataset.corpus
+        ):
+            warn(f"This run trains on {name}, so its scores there are no result.")
     resolved: dict[str, Any] = {
         "task": task.name,
         "pair": task.pair,

@@ -120,6 +120,8 @@ class _Loop:
             f"{type(method).__name__} used no episode in an update, so a budget in episodes "
             "would never end. Use --steps, or count them in context.spent.episodes.",
         )
+        if before.steps == 0 and context.settings.shaping and not context.spent.reward_calls:
+            warn("The first update asked for no reward, so --shaping had no effect on it.")
         seconds = max(context.spent.seconds - before.seconds, 1e-9)
         return {**logged, "episodes_per_second": episodes / seconds}
 

@@ -8,6 +8,7 @@ import torch
 
 from mtgym.bench import check_method, gradient_check
 from mtgym.training import PolicyGradient, load_method
+from mtgym_agents.grpo import GroupRelative
 from oracles import expected_reward, table_gradient
 
 EXAMPLE = Path(__file__).parents[2] / "examples/my_agent.py"
@@ -88,3 +89,19 @@ def test_hidden_randomness_and_hidden_state_are_caught(agent, passes):
 @pytest.mark.parametrize("name", ["scst", "ppo", "grpo", "mixer", "actor-critic", "q-learning"])
 def test_the_built_in_agents_pass(name):
     assert [each.message for each in check_method(load_method(name)()) if not each.passed] == []
+
+
+@dataclass(kw_only=True)
+class OwnMean(GroupRelative):
+    def advantages(self, context, rollout):
+        return rollout.totals - rollout.totals.mean(dim=1, keepdim=True)
+
+
+def test_a_subclass_does_not_inherit_an_excuse_for_bias():
+    bias, _ = gradient_check.check_gradient(OwnMean(batch_size=256), 0)
+    assert not bias.passed
+
+
+def test_a_method_without_gradient_steps_is_refused(cli):
+    result = cli("check", "mert")
+    assert result.status != 0 and "gradient steps" in result.err

@@ -75,6 +75,9 @@ def test_split_aliases_and_warmup(folder_task):
         ({"train.tsv": b"a\tb\rc\td\r"}, "CR alone"),
         ({"train.tsv": b"a\tb\nc,d\n"}, "line 2: no tab"),
         ({"train.tsv": b"en\tde\na\tb\n"}, "first column must be the source"),
+        ({"train.tsv": b"id\tde\ten\n1\ta\tb\n"}, "first column must be the source"),
+        ({"train.tsv": b"de\ten\tcomment\na\tb\tc\n"}, "every other a reference"),
+        ({"train.tsv": b'"de"\t"en"\n"a"\t"b"\n'}, "cells are quoted"),
         ({"train.tsv": b""}, "holds no sentences"),
         ({"train.tsv.gz": b"plain"}, "Cannot read .*train.tsv.gz"),
         ({"train.jsonl": b'\n{"translation": {"de": "a", "en": 3}}'}, "line 2: expected JSON"),
@@ -103,6 +106,19 @@ def test_decomposed_references_stay_untouched_and_are_named(tmp_path):
     write(tmp_path, {"dev.de": ["a", "b"], "dev.en": ["x", "cafe\u0301"]})
     with pytest.warns(MtgymWarning, match="dev.en, line 2: decomposed"):
         assert load_task(tmp_path, "de-en").split("dev").references[1] == ("cafe\u0301",)
+
+
+def test_a_first_row_of_language_names_is_kept_and_named(tmp_path):
+    write(tmp_path, {"dev.tsv": ["German\tEnglish", "Hund\tdog"]})
+    with pytest.warns(MtgymWarning, match="first row is read as a sentence pair"):
+        assert load_task(tmp_path, "de-en").split("dev").sources == ["German", "Hund"]
+
+
+def test_an_unrelated_file_leaves_the_other_splits_usable(folder_task):
+    width = Dataset(folder_task, pair="de-en", tokenizer="words").source_width
+    write(folder_task, {"metadata.jsonl": ['{"licence": "none"}']})
+    with pytest.warns(MtgymWarning, match="metadata is ignored"):
+        assert Dataset(folder_task, pair="de-en", tokenizer="words").source_width == width
 
 
 def test_a_stray_carriage_return_does_not_end_a_line(tmp_path):

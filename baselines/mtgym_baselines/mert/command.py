@@ -48,6 +48,8 @@ class Options:
         for name in ("restarts", "seed"):
             if getattr(self, name) < 0:
                 raise MtgymError(f"{name} must be 0 or more, got {getattr(self, name)}.")
+        if self.tokenize != Options.tokenize and self.metric != "bleu":
+            raise MtgymError(f"--tokenize belongs to BLEU, and {self.metric} has its own rules.")
         if self.plot:
             check_plot_path(self.plot)
 

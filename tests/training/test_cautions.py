@@ -1,0 +1,45 @@
+"""Settings that would mislead get a warning, and a user's failing code gets a message."""
+
+import pytest
+
+from mtgym import MtgymError
+from mtgym.errors import MtgymWarning
+from mtgym.training import RunSettings, train
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "message"),
+    [
+        ("rloo", {"shaping": "potential(gamma=0.5)"}, "changes which translation is best"),
+        ("mle", {"shaping": "potential"}, "--shaping had no effect"),
+    ],
+)
+def test_a_shaping_that_cannot_do_its_job_is_named(tmp_path, method, settings, message):
+    with pytest.warns(MtgymWarning, match=message):
+        train(method, tmp_path, RunSettings(task="tiny", steps=1, **settings))
+
+
+@pytest.mark.parametrize(("split", "role"), [("val", "dev"), ("test", "test")])
+def test_training_on_a_held_out_split_is_named(tmp_path, folder_task, split, role):
+    settings = RunSettings(task=str(folder_task), pair="de-en", split=split, steps=1)
+    with pytest.warns(MtgymWarning, match=f"trains on {role}"):
+        train("mle", tmp_path / "run", settings)
+
+
+def test_a_wrapper_that_raises_is_named_with_its_sentences(tmp_path):
+    (tmp_path / "broken.py").write_text(
+        "from gymnasium.wrappers.vector import TransformReward\n"
+        "def wrap(envs): return TransformReward(envs, lambda rewards: 1 // 0)\n"
+    )
+    settings = RunSettings(task="tiny", steps=1, wrapper=(f"{tmp_path}/broken.py:wrap",))
+    with pytest.raises(MtgymError, match=r"wrapper raised ZeroDivisionError.*sentences \d"):
+        train("rloo", tmp_path / "run", settings)
+
+
+def test_a_command_with_a_repeatable_flag_resumes(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def Over(_, sources, prefixes): return prefixes.shape[1] >= sources.lengths[:, None]\n"
+    )
+    command = ["train", "mert", "--task", "tiny", "--steps", 2, "--out", tmp_path / "run"]
+    command += ["--feature", f"{tmp_path}/mine.py:Over"]
+    assert [cli(*command).status, cli(*command, "--resume").status] == [0, 0]
