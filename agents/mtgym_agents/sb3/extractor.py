@@ -24,6 +24,7 @@ class TokenExtractor(BaseFeaturesExtractor):
         self.prefix = _Summary(token_box(observation_space, "prefix"), width)
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
+        observation = as_integers(observation)
         source = self.source(observation["source"], observation["source_length"])
         prefix = self.prefix(observation["prefix"], observation["prefix_length"])
         return torch.cat([source, prefix], dim=-1)
@@ -38,14 +39,20 @@ class _Summary(nn.Module):
         self.places = nn.Embedding(box.shape[0] + 1, width)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """(R, T) and (R, 1), which SB3 has made floats, to (R, 3 · width)."""
-        tokens, lengths = tokens.long(), lengths.long()
+        """(R, T) and (R, 1) to (R, 3 · width)."""
         places = torch.arange(tokens.shape[1], device=tokens.device)
         # Without the ReLU, the mean would forget which token stood where.
         placed = functional.relu(self.tokens(tokens) + self.places(places))
         mean = (placed * (places < lengths)[..., None]).sum(dim=1) / lengths.clamp(min=1)
         last = self.tokens(tokens.gather(1, (lengths - 1).clamp(min=0))[:, 0]) * (lengths > 0)
         return torch.cat([mean, last, self.places(lengths[:, 0])], dim=-1)
+
+
+def as_integers(observation: dict[str, Tensor]) -> dict[str, Tensor]:
+    """SB3 makes ids floats. `VecNormalize` scales them too, and leaves their space as it was."""
+    if any(each.is_floating_point() and each.frac().any() for each in observation.values()):
+        raise MtgymError("The token ids are not whole numbers. Give VecNormalize norm_obs=False.")
+    return {key: each.long() for key, each in observation.items()}
 
 
 def token_box(observation_space: spaces.Space, key: str) -> spaces.Box:

@@ -95,8 +95,6 @@ class OnPolicy(StableBaselines):
 class Sb3Ppo(OnPolicy):
     """Stable-Baselines3's PPO."""
 
-    default_episodes: ClassVar[int] = 40_000
-
     gae_lambda: float = 0.95
     """Below 1, the value head's errors bias the gradient, and its variance falls."""
     epochs: int = 2
@@ -126,8 +124,6 @@ class Sb3Ppo(OnPolicy):
 @dataclass(kw_only=True)
 class Sb3A2c(OnPolicy):
     """Stable-Baselines3's A2C."""
-
-    default_episodes: ClassVar[int] = 20_000
 
     def algorithm(self, env: BatchVecEnv, **arguments: Any) -> A2C:
         return A2C(LockstepPolicy, env, **arguments)

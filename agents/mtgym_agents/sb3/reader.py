@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mtgym import MtgymError, MtgymWarning
 from mtgym.models import Checkpoint, Decoder, Predictions, PrefixTree, Sequences
-from mtgym_agents.sb3.extractor import token_box
+from mtgym_agents.sb3.extractor import as_integers, token_box
 from mtgym_agents.values import ValueHead
 
 Init = str | Path | Checkpoint
@@ -62,10 +62,11 @@ class DecoderReader(BaseFeaturesExtractor):
 
     def forward(self, observation: dict[str, Tensor], *, acting: bool = False) -> Reading:
         """With `acting` and no gradients, the last call's encoding serves again if it can."""
+        observation = as_integers(observation)
         sources, owners = distinct_sources(observation)
-        prefixes = observation["prefix"].long()
+        prefixes = observation["prefix"]
         # A prefix that fills its row has ended. DQN reads it but multiplies the result by 0.
-        lengths = observation["prefix_length"].long()[:, 0].clamp(max=prefixes.shape[1] - 1)
+        lengths = observation["prefix_length"][:, 0].clamp(max=prefixes.shape[1] - 1)
         written = _zero_padded(prefixes[:, : int(lengths.max()) + 1], lengths)
         # The state after a prefix is the one from which a further token is chosen.
         tree = PrefixTree(Sequences(written, lengths + 1), owners, len(sources))
@@ -107,8 +108,8 @@ def load_init(init: Init, *, in_place: bool) -> Checkpoint:
 
 def distinct_sources(observation: dict[str, Tensor]) -> tuple[Sequences, Tensor]:
     """The B distinct sources, and (R,) which of them each observation has."""
-    lengths = observation["source_length"].long()
-    tokens = _zero_padded(observation["source"].long()[:, : int(lengths.max())], lengths[:, 0])
+    lengths = observation["source_length"]
+    tokens = _zero_padded(observation["source"][:, : int(lengths.max())], lengths[:, 0])
     rows = torch.cat([lengths, tokens], dim=1).cpu().numpy()
     distinct, owners = (
         torch.from_numpy(each).to(tokens.device)
