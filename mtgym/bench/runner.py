@@ -2,11 +2,13 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from mtgym.bench.cluster import RayPool
 from mtgym.bench.collect import collect
@@ -15,10 +17,9 @@ from mtgym.bench.plan import Plan, RowPlan, TaskPlan, make_plan
 from mtgym.bench.pool import Failure, LocalPool
 from mtgym.bench.results import FILE_NAME, WARM_START, Results, Row, Trial
 from mtgym.bench.work import execute
-from mtgym.errors import require, warn
+from mtgym.errors import MtgymError, require, warn
 from mtgym.models.checkpoint import checked_device
 from mtgym.models.storage import write_atomically
-from mtgym.training import RunFolder
 
 Workers = Callable[
     [Sequence[Job], Callable[[Job, dict[str, Any]], None]], Iterator[tuple[Job, Failure | None]]
@@ -55,7 +56,7 @@ def run_benchmark(
     _check_folder(out)
     if ray is None:
         checked_device(plan.config.device)
-    with _workers(workers, ray) as run, RunFolder(out / _RUNS).locked():
+    with _workers(workers, ray) as run, _locked(out):
         write_atomically(out / _RUNS / _LATEST_CONFIG, plan.text.encode())
         results = _Benchmark(plan, run, watcher or Watcher()).run(config.stem)
         results.save(out)
@@ -167,6 +168,14 @@ def _workers(count: int | None, ray: str | None) -> Iterator[Workers]:
     else:
         with RayPool(ray) as cluster:
             yield cluster.run
+
+
+def _locked(out: Path) -> AbstractContextManager[object]:
+    (out / _RUNS).mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(out / _RUNS / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise MtgymError(f"Another benchmark is running in {out}.") from None
 
 
 def _check_folder(out: Path) -> None:

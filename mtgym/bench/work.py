@@ -1,6 +1,7 @@
 """What a worker does with a job: train, summarise, decode test."""
 
 import contextlib
+import errno
 import json
 import statistics
 import warnings
@@ -14,7 +15,7 @@ import torch
 from mtgym.bench.job import Job, JobFiles
 from mtgym.bench.results import CHECKPOINTS, metrics_for
 from mtgym.data import Task, load_task
-from mtgym.errors import MtgymWarning
+from mtgym.errors import MtgymError, MtgymWarning
 from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
 from mtgym.search import Translator, greedy
@@ -69,7 +70,12 @@ def relocate(run: RunFolder, job: Job) -> None:
 def _train(job: Job, run: RunFolder, report: Report) -> None:
     relocate(run, job)
     method = load_method(str(job.method))(**job.method_settings)
-    train(method, run.path, job.settings, resume=True, on_step=report)
+    try:
+        train(method, run.path, job.settings, resume=True, on_step=report)
+    except MtgymError as error:
+        if isinstance(error.__cause__, OSError) and error.__cause__.errno == errno.ENOSPC:
+            raise error.__cause__ from None  # without the trainer's advice to add --resume
+        raise
 
 
 def _summarise(job: Job, run: RunFolder, task: Task) -> dict[str, Any]:
