@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from mtgym import MtgymError
+from mtgym.bench import gradient_check
 from mtgym.envs import IDLE
 from mtgym.training import RunSettings, load_method, train
 from oracles import exact_log_probs, exact_rewards, table_context, table_gradient, table_row
@@ -74,6 +75,15 @@ def test_the_first_step_is_the_policy_gradient_averaged_over_tokens(method):
     )
     assert context.spent.episodes == len(episodes) == method.batch_size * method.samples
     assert context.take_log()["reward"] == pytest.approx(paid.mean().item())
+
+
+@pytest.mark.parametrize("kind", [PPO, A2C])
+def test_mtgym_check_accepts_the_declared_bias_and_finds_no_other(kind, monkeypatch):
+    monkeypatch.setattr(gradient_check, "_EPISODES", 0)  # the fewest updates
+    monkeypatch.setattr(gradient_check, "_BASELINES", ())
+    bias = gradient_check.check_gradient(kind(), seed=0)[0]
+    assert bias.passed and "as declared" in bias.message
+    assert bias.figures["across"]["low"] < 0 < bias.figures["across"]["high"]
 
 
 def test_collecting_from_the_cache_gives_a_ratio_of_1(tmp_path):

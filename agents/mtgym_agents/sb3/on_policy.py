@@ -43,8 +43,8 @@ class OnPolicy(StableBaselines):
         if self.entropy and self.kl:
             raise MtgymError("SB3's loss has one term for either entropy or kl. Add --kl 0.")
 
-    @property
-    def known_bias(self) -> str:
+    def _why_biased(self) -> str:
+        """`mtgym check` accepts a `known_bias` only from the very class that it checks."""
         scale = "SB3 averages over tokens, not over episodes"
         return f"{scale}, and gae_lambda is below 1" if self.gae_lambda < 1 else scale
 
@@ -106,6 +106,10 @@ class Sb3Ppo(OnPolicy):
         super().__post_init__()
         self.require_positive("epochs", "clip")
 
+    @property
+    def known_bias(self) -> str:
+        return self._why_biased()
+
     def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO:
         return PPO(
             LockstepPolicy,
@@ -124,6 +128,10 @@ class Sb3Ppo(OnPolicy):
 @dataclass(kw_only=True)
 class Sb3A2c(OnPolicy):
     """Stable-Baselines3's A2C."""
+
+    @property
+    def known_bias(self) -> str:
+        return self._why_biased()
 
     def algorithm(self, env: BatchVecEnv, **arguments: Any) -> A2C:
         return A2C(LockstepPolicy, env, **arguments)
