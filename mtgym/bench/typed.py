@@ -81,4 +81,6 @@ def _at(place: str, key: str) -> str:
 
 
 def _short(value: Any) -> str:
-    return {dict: "a table", list: "a list"}.get(type(value)) or repr(value)[:80]
+    if isinstance(value, dict | list):
+        return "a table" if isinstance(value, dict) else "a list"
+    return repr(value)[:80]

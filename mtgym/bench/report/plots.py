@@ -23,7 +23,7 @@ def forest_plot(section: Section) -> Figure:
     """Both checkpoints are measured from the control of `last`, so that they share a zero."""
     lines = sum(len(entries) + 1 for entries in section.groups.values())
     figure = Figure(figsize=(8.5, 1.3 + 0.29 * lines), layout="constrained")
-    axes, labels, headings = figure.subplots(), [], set()
+    axes, labels, headings = figure.subplots(), list[str](), set[int]()
     for group, entries in section.groups.items():
         headings.add(len(labels))
         labels.append(judged(group, entries))
@@ -56,8 +56,8 @@ def _draw_gain(axes: Axes, entry: Entry, line: int, colour: str) -> None:
         return
     last, best = (entry.score(checkpoint, "bleu").mean for checkpoint in ("last", "best"))
     gain = entry.gain("last", "bleu")
-    mean = gain.mean if gain else 0.0
-    axes.errorbar(mean, line, xerr=gain and gain.margin, fmt="o", color=colour, capsize=2)
+    mean, half = (gain.mean, gain.margin) if gain else (0.0, None)
+    axes.errorbar(mean, line, xerr=half, fmt="o", color=colour, capsize=2)
     axes.plot(mean + best - last, line + 0.27, "D", color=colour, markersize=4, mfc="white")
     shown = f"  ({mean:+z.1f}{'*' * entry.is_significant('last', 'bleu')})" if gain else ""
     axes.text(1.02, line, f"{last:.1f}{shown}", **margin)
