@@ -4,6 +4,7 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Self
 
 import regex
@@ -71,5 +72,10 @@ def _target_words(text: str) -> list[str]:
 
 
 def _source_words(text: str) -> list[str]:
-    pieces = _PIECE.findall(unicodedata.normalize("NFC", text).lower())
-    return [word for piece in pieces if (word := piece.strip())]
+    chunks = unicodedata.normalize("NFC", text).lower().split(" ")
+    return [word for chunk in chunks for word in _words_between_spaces(chunk)]
+
+
+@lru_cache(2**14)
+def _words_between_spaces(chunk: str) -> tuple[str, ...]:
+    return tuple(word for piece in _PIECE.findall(chunk) if (word := piece.strip()))

@@ -157,12 +157,9 @@ class Episodes:
             rewards[rows] += checked_bonus(shaping, [self._last_step(row) for row in rows.tolist()])
 
     def _potential(self, shaping: Shaping, rows: IntArray) -> FloatArray:
-        if not self._prefix_bleu:
-            return checked_potential(shaping, *self.texts(rows))
-        potential, unsure = self._prefix_bleu.score(*self._prefixes(rows))
-        if len(unsure):
-            potential[unsure] = checked_potential(shaping, *self.texts(rows[unsure]))
-        return potential
+        if self._prefix_bleu:
+            return self._prefix_bleu.score(*self._prefixes(rows))
+        return checked_potential(shaping, *self.texts(rows))
 
     @cached_property
     def _prefix_bleu(self) -> "PrefixBleu | None":
@@ -177,7 +174,7 @@ class Episodes:
             return None
         from mtgym.envs.prefix_bleu import PrefixBleu  # imports numba
 
-        return PrefixBleu(reward, bleu, self.tokenizer.spellings, self.dataset.corpus)
+        return PrefixBleu(reward, bleu, self.tokenizer, self.dataset.corpus)
 
     def _last_step(self, row: int) -> Step:
         state, corpus, decode = self.state, self.dataset.corpus, self.tokenizer.decode

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtgym.data.corpus import Corpus
-from mtgym.data.spelling import Spellings
+from mtgym.data.spelling import SpellingTokenizer
 from mtgym.envs.rewards import MetricReward
 from mtgym.jit import compiled
 from mtgym.metrics.base import FloatArray
@@ -22,9 +22,10 @@ class PrefixBleu:
     """Keeps the bytes of every token and reference, and joins them into the counter's lines."""
 
     def __init__(
-        self, reward: MetricReward, bleu: Bleu, spellings: Spellings, corpus: Corpus
+        self, reward: MetricReward, bleu: Bleu, tokenizer: SpellingTokenizer, corpus: Corpus
     ) -> None:
-        self._reward = reward
+        self._reward, self._lines, self._decode = reward, bleu._lines, tokenizer.decode
+        spellings = tokenizer.spellings
         tokens = spellings.texts[:-1].tolist()
         self._unsure = spellings.irregular[:-1] | ~np.array(list(map(is_plain, tokens)))
         self._unsure[len(spellings.silent) :] |= spellings.silent
@@ -41,13 +42,19 @@ class PrefixBleu:
         self._bytes = np.frombuffer(b"".join(pieces), np.uint8)
         self._bounds = np.cumsum([0, *map(len, pieces)])
 
-    def score(self, sentences: _Ints, actions: _Ints, lengths: _Ints) -> tuple[FloatArray, _Ints]:
-        """Each prefix's reward, and the prefixes that must be decoded to be scored right."""
+    def score(self, sentences: _Ints, actions: _Ints, lengths: _Ints) -> FloatArray:
+        """(R,) the reward of the first `lengths` (R,) actions in each row of (R, T)."""
         text, unsure = _join(self._bytes, self._bounds, self._unsure, sentences, actions, lengths)
+        groups, again = np.arange(len(sentences)), unsure.nonzero()[0]
+        if len(again):  # these prefixes are decoded, and counted first as lines of their own
+            texts = [self._decode(actions[row, : lengths[row]].tolist()) for row in again.tolist()]
+            text = np.concatenate([np.frombuffer(encode(self._lines(texts)), np.uint8), text])
+            groups = np.concatenate([again, groups])
         bounds = np.zeros(len(sentences) + 1, np.int64)
         self._reference_counts[sentences].cumsum(out=bounds[1:])
-        rows = count(text, np.arange(len(sentences)), bounds + len(sentences), ORDER)
-        return self._reward._scaled(rows), unsure.nonzero()[0]
+        scores = self._reward._scaled(count(text, groups, bounds + len(groups), ORDER))
+        scores[len(again) + again] = scores[: len(again)]
+        return scores[len(again) :]
 
 
 @compiled
