@@ -79,7 +79,7 @@ def test_latex_holds_only_our_commands(hostile, name):
     text = hostile(name)
     assert r"\textbackslash{}input\{x\} \$a\_\{\$ \textasciicircum{}\textasciicircum{}5c" in text
     assert r"\input" not in text
-    assert not set(text) & set("<>^")
+    assert not set(text.replace(r"\width>", "")) & set("<>^")
 
 
 @pytest.mark.parametrize("name", ["scores", "gains", "curves", "logged", "sentences"])

@@ -25,6 +25,7 @@ _LATEX = {
     "[": "{[}",
     "*": "{*}",
 }
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _FORMULA_START = re.compile(r"\s*[-=+@]")
 
 
@@ -44,12 +45,15 @@ def markdown(title: str, paragraphs: Iterable[str], tables: Iterable[Table]) -> 
 
 
 def latex(comments: Iterable[str], tables: Iterable[Table]) -> str:
-    lines = [r"% Needs \usepackage{booktabs}.", *(f"% {_latex(each)}" for each in comments)]
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        *(f"% {_latex(each)}" for each in comments),
+    ]
     for table in tables:
         width, texts = len(table.headings), table.text_columns
         wrapped = f"p{{{0.8 / width:.2f}\\linewidth}}"
         columns = wrapped * width if texts == width else "l" * texts + "r" * (width - texts)
-        lines += ["", r"\begin{table*}", r"\centering\footnotesize"]
+        lines += ["", r"\begin{table*}", r"\centering\footnotesize", _SHRINK_TO_FIT]
         lines += [
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
@@ -62,7 +66,7 @@ def latex(comments: Iterable[str], tables: Iterable[Table]) -> str:
             lines += [_latex_row(row, texts) for row in rows]
         # A signature has no spaces, and may break after each bar.
         caption = _latex(f"{table.title}. {table.note}").replace("bar{}", r"bar\allowbreak{}")
-        lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{caption}}}", r"\end{table*}"]
+        lines += [r"\bottomrule", r"\end{tabular}}", rf"\caption{{{caption}}}", r"\end{table*}"]
     return "\n".join(lines) + "\n"
 
 
