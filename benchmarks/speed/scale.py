@@ -1,6 +1,8 @@
-"""Time and memory at ten times the usual size, and over long runs. It reads Linux's /proc."""
+"""Time and memory at ten times the usual size, and over long runs. It needs Linux with glibc."""
 
 import argparse
+import ctypes
+import gc
 import multiprocessing
 import sys
 import tempfile
@@ -79,6 +81,8 @@ def _cost(prepare: scaled_work.Prepare, size: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as folder:
         prepare(64, Path(small))()
         work = prepare(size, Path(folder))
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, started = _megabytes("VmRSS"), time.process_time()
         work()
