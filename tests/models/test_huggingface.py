@@ -118,8 +118,8 @@ def test_no_text_becomes_an_end_token_or_a_masked_action(opened, parts):
 def test_a_checkpoint_needs_no_folder_and_its_export_generates_the_same(opened, tmp_path):
     original, _, name = opened
     changed = Checkpoint(copy.deepcopy(original.decoder), "tatoeba", "de-en", max_length=12)
-    optimizer = torch.optim.Adam(changed.decoder.parameters(), lr=0.02, fused=True)
-    for _ in range(15):
+    optimizer = torch.optim.Adam(changed.decoder.parameters(), lr=0.01, fused=True)
+    for _ in range(40):
         optimizer.zero_grad()
         changed.decoder.score(*encoded(changed.decoder)).log_probs.sum().neg().backward()
         optimizer.step()
