@@ -58,9 +58,8 @@ def run_benchmark(
         checked_device(plan.config.device)
     with _workers(workers, ray) as run, _locked(out):
         write_atomically(out / _RUNS / _LATEST_CONFIG, plan.text.encode())
-        results = _Benchmark(plan, run, watcher or Watcher()).run(config.stem)
-        results.save(out)
-    return results
+        _Benchmark(plan, run, watcher or Watcher()).run(config.stem).save(out)
+        return Results.load(out)  # so that `mtgym report` writes the very same files
 
 
 def is_superseded(results: Results, folder: Path) -> bool:
