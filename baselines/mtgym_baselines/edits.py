@@ -39,14 +39,14 @@ def edit_draw(
     edited = []
     for position, token in enumerate(tokens):
         if position in substituted:
-            word = words[rng.integers(len(words))]
+            word = words[int(rng.integers(len(words)))]
             if word != token:  # drawing the token itself stands for deleting it
                 edited.append(word)
         else:
             while next(turns):
-                edited.append(words[rng.integers(len(words))])
+                edited.append(words[int(rng.integers(len(words)))])
             edited.append(token)
-    return edited + [words[rng.integers(len(words))] for _ in turns]
+    return edited + [words[int(rng.integers(len(words)))] for _ in turns]
 
 
 def log_edit_counts(length: int, vocabulary: int) -> NDArray[np.float64]:
@@ -94,4 +94,4 @@ def _is_among(token: int, words: Sequence[int]) -> bool:
 
 def _another(token: int, words: Sequence[int], rng: Generator) -> int:
     """Any of `words` but this one, uniformly."""
-    return words[(bisect_left(words, token) + rng.integers(1, len(words))) % len(words)]
+    return words[(bisect_left(words, token) + int(rng.integers(1, len(words)))) % len(words)]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -53,7 +54,8 @@ def table_checkpoint(*, spread: float, seed: int = 0) -> Checkpoint:
 def check_gradient(method: Method, seed: int) -> list[Finding]:
     """Bias and variance of one update's gradient, with the regularisers turned off."""
     settable = {each.name for each in fields(method) if each.init}
-    method = replace(method, accumulate=1, **dict.fromkeys(settable & set(_REGULARISERS), 0))
+    off: dict[str, Any] = dict.fromkeys(settable & set(_REGULARISERS), 0)
+    method = replace(method, accumulate=1, **off)
     samples, temperature = getattr(method, "samples", 1), getattr(method, "temperature", 1.0)
     updates = int(np.clip(_EPISODES / method.batch_size / samples, _FEWEST_UPDATES, _MOST_UPDATES))
     exact = _exact_gradient(method, temperature, seed)
@@ -62,10 +64,11 @@ def check_gradient(method: Method, seed: int) -> list[Finding]:
         return [Finding("bias", False, "Its updates send the decoder no gradient.")]
 
     variances = {"this agent": estimates.var(dim=0).sum().item()}
-    shared = {"batch_size": method.batch_size, "samples": samples, "temperature": temperature}
+    shared: dict[str, Any] = {"samples": samples, "temperature": temperature, "kl": 0.0}
+    shared["batch_size"] = method.batch_size
     for baseline in _BASELINES:
         if samples > 1 or baseline != "leave-one-out":
-            rival = load_method("reinforce")(baseline=baseline, kl=0.0, **shared)  # type: ignore[call-arg]
+            rival = load_method("reinforce")(**shared | {"baseline": baseline})
             variances[baseline] = _estimates(rival, _FEWEST_UPDATES, seed).var(dim=0).sum().item()
     relative = {name: value / exact.square().sum().item() for name, value in variances.items()}
     listed = ", ".join(f"{name} {value:.2f}" for name, value in relative.items())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from string import punctuation
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +58,8 @@ def _split(text: _Bytes, lines: int) -> tuple[_Ints, _Ints, _Ints, _Ints]:
     words = line = start = tail = 0
     already_split, last_paired = False, -2
     for at in range(len(text)):
-        byte = np.int64(text[np.uint64(at)])  # an unsigned index needs no test for wrapping
+        # An unsigned index needs no test for wrapping.
+        byte: Any = np.int64(text[np.uint64(at)])
         kind, tail_before, tail = _KINDS[np.uint64(byte)], tail, tail << 8 | byte
         if kind <= _DIGIT or (already_split and kind < _SPACE):
             continue

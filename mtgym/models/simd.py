@@ -4,6 +4,7 @@ Each works on `size` numbers from an offset into contiguous float32 arrays, with
 `size` must be a constant.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,9 +13,11 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
 _FLOAT = ir.FloatType()
+# Callers leave out `typing`, which numba's own annotations do not say.
+_operation: Callable[[Any], Any] = intrinsic(prefer_literal=True)
 
 
-@intrinsic(prefer_literal=True)
+@_operation
 def dot(typing: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, size: Any) -> Any:
     """Σᵢ aᵢ · bᵢ."""
     vector = ir.VectorType(_FLOAT, size.literal_value)
@@ -34,7 +37,7 @@ def dot(typing: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, size: Any) ->
     return types.float32(a, types.int64, b, types.int64, size), emit
 
 
-@intrinsic(prefer_literal=True)
+@_operation
 def add_scaled(
     typing: Any, a: Any, a_offset: Any, factor: Any, b: Any, b_offset: Any, size: Any
 ) -> Any:

@@ -166,7 +166,7 @@ def _fixed_policies(dataset: Dataset, indices: list[int]) -> dict[str, list[Epis
     counts = Counter(action for actions in references for action in actions)
     word = max(counts, key=lambda action: (tokenizer.decode([action]).isalpha(), counts[action]))
     stop = _full_stop(tokenizer)
-    written = {
+    written: dict[str, list[list[int]]] = {
         REFERENCE: references,
         FLAWED: [
             [tokenizer.unk_id if t % 5 == 1 else action for t, action in enumerate(actions)]

@@ -21,5 +21,5 @@ def pool_of(nbest: NBestFile, references: Sequence[Sequence[str]], objective: Ob
 
 def decoder_weights(nbest: NBestFile) -> Floats:
     """The weights that best explain the totals, or equal weights if none do."""
-    weights: Floats = np.linalg.lstsq(nbest.features, nbest.totals)[0]
+    weights: Floats = np.linalg.lstsq(nbest.features, nbest.totals)[0].astype(np.float64)
     return weights if weights.any() else np.ones(len(weights))

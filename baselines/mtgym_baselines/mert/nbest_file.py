@@ -33,7 +33,8 @@ class NBestFile:
 
 def read_nbest(path: str | Path, sentence_count: int) -> NBestFile:
     """Every id below `sentence_count` needs at least one line. Lines may come in any order."""
-    sentences, texts, totals = [], [], []
+    texts: list[str] = []
+    sentences, totals = [], []
     columns: dict[Column, int] = {}
     dense: set[Column] | None = None
     rows, places, values = array("i"), array("i"), array("d")
