@@ -68,7 +68,8 @@ def check_gradient(method: Method, seed: int) -> list[Finding]:
     shared["batch_size"] = method.batch_size
     for baseline in _BASELINES:
         if samples > 1 or baseline != "leave-one-out":
-            rival = load_method("reinforce")(**shared | {"baseline": baseline})
+            shared["baseline"] = baseline
+            rival = load_method("reinforce")(**shared)
             variances[baseline] = _estimates(rival, _FEWEST_UPDATES, seed).var(dim=0).sum().item()
     relative = {name: value / exact.square().sum().item() for name, value in variances.items()}
     listed = ", ".join(f"{name} {value:.2f}" for name, value in relative.items())
