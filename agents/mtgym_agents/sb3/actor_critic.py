@@ -29,6 +29,7 @@ class DecoderActorCritic(BasePolicy):
 
     features_extractor: DecoderReader
     action_dist: Any
+    value_net: Any
     _trains_in_place = False
 
     def __init__(

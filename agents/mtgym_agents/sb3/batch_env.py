@@ -26,6 +26,9 @@ class BatchVecEnv(VectorAdapter):
         episodes: R, in an update.
     """
 
+    _episodes: NDArray[np.int64]
+    _prefixes: NDArray[np.int64]
+
     def __init__(self, envs: VectorEnv, episodes: int) -> None:
         super().__init__(envs, min(envs.num_envs, episodes))
 

@@ -58,7 +58,8 @@ class BatchReplayBuffer(DictReplayBuffer):
     """Keeps real steps in a single column, and can be saved as plain arrays."""
 
     def __init__(self, *args: Any, env: BatchVecEnv, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"n_envs": 1, "handle_timeout_termination": False})
+        kwargs.update(n_envs=1, handle_timeout_termination=False)
+        super().__init__(*args, **kwargs)
         self._env = env
 
     def add(  # type: ignore[override]
