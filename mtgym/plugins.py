@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -9,6 +10,10 @@ from types import ModuleType
 from typing import Any
 
 from mtgym.errors import MtgymError, unknown_name
+
+_PREFIX = "mtgym_user_"
+_imported_before: dict[Path, set[str]] = {}
+"""For each folder that a user's file came from, its modules that were imported already."""
 
 
 def is_file_reference(name: str) -> bool:
@@ -34,16 +39,52 @@ def load_object(reference: str) -> Any:
     return getattr(module, name)
 
 
+def forget_users_code() -> None:
+    """Have their files and the modules beside them run again, with none of their old state."""
+    for folder in _imported_before:
+        _forget_neighbours(folder)
+    for name in [name for name in sys.modules if name.startswith(_PREFIX)]:
+        del sys.modules[name]
+
+
+def _forget_neighbours(folder: Path, *, also_in: Path | None = None) -> None:
+    for name, module in list(sys.modules.items()):
+        top = name.partition(".")[0]
+        if top in _imported_before[folder] or not _is_from(folder, name, module):
+            continue
+        if also_in is None or (also_in / top).is_dir() or (also_in / f"{top}.py").is_file():
+            del sys.modules[name]
+
+
+def _is_from(folder: Path, name: str, module: Any) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    start = f"{folder}{os.sep}{name.partition('.')[0]}"
+    return isinstance(file, str) and (file == f"{start}.py" or file.startswith(start + os.sep))
+
+
+def _offer_neighbours(folder: Path) -> None:
+    """Let a file import the modules beside it, even if another user's folder has such names."""
+    if folder not in _imported_before:  # such as mtgym itself, for a file in its checkout
+        kept = (name for name, each in list(sys.modules.items()) if _is_from(folder, name, each))
+        _imported_before[folder] = {name.partition(".")[0] for name in kept}
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    for other in _imported_before.keys() - {folder}:
+        _forget_neighbours(other, also_in=folder)
+        if str(other) in sys.path and sys.path.index(str(other)) < sys.path.index(str(folder)):
+            sys.path.remove(str(other))
+            sys.path.append(str(other))
+
+
 def _import_file(path: Path) -> ModuleType:
     source = path.read_bytes()
-    module_name = f"mtgym_user_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    module_name = f"{_PREFIX}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
     if module_name in sys.modules:
         return sys.modules[module_name]
     spec = importlib.util.spec_from_file_location(module_name, path)
     assert spec is not None
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # the file may import its neighbours
+    _offer_neighbours(path.parent)
     try:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:

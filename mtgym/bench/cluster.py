@@ -90,6 +90,7 @@ class RayPool:
                 raise MtgymError(f"Cannot join Ray at {self._address}: {error}") from error
         for written in job.inputs:
             require(written[0] != "~", f"On a cluster, write {written} without the ~.")
+        job.require_unchanged()
         paths = [path for each in job.inputs.values() for path in each]
         for path in paths:
             if path not in self._sent:

@@ -1,9 +1,9 @@
 """One unit of a benchmark's work, and the folder that records how far it has come."""
 
 import hashlib
-import inspect
 import json
 import re
+import sys
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mtgym.bench.inputs import Inputs, digest
+from mtgym.errors import require
 from mtgym.models.checkpoint import SHIPPED
 from mtgym.models.storage import write_atomically
 from mtgym.training import RunSettings
@@ -35,18 +36,32 @@ class Job:
     runs: Path
     beams: tuple[int, ...] = ()
     """Empty while settings are being chosen, so that only the chosen ones ever meet test."""
+    digests: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    """Of each input, as it was when it first joined the job."""
+
+    def __post_init__(self) -> None:
+        known = {name: self.digests.get(name) or digest(each) for name, each in self.inputs.items()}
+        object.__setattr__(self, "digests", known)
+
+    def require_unchanged(self) -> None:
+        """Or new code would be filed under the old code's name."""
+        for written, paths in self.inputs.items():
+            require(
+                digest(paths) == self.digests[written],
+                f"{written} has changed since the benchmark began. Run the command again.",
+            )
 
     @cached_property
     def folder(self) -> Path:
         """Named after all that decides the result, so that a change can never meet a stale run."""
-        inputs, defaults = dict(self.inputs), asdict(RunSettings())
+        others, defaults = dict(self.digests), asdict(RunSettings())
         settings = {name: v for name, v in asdict(self.settings).items() if v != defaults[name]}
+        settings.pop("tensorboard", None)
         if settings["init"] in SHIPPED:
-            inputs[settings["init"]] = (SHIPPED[settings["init"]],)
+            others[settings["init"]] = digest([SHIPPED[settings["init"]]])
         for name in ("task", "init"):  # by content, so that they may move
-            if settings[name] in inputs:
-                settings[name] = digest(inputs.pop(settings[name]))
-        others = {written: digest(paths) for written, paths in inputs.items()}
+            if settings[name] in others:
+                settings[name] = others.pop(settings[name])
         identity = [version("mtgym"), self.method, self.code, settings, others]
         key = hashlib.sha256(_canonical(identity)).hexdigest()[:16]
         name = re.sub(r"[^a-z0-9]+", "-", (self.method or "warm start").split(":")[-1].lower())
@@ -58,10 +73,17 @@ class Job:
 
 
 def code_of(kind: type, method_settings: dict[str, Any]) -> str:
-    """Covers every setting, and the files of the class and its bases. mtgym has a version."""
-    own = (each for each in kind.__mro__ if not each.__module__.startswith("mtgym."))
-    files = (getattr(inspect.getmodule(each), "__file__", None) for each in own)
-    identity = [digest(Path(file) for file in files if file), method_settings]
+    """Covers every setting, and the packages of the class and its bases. mtgym has a version."""
+    files: list[Path] = []
+    for name in dict.fromkeys(each.__module__.partition(".")[0] for each in kind.__mro__):
+        module = sys.modules.get(name)
+        if name == "mtgym":
+            continue
+        if folders := getattr(module, "__path__", None):
+            files += sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+        elif file := getattr(module, "__file__", None):
+            files.append(Path(file))
+    identity = [digest(files), method_settings]
     return hashlib.sha256(_canonical(identity)).hexdigest()
 
 

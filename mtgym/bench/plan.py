@@ -22,6 +22,7 @@ from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED, find_checkpoint
 from mtgym.models.huggingface.loading import is_huggingface
+from mtgym.search import load_features
 from mtgym.training import Method, RunFolder, RunSettings, load_method
 
 MAX_RUNS = 10_000
@@ -155,6 +156,13 @@ def _given_warm_start(entry: TaskEntry, task: Task) -> str | None:
         "init takes a file, so that every run is sure to start from the same weights. Make one "
         f"with Checkpoint.load({entry.init!r}, pair={task.pair!r}).save('start.safetensors').",
     )
+    if entry.track == "feedback" and entry.init and RunFolder(entry.init).exists():
+        run = RunFolder(entry.init).description()
+        reads_all = run.get("reads_references") and run["settings"]["split"] == "train"
+        require(
+            not reads_all or run.get("family") == "log-linear",
+            f'{entry.init} has read all the references of train, so it needs track = "polish".',
+        )
     if entry.init:
         return entry.init if entry.init in SHIPPED else str(find_checkpoint(entry.init).resolve())
     is_bundled = (task.name, task.pair) == (DEFAULT_TASK, "es-en")
@@ -258,8 +266,10 @@ def _candidate(
     settings = replace(base.settings, **changes)
     try:
         method = kind(**own)
-    except TypeError as error:  # a setting without a default
+    except (TypeError, ValueError) as error:  # a setting without a default, or a user's own check
         raise MtgymError(str(error)) from error
+    if method.family == "log-linear":
+        load_features(own.get("feature", ()))
     make_shaping(settings.shaping, make_reward(settings.reward))
     job = replace(
         base,

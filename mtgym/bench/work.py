@@ -18,6 +18,7 @@ from mtgym.data import Task, load_task
 from mtgym.errors import MtgymError, MtgymWarning
 from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
+from mtgym.plugins import forget_users_code
 from mtgym.search import Translator, greedy
 from mtgym.training import RunFolder, load_method, train
 
@@ -32,6 +33,9 @@ def execute(job: Job, report: Report, folder: Path | None = None) -> None:
     """`report` gets each record of the run, and each warning as `{"notice": text}`."""
     run = RunFolder(folder or job.folder)
     files = JobFiles(run.path)
+    if folder is None:  # a cluster's node has copies, which were checked when they were sent
+        job.require_unchanged()
+    forget_users_code()  # a worker serves many runs, which must not share a reward's state
     with contextlib.chdir(job.home), warnings.catch_warnings():
         warnings.simplefilter("always", MtgymWarning)
         warnings.showwarning = lambda message, *_, **__: report({"notice": str(message)})

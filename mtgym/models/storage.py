@@ -43,6 +43,7 @@ def check_format(path: Path, found: object, newest: int) -> None:
 
 
 def save_tree(path: Path, tree: Any, format_version: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, _serialize(tree, format_version))
 
 

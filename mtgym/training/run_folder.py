@@ -4,6 +4,7 @@ import errno
 import json
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -18,6 +19,7 @@ from mtgym.models.storage import check_format, partial_path, write_atomically
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")
+_IF_IMPORTED = ("stable_baselines3", "transformers")
 _NEEDED = ("method", "method_settings", "settings")
 _LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -83,7 +85,8 @@ class RunFolder:
         return not self.path.exists() or all(each in left for each in self.path.iterdir())
 
     def describe(self, description: dict[str, Any]) -> None:
-        versions = {name: version(name) for name in _LIBRARIES}
+        used = (*_LIBRARIES, *(name for name in _IF_IMPORTED if name in sys.modules))
+        versions = {name: version(name) for name in used}
         content = {"format": FORMAT_VERSION, **description, "versions": versions}
         write_atomically(self._description, json.dumps(content, indent=2).encode() + b"\n")
 

@@ -1,5 +1,6 @@
 """The state of users' wrappers and shapings, as plain data for a checkpoint."""
 
+import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
+from torch import Tensor
 
 from mtgym.envs import BonusShaping, Shaping
 from mtgym.errors import require, warn
@@ -55,6 +57,8 @@ def _save(value: Any, depth: int) -> tuple[str, Any] | None:
         return "value", deepcopy(value)
     if isinstance(value, np.random.Generator):
         return "generator", value.bit_generator.state
+    if isinstance(value, random.Random):
+        return "random", value.getstate()
     if isinstance(value, dict | set | deque):
         items = dict(value) if isinstance(value, dict) else list(value)
         return ("items", deepcopy(items)) if _is_plain(items) else None
@@ -69,6 +73,13 @@ def _save_object(value: Any, depth: int) -> tuple[str, Any]:
     if _saves_itself(value):
         return "state_dict", deepcopy(value.state_dict())
     attributes = {name: _save(each, depth - 1) for name, each in vars(value).items()}
+    for name, each in vars(value).items():
+        is_container = isinstance(each, dict | set | deque) and not name.endswith("metadata")
+        if is_container and not attributes[name]:
+            warn(
+                f"{type(value).__name__}.{name} holds more than plain data, so --resume would "
+                "lose it. Give the class state_dict() and load_state_dict()."
+            )
     return "attributes", {name: saved for name, saved in attributes.items() if saved}
 
 
@@ -80,6 +91,8 @@ def _restore(current: Any, kind: str, content: Any) -> Any:
         return content[()]
     if kind == "generator":
         current.bit_generator.state = content
+    elif kind == "random":
+        current.setstate(content)
     elif kind == "state_dict":
         current.load_state_dict(content)
     elif kind == "items":
@@ -105,6 +118,8 @@ def _saves_itself(value: Any) -> bool:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biuf"
+    if type(value) is Tensor:
+        return not value.requires_grad
     if type(value) is dict:
         return _is_plain(list(value.items()))
     if type(value) in (list, tuple):

@@ -1,10 +1,17 @@
 """Settings that would mislead get a warning, and a user's failing code gets a message."""
 
+import random
+from collections import defaultdict
+from types import SimpleNamespace
+
 import pytest
+import torch
 
 from mtgym import MtgymError
 from mtgym.errors import MtgymWarning
+from mtgym.models.storage import copy_to_cpu
 from mtgym.training import RunSettings, train
+from mtgym.training.user_state import restore_objects, save_objects
 
 
 @pytest.mark.parametrize(
@@ -43,3 +50,15 @@ def test_a_command_with_a_repeatable_flag_resumes(cli, tmp_path):
     command = ["train", "mert", "--task", "tiny", "--steps", 2, "--out", tmp_path / "run"]
     command += ["--feature", f"{tmp_path}/mine.py:Over"]
     assert [cli(*command).status, cli(*command, "--resume").status] == [0, 0]
+
+
+def test_a_users_state_is_saved_or_its_loss_is_named():
+    def made():
+        return SimpleNamespace(draws=random.Random(1), mean=torch.zeros(2), seen=defaultdict(set))
+
+    used, fresh = made(), made()
+    used.draws.random(), used.mean.add_(3), used.seen["a"].add(1)
+    with pytest.warns(MtgymWarning, match="seen holds more than plain data"):
+        saved = copy_to_cpu(save_objects([used]))
+    restore_objects([fresh], saved, "wrappers")
+    assert (fresh.draws.random(), fresh.mean.tolist()) == (used.draws.random(), [3, 3])

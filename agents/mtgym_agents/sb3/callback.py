@@ -17,7 +17,7 @@ class BleuCallback(BaseCallback):
 
     Args:
         every: Timesteps between evaluations, summed over the environment's rows.
-        best: A file for the checkpoint with the highest BLEU; the later one on a tie.
+        best: A new file for the checkpoint with the highest BLEU; the later one on a tie.
     """
 
     def __init__(self, every: int, *, split: str = "dev", best: str | Path | None = None) -> None:
@@ -28,6 +28,8 @@ class BleuCallback(BaseCallback):
         """The timestep and the scores of each evaluation."""
         self._every, self._split = every, split
         self._best = None if best is None else Path(best).expanduser()
+        if self._best and self._best.exists():
+            raise MtgymError(f"{best} exists already. Choose a new file for the best checkpoint.")
 
     def _on_training_start(self) -> None:
         self._evaluate()
@@ -43,9 +45,7 @@ class BleuCallback(BaseCallback):
     def _evaluate(self) -> None:
         scores = self._score()
         if self._best and all(scores.bleu >= earlier.bleu for _, earlier in self.history):
-            checkpoint = to_checkpoint(self.model)
-            self._best.parent.mkdir(parents=True, exist_ok=True)
-            checkpoint.save(self._best)
+            to_checkpoint(self.model).save(self._best)
         self.history.append((self.num_timesteps, scores))
         for name in ("bleu", "chrf", "ter", "length_ratio"):
             self.logger.record(f"eval/{name}", getattr(scores, name))
