@@ -71,6 +71,7 @@ def test_centred_ppo_starts_as_rloo_and_stays_unbiased_with_any_value_head():
     gradients = []
     for agent in (ProximalPolicy(gae_lambda=1, **shared), LeaveOneOut(**shared)):
         context = table_context(agent)
+        torch.manual_seed(0)  # making a value head has drawn numbers
         loss = agent.loss(context, context.batch([0, 1]))
         gradients.append(table_gradient(loss, context.decoder))
     torch.testing.assert_close(*gradients, atol=1e-6, rtol=0)
