@@ -15,7 +15,7 @@ from mtgym.search import Translator
 from mtgym.training import Evaluation, RunFolder, RunSettings, evaluate, load_method, train
 
 WARM_START = "pretrained"
-DEFAULT_EPISODES = 40_000
+DEFAULT_EPISODES = 60_000
 _CONTROL_RATE = 1e-3  # best on dev; mle's default is for random weights, and would harm the control
 
 
