@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from mtgym.bench.results import Results
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -25,3 +27,10 @@ def test_the_gymnasium_loop_improves_its_policy(capsys):
     runpy.run_path(str(ROOT / "examples/gymnasium_loop.py"))
     before, after = map(float, re.findall(r"reward \w+: ([\d.]+)", capsys.readouterr().out))
     assert after > before + 0.2
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("benchmarks/results/*")), ids=lambda f: f.name)
+def test_published_results_come_from_the_shipped_configuration(folder):
+    (config,) = ROOT.glob(f"benchmarks/**/{folder.name}.toml")
+    results = Results.load(folder)
+    assert (results.config, results.failures) == (config.read_text(encoding="utf-8"), {})
