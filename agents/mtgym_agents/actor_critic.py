@@ -23,11 +23,8 @@ from mtgym_agents.temporal_difference import (
     Estimates,
     Target,
     check_target,
-    episode_loss,
-    log_fit,
+    fit_loss,
     move_towards,
-    td_loss,
-    td_targets,
     unexplained_rewards,
 )
 
@@ -132,7 +129,16 @@ class ActorCritic(PolicyGradient):
         critique: Critique = self.critic(*seen)
         online = critique.under(policy)
 
-        loss = self._critic_loss(context, rollout, online, seen)
+        slow = self._slow_estimates(rollout, seen) if self.target == "td" else None
+        loss = fit_loss(
+            context,
+            rollout.rewards,
+            rollout.mask,
+            online,
+            slow,
+            samples=self.samples,
+            trace_decay=self.trace_decay,
+        )
         if self.spread:
             loss = loss + self.spread * spread_penalty(policy, critique.scores)
         if critic_alone:
@@ -152,15 +158,6 @@ class ActorCritic(PolicyGradient):
         references = context.references(batch) if self.critic_reads_reference else None
         return batch.sources, self.warm_start.score(batch.sources, rollout.sequences), references
 
-    def _critic_loss(
-        self, context: Context, rollout: Rollout, online: Estimates, seen: _CriticInput
-    ) -> Tensor:
-        rewards = rollout.rewards
-        if self.target == "episode":
-            log_fit(context, td_targets(rewards, online, trace_decay=1.0), online, rollout.mask)
-            return episode_loss(rewards, online, samples=self.samples)
+    def _slow_estimates(self, rollout: Rollout, seen: _CriticInput) -> Estimates:
         slow_policy = self.slow_actor.score(rollout.batch.sources, rollout.sequences)
-        slow = self.slow_critic(*seen).under(slow_policy.at_temperature(self.temperature))
-        targets = td_targets(rewards, slow, trace_decay=self.trace_decay)
-        log_fit(context, targets, online, rollout.mask)
-        return td_loss(targets, online.action_values)
+        return self.slow_critic(*seen).under(slow_policy.at_temperature(self.temperature))

@@ -15,11 +15,8 @@ from mtgym_agents.temporal_difference import (
     Estimates,
     Target,
     check_target,
-    episode_loss,
-    log_fit,
+    fit_loss,
     move_towards,
-    td_loss,
-    td_targets,
 )
 from mtgym_agents.values import ValueHead
 
@@ -131,13 +128,16 @@ class QLearning(Method):
         batch, sequences, rewards = episodes
         predictions = context.predict(batch, sequences)
         online = Estimates(self.value(predictions), self._advantages(predictions))
-        if self.target == "episode":
-            log_fit(context, td_targets(rewards, online, trace_decay=1.0), online, sequences.mask)
-            return episode_loss(rewards, online, samples=self.samples)
-        slow = self._slow_estimates(batch, predictions)
-        targets = td_targets(rewards, slow, trace_decay=self.trace_decay)
-        log_fit(context, targets, online, sequences.mask)
-        return td_loss(targets, online.action_values)
+        slow = self._slow_estimates(batch, predictions) if self.target == "td" else None
+        return fit_loss(
+            context,
+            rewards,
+            sequences.mask,
+            online,
+            slow,
+            samples=self.samples,
+            trace_decay=self.trace_decay,
+        )
 
     def _advantages(self, predictions: Predictions) -> Tensor:
         return self.scale * log_advantages(predictions, soft=self.soft)

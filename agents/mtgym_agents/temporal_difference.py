@@ -52,24 +52,37 @@ def unexplained_rewards(rewards: Tensor, advantages: Tensor, *, samples: int) ->
     return (rewards - advantages).sum(dim=1).view(-1, samples)
 
 
-def episode_loss(rewards: Tensor, online: Estimates, *, samples: int) -> Tensor:
+def episode_loss(rewards: Tensor, online: Estimates, targets: Tensor, *, samples: int) -> Tensor:
     """Path consistency over whole episodes (Nachum et al., 2017), with V(h₀) fitted exactly.
 
         ½ Varₖ [Σₜ (rₜ − A(hₜ, yₜ))]   over each source's K episodes
 
     How hard a source is cancels, so A never has to make up for an error in V. V is fitted on the
-    side, to what A leaves of the return.
+    side, to what A leaves of `targets`, which are those of λ = 1.
     """
     disagreement = unexplained_rewards(rewards, online.advantages, samples=samples).var(dim=1)
-    targets = td_targets(rewards, online, trace_decay=1.0)
     return disagreement.mean() / 2 + td_loss(targets, online.values + online.advantages.detach())
 
 
-def log_fit(context: Context, targets: Tensor, online: Estimates, mask: Tensor) -> None:
+def fit_loss(
+    context: Context,
+    rewards: Tensor,
+    mask: Tensor,
+    online: Estimates,
+    slow: Estimates | None,
+    *,
+    samples: int,
+    trace_decay: float,
+) -> Tensor:
+    """The td target's loss if there are `slow` estimates, or else the episode target's."""
+    targets = td_targets(rewards, slow or online, trace_decay=trace_decay if slow else 1.0)
     context.log(
         td_error=(targets - online.action_values)[mask].abs().mean(),
         explained_variance=explained_variance(online.action_values, targets, mask),
     )
+    if slow:
+        return td_loss(targets, online.action_values)
+    return episode_loss(rewards, online, targets, samples=samples)
 
 
 @torch.no_grad()
