@@ -8,9 +8,9 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(function: _Function) -> _Function:
+def compiled(function: _Function, **options: Any) -> _Function:
     """numba keeps the machine code beside the source, or else in the user's cache folder."""
     try:
-        return cast(_Function, numba.njit(cache=True)(function))
+        return cast(_Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # neither can be written, so each process compiles for itself
-        return cast(_Function, numba.njit(function))
+        return cast(_Function, numba.njit(function, **options))

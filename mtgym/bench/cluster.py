@@ -19,7 +19,7 @@ from mtgym.bench.job import Job, JobFiles
 from mtgym.bench.pool import ATTEMPTS, Failure
 from mtgym.bench.work import PATH_SETTINGS, execute, relocate
 from mtgym.errors import MtgymError, require
-from mtgym.models.storage import write_atomically
+from mtgym.files import write_atomically
 from mtgym.training import RunFolder
 
 Snapshot = dict[str, bytes]

@@ -1,6 +1,8 @@
 """A benchmark's configuration file."""
 
+import contextlib
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -8,14 +10,17 @@ from typing import Any, Literal
 from mtgym.bench.typed import typed
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require
+from mtgym.files import check_format
 from mtgym.models import TransformerConfig
-from mtgym.models.storage import check_format
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
 
 Track = Literal["feedback", "polish"]
 Episodes = Literal["default"] | int
+
+WARM_SPLIT = {"feedback": "warmup", "polish": "train"}
+"""What each track's warm start may read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,3 +128,12 @@ def parse_config(text: str) -> Config:
         raise MtgymError(f"Not valid TOML: {error}.") from None
     check_format(Path("It"), table.get("format", FORMAT_VERSION), FORMAT_VERSION)
     return typed(table, Config, "")
+
+
+@contextlib.contextmanager
+def placed(place: str) -> Iterator[None]:
+    """Say where in the file a mistake is."""
+    try:
+        yield
+    except MtgymError as error:
+        raise MtgymError(f"{place}: {error}") from error

@@ -1,8 +1,7 @@
 """Measuring a policy-gradient estimator against the exact gradient on `tiny`."""
 
 import math
-from dataclasses import dataclass, fields, replace
-from itertools import product
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from mtgym.bench.enumeration import all_episodes
 from mtgym.bench.finding import Finding
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences, TableDecoder
@@ -53,8 +53,7 @@ def table_checkpoint(*, spread: float, seed: int = 0) -> Checkpoint:
 
 def check_gradient(method: Method, seed: int) -> list[Finding]:
     """Bias and variance of one update's gradient, with the regularisers turned off."""
-    settable = {each.name for each in fields(method) if each.init}
-    off: dict[str, Any] = dict.fromkeys(settable & set(_REGULARISERS), 0)
+    off: dict[str, Any] = dict.fromkeys(method.settings().keys() & _REGULARISERS, 0)
     method = replace(method, accumulate=1, **off)
     samples, temperature = getattr(method, "samples", 1), getattr(method, "temperature", 1.0)
     updates = int(np.clip(_EPISODES / method.batch_size / samples, _FEWEST_UPDATES, _MOST_UPDATES))
@@ -125,10 +124,8 @@ def _context(method: Method, seed: int) -> Context:
 def _exact_gradient(method: Method, temperature: float, seed: int) -> Tensor:
     """∇ of the mean over sources of Σ p(y) · R(y), over every hypothesis y."""
     context = _context(replace(method), seed)
-    batch, end = context.batch(np.arange(len(context.dataset))), context.tokenizer.eos_id
-    words = [a for a in np.flatnonzero(context.tokenizer.action_mask()).tolist() if a != end]
-    cap = int(batch.caps.max())
-    everything = [[*ys, end][:cap] for n in range(cap + 1) for ys in product(words, repeat=n)]
+    batch = context.batch(np.arange(len(context.dataset)))
+    everything = all_episodes(context.tokenizer, int(batch.caps.max()))
     rollout = context.play(batch, Sequences.from_lists(everything * len(batch)))
     log_probs = context.predict(batch, rollout.sequences).at_temperature(temperature).log_probs
     expected = log_probs.sum(dim=1).exp() @ rollout.scores / len(batch)

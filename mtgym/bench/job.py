@@ -12,8 +12,8 @@ from typing import Any
 
 from mtgym.bench.inputs import Inputs, digest
 from mtgym.errors import require
+from mtgym.files import write_atomically
 from mtgym.models.checkpoint import SHIPPED
-from mtgym.models.storage import write_atomically
 from mtgym.training import RunSettings
 
 _SUMMARY = "summary.json"

@@ -12,9 +12,9 @@ import numpy as np
 from mtgym.bench.config import Track
 from mtgym.bench.typed import typed
 from mtgym.errors import MtgymError, require
+from mtgym.files import check_format, write_atomically
 from mtgym.metrics import Bleu, Chrf, Metric, Ter
 from mtgym.metrics.base import FloatArray
-from mtgym.models.storage import check_format, write_atomically
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.json.xz"

@@ -12,14 +12,15 @@ import filelock
 
 from mtgym.bench.cluster import RayPool
 from mtgym.bench.collect import collect
+from mtgym.bench.grid import RowPlan
 from mtgym.bench.job import Job, JobFiles
-from mtgym.bench.plan import Plan, RowPlan, TaskPlan, make_plan
+from mtgym.bench.plan import Plan, TaskPlan, make_plan
 from mtgym.bench.pool import Failure, LocalPool
 from mtgym.bench.results import FILE_NAME, WARM_START, Results, Row, Trial
 from mtgym.bench.work import execute
 from mtgym.errors import MtgymError, require, warn
+from mtgym.files import write_atomically
 from mtgym.models.checkpoint import checked_device
-from mtgym.models.storage import write_atomically
 
 Workers = Callable[
     [Sequence[Job], Callable[[Job, dict[str, Any]], None]], Iterator[tuple[Job, Failure | None]]

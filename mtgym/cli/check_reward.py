@@ -4,11 +4,11 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+from mtgym.bench.reward_check import RewardCheck, check_reward
 from mtgym.cli import parse
 from mtgym.cli.display import print_json, print_table
 from mtgym.data import printable
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.training.reward_check import RewardCheck, check_reward
 
 _EXAMPLE_WIDTH = 32
 

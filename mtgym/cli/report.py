@@ -6,7 +6,8 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from mtgym.bench.report.analysis import analyse
-from mtgym.bench.report.tables import cautions, scores_table
+from mtgym.bench.report.cautions import cautions
+from mtgym.bench.report.tables import scores_table
 from mtgym.bench.report.writer import PAGE, write_report
 from mtgym.bench.results import Results
 from mtgym.bench.runner import is_superseded

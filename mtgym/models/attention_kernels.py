@@ -1,18 +1,18 @@
 """The compiled loops behind `attend` on a CPU."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from mtgym.jit import compiled
 from mtgym.models.simd import add_scaled, dot
 
 Array = NDArray[Any]
 
-_compiled = njit(cache=True, error_model="numpy")
+_compiled = partial(compiled, error_model="numpy")
 
 
 @cache

@@ -4,7 +4,7 @@ from mtgym.training.context import Context
 from mtgym.training.evaluation import Evaluation, evaluate
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import Method, frozen_copy
-from mtgym.training.optimizer import lr_factor
+from mtgym.training.optimizer import lr_factor, optimizer_class
 from mtgym.training.policy_gradient import PolicyGradient
 from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
@@ -27,6 +27,7 @@ __all__ = [
     "load_method",
     "lr_factor",
     "method_names",
+    "optimizer_class",
     "policy_gradient_loss",
     "train",
 ]

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from mtgym.data import Dataset
-from mtgym.envs import TranslationVectorEnv, make_reward, make_shaping
+from mtgym.envs import make_reward, make_shaping
 from mtgym.envs.episodes import PART_PREFIX
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Predictions, Sequences
 from mtgym.search import sample
+from mtgym.training.environment import layers, rollout_environment
 from mtgym.training.method import Method
 from mtgym.training.optimizer import Item, Optimizer
 from mtgym.training.precision import use_bfloat16
@@ -26,9 +27,6 @@ from mtgym.training.ranks import Ranks
 from mtgym.training.rollout import Batch, Rollout, play, to_rollout
 from mtgym.training.settings import RunSettings
 from mtgym.training.user_state import restore_objects, save_objects, users_shapings
-from mtgym.training.wrappers import layers, wrap
-
-_ENVIRONMENT_ROWS = 256
 
 
 @dataclass
@@ -109,20 +107,9 @@ class Context:
     @cached_property
     def envs(self) -> VectorEnv:
         """The wrapped vector environment, with autoreset disabled."""
-        envs: VectorEnv = TranslationVectorEnv(
-            _ENVIRONMENT_ROWS,
-            self.dataset.task,
-            split=self.dataset.split,
-            reward=self.reward,
-            shaping=self._shaping,
-            max_length=self.dataset.max_length,
-            tokenizer=self.tokenizer,
-            autoreset_mode=AutoresetMode.DISABLED,
-            manage_reward=False,
+        return rollout_environment(
+            self.dataset, self.reward, self._shaping, self.settings.wrapper, seed=self._env_seed
         )
-        envs = wrap(envs, self.settings.wrapper)
-        envs.reset(seed=self._env_seed)
-        return envs
 
     def batch(self, indices: ArrayLike) -> Batch:
         indices = np.asarray(indices, np.int64)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -19,6 +20,16 @@ _DECAYS: dict[str, Callable[[float], float]] = {
     "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
     "constant": lambda progress: 1.0,
 }
+_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True),
+    "sgd": torch.optim.SGD,
+    "rmsprop": torch.optim.RMSprop,
+}
+
+
+def optimizer_class(name: str) -> Callable[..., torch.optim.Optimizer]:
+    """What a method's `optimizer` setting stands for, should it take its own steps."""
+    return _OPTIMIZERS[name]
 
 
 def lr_factor(schedule: str, warmup: float, progress: float) -> float:
@@ -32,14 +43,8 @@ class Optimizer:
     def __init__(self, method: Method, groups: list[dict[str, Any]], ranks: Ranks) -> None:
         self._method, self._ranks = method, ranks
         self._peaks = [group.get("lr", method.lr) for group in groups]
-        shared: dict[str, Any] = {"lr": method.lr, "weight_decay": method.weight_decay}
-        self.torch: torch.optim.Optimizer
-        if method.optimizer == "adam":
-            self.torch = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True, **shared)
-        elif method.optimizer == "rmsprop":
-            self.torch = torch.optim.RMSprop(groups, **shared)
-        else:
-            self.torch = torch.optim.SGD(groups, **shared)
+        kind = optimizer_class(method.optimizer)
+        self.torch = kind(groups, lr=method.lr, weight_decay=method.weight_decay)
         parameters = [each for group in self.torch.param_groups for each in group["params"]]
         self._joined = JoinedGradient(parameters, ranks) if ranks.count > 1 else None
 

@@ -14,8 +14,8 @@ from typing import Any
 import filelock
 
 from mtgym.errors import MtgymError, require
+from mtgym.files import check_format, partial_path, write_atomically
 from mtgym.models.checkpoint import checkpoint_path
-from mtgym.models.storage import check_format, partial_path, write_atomically
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")

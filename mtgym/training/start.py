@@ -71,13 +71,7 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=inherited if settings.max_length is None else settings.max_length,
     )
-    held_out = (name for name in ("dev", "test") if task.has_split(name) and task.name != "tiny")
-    for name in held_out:
-        if (
-            not settings.split.startswith(("train", "warmup"))
-            and task.split(name) is dataset.corpus
-        ):
-            warn(f"This run trains on {name}, so its scores there are no result.")
+    _warn_if_held_out(dataset)
     resolved: dict[str, Any] = {
         "task": task.name,
         "pair": task.pair,
@@ -88,6 +82,15 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         dataset,
         replace(_with_budget(settings, method), init=init, **resolved),
     )
+
+
+def _warn_if_held_out(dataset: Dataset) -> None:
+    task = dataset.task
+    if task.name == "tiny" or dataset.split.startswith(("train", "warmup")):
+        return
+    for name in ("dev", "test"):
+        if task.has_split(name) and task.split(name) is dataset.corpus:
+            warn(f"This run trains on {name}, so its scores there are no result.")
 
 
 def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> Start:

@@ -8,7 +8,8 @@ import sacrebleu
 
 from mtgym import MtgymError
 from mtgym.bench.report.analysis import analyse
-from mtgym.bench.report.tables import cautions, scores_table
+from mtgym.bench.report.cautions import cautions
+from mtgym.bench.report.tables import scores_table
 from mtgym.bench.runner import run_benchmark
 from mtgym.data import load_task
 from mtgym.search import Translator

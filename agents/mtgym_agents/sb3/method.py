@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,8 @@ from stable_baselines3.common.logger import Logger
 
 from mtgym import MtgymError
 from mtgym.models import Sequences
-from mtgym.training import Batch, Context, Method, lr_factor
+from mtgym.training import Batch, Context, Method, lr_factor, optimizer_class
 from mtgym_agents.sb3.batch_env import BatchVecEnv
-
-_OPTIMIZERS = {
-    "adam": partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True),
-    "sgd": torch.optim.SGD,
-    "rmsprop": torch.optim.RMSprop,
-}
 
 
 @dataclass(kw_only=True)
@@ -55,7 +48,7 @@ class StableBaselines(Method):
             self._env,
             {
                 "init": context.checkpoint,
-                "optimizer_class": _OPTIMIZERS[self.optimizer],
+                "optimizer_class": optimizer_class(self.optimizer),
                 "optimizer_kwargs": {"weight_decay": self.weight_decay},
             },
             learning_rate=learning_rate,

@@ -1,14 +1,11 @@
 """What the report says, as plain text in tables. Each output format escapes it in its own way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mtgym.bench.report.analysis import METRICS, Entry, Section
 from mtgym.bench.results import CHECKPOINTS, Results, spelled
 from mtgym.bench.significance import Estimate
-
-_OVERSPENT = 1.1
-_FEW_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -126,9 +123,9 @@ def sentences_table(section: Section) -> Table:
     return Table(f"{section.task.label}: changed sentences", headings, 5, _filled(groups), note)
 
 
-def judged(group: str, entries: list[Entry], checkpoint: str = "last") -> str:
+def judged(group: str, entries: list[Entry]) -> str:
     """A group's heading, with what its gains are over."""
-    control = next((entry.against[checkpoint] for entry in entries if entry.against), None)
+    control = next((entry.against["last"] for entry in entries if entry.against), None)
     return f"{group} (gain over {control})" if control else group
 
 
@@ -144,46 +141,6 @@ def spelled_budget(budget: tuple[str, float] | None) -> str:
         return ""
     unit, amount = budget
     return f"{amount:,.10g} {'CPU seconds' if unit == 'seconds' else unit}"
-
-
-def cautions(results: Results) -> Iterator[str]:
-    """What a reader must know before trusting the tables."""
-    if len(results.seeds) == 1:
-        yield "One seed cannot show how much runs vary, so there are no intervals and no tests."
-    elif len(results.seeds) < _FEW_SEEDS:
-        yield "With two seeds, the intervals are too wide to show any but the largest gains."
-    for label, message in results.failures.items():
-        yield f"Failed: {label}: {message}"
-    runs = [run for task in results.tasks for row in task.rows for run in row.runs]
-    known = sorted({name for run in runs for name in run.logged})
-    for name in results.logged:
-        if name not in known:
-            yield f"No run logged {name!r}. They logged {', '.join(known)}."
-    for task in results.tasks:
-        if len(task.budgets) > 1:
-            yield (
-                f"{task.label}: the budgets are unequal, so a method may lead because it was "
-                "given more."
-            )
-        controls = [row for row in task.rows if row.role == "control" and row.runs]
-        if not {"mle", "self-training"} <= {row.method for row in controls}:
-            yield (
-                f"{task.label}: without both controls, more mle and self-training, a gain may "
-                "come from further training alone."
-            )
-        for row in task.rows:
-            if row.budget is None:
-                continue
-            unit, amount = row.budget
-            spent = max((getattr(run, unit) for run in row.runs), default=0)
-            if spent > _OVERSPENT * amount:
-                yield (
-                    f"{task.label}: {row.label} used {spent / amount - 1:.0%} more than the "
-                    "budget, since an update that has begun is finished."
-                )
-            for run in row.runs:
-                for warning in run.warnings[:1]:
-                    yield f"{task.label}: {row.label}, seed {run.seed}: {warning}"
 
 
 def _row(

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 
 from mtgym.bench.report import formats, tables
 from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.plots import forest_plot, learning_curves
 from mtgym.bench.report.records import records
 from mtgym.bench.results import Results
 from mtgym.data import printable
-from mtgym.models.storage import write_atomically
+from mtgym.files import write_atomically
 
 FORMAT_VERSION = 1
 PAGE = "index.html"
@@ -44,7 +45,7 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
         sentences += changed
         parts.append((section.title, forest, shown, curves, folded + changed))
 
-    summary, cautions = tables.summary(results), list(tables.cautions(results))
+    summary, notes = tables.summary(results), list(cautions(results))
     flat = records(results, sections)
     about = {
         "format": FORMAT_VERSION,
@@ -52,12 +53,12 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
         "seeds": results.seeds,
         "versions": results.versions,
         "signatures": {task.label: task.signatures for task in results.tasks},
-        "cautions": cautions,
+        "cautions": notes,
     }
     texts = {
-        PAGE: _template().render(results=results, summary=summary, cautions=cautions, parts=parts),
-        "tables.md": formats.markdown(results.title, [summary, *cautions], figures),
-        "tables.tex": formats.latex([summary, *cautions], figures),
+        PAGE: _template().render(results=results, summary=summary, cautions=notes, parts=parts),
+        "tables.md": formats.markdown(results.title, [summary, *notes], figures),
+        "tables.tex": formats.latex([summary, *notes], figures),
         "sentences.md": formats.markdown(results.title, [], sentences),
         "sentences.tex": formats.latex([], sentences),
         "report.json": formats.to_json(about | flat),

@@ -9,10 +9,10 @@ import torch
 from mtgym.data.folder import parse_pair
 from mtgym.data.huggingface import HuggingFaceTokenizer, import_transformers, read_tokenizer
 from mtgym.errors import MtgymError, require
+from mtgym.files import check_format
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder, build_config
 from mtgym.models.huggingface.framing import frame
 from mtgym.models.sequences import Sequences
-from mtgym.models.storage import check_format
 
 SCHEME = "hf:"
 EXPORT_FORMAT = 1

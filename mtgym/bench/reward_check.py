@@ -3,29 +3,27 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
+from mtgym.bench.enumeration import all_episodes
 from mtgym.data import Dataset, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.envs import TranslationVectorEnv, make_reward
+from mtgym.envs import make_reward
 from mtgym.envs.reward_names import RewardLike
 from mtgym.envs.rewards import draws_at_random
 from mtgym.envs.shaping_names import ShapingLike
 from mtgym.errors import MtgymError
 from mtgym.metrics.base import FloatArray
 from mtgym.models import Sequences
+from mtgym.training.environment import rollout_environment
 from mtgym.training.rollout import play
-from mtgym.training.wrappers import wrap
 
 REFERENCE = "the reference"
 FLAWED = "the reference, every fifth token wrong"
 
 _SENTENCES = 200
-_ROWS = 256
 _ROUNDING = 1e-6
 _DRAWS = 16  # of a random reward, for each episode of `tiny`
 _STANDARD_ERRORS = 3
@@ -131,18 +129,7 @@ class _Game:
     ) -> None:
         self.dataset, self.reward = dataset, make_reward(reward)
         self.reward.reset(0)
-        envs = TranslationVectorEnv(
-            _ROWS,
-            dataset.task,
-            reward=self.reward,
-            shaping=shaping,
-            max_length=dataset.max_length,
-            tokenizer=dataset.tokenizer,
-            autoreset_mode=AutoresetMode.DISABLED,
-            manage_reward=False,
-        )
-        self._envs = wrap(envs, wrappers)
-        self._envs.reset(seed=0)
+        self._envs = rollout_environment(dataset, self.reward, shaping, wrappers, seed=0)
         self._rng = np.random.default_rng(0)
 
     def warm_up(self, episodes: list[Episode]) -> None:
@@ -195,7 +182,7 @@ def _full_stop(tokenizer: Tokenizer) -> list[int]:
 def _changed_optima(game: _Game) -> list[ChangedOptimum]:
     """Writing is deterministic, so a policy is optimal if its episode has the highest total."""
     dataset, tokenizer = game.dataset, game.dataset.tokenizer
-    every = _all_episodes(tokenizer, int(dataset.caps.max()))
+    every = all_episodes(tokenizer, int(dataset.caps.max()))
     episodes = [(index, actions) for index in range(len(dataset)) for actions in every]
     game.warm_up(episodes)
     draws = _DRAWS if draws_at_random(game.reward) else 1
@@ -214,9 +201,3 @@ def _changed_optima(game: _Game) -> list[ChangedOptimum]:
             texts = tokenizer.decode(every[best]), tokenizer.decode(every[chosen])
             changed.append(ChangedOptimum(source, *texts, lost))
     return changed
-
-
-def _all_episodes(tokenizer: Tokenizer, cap: int) -> list[list[int]]:
-    end = tokenizer.eos_id
-    words = [a for a in np.flatnonzero(tokenizer.action_mask()).tolist() if a != end]
-    return [[*start, end][:cap] for n in range(cap + 1) for start in product(words, repeat=n)]

@@ -1,0 +1,160 @@
+"""From a track's controls and a configuration's methods to rows, and their candidate jobs."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from mtgym.bench import config as configuration
+from mtgym.bench.config import (
+    WARM_SPLIT,
+    Config,
+    Controls,
+    Episodes,
+    MethodEntry,
+    Recipe,
+    TaskEntry,
+    Tuning,
+    placed,
+)
+from mtgym.bench.inputs import setting_inputs
+from mtgym.bench.job import Job, code_of
+from mtgym.bench.results import Role, spelled
+from mtgym.bench.typed import field_hints, typed_keys
+from mtgym.envs import make_reward, make_shaping
+from mtgym.errors import MtgymError, require
+from mtgym.search import load_features
+from mtgym.training import Method, load_method
+
+# mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
+_CONTROL_RATES = [1e-4, 1e-3]
+_BUDGET_HINTS = {"steps": int, "episodes": Episodes, "seconds": float}
+_TRACK_HINTS = {
+    "reward": str,
+    "shaping": str | None,
+    "wrapper": tuple[str, ...],
+    "split": Literal["train", "warmup"],
+    "init": Literal["warm-start", "none"],
+}
+_RUN_HINTS = _BUDGET_HINTS | _TRACK_HINTS
+
+
+@dataclass(frozen=True)
+class Candidate:
+    chosen: dict[str, Any]
+    """Its values of the settings that are chosen on dev."""
+    reads_references: bool
+    job: Job
+    """Without its seed, and with `init` left open if it takes the task's warm start."""
+
+
+@dataclass(frozen=True)
+class RowPlan:
+    label: str
+    role: Role
+    method: str
+    settings: dict[str, Any]
+    candidates: list[Candidate]
+
+
+def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, MethodEntry, str]]:
+    """The track's controls, then the methods."""
+    controls = Controls() if config.controls is True else config.controls
+    defaults: dict[str, tuple[Role, str, str, str]] = {
+        "mle": ("control", "more mle", "mle", WARM_SPLIT[task.track]),
+        "self_training": ("control", "self-training", "self-training", "train"),
+        "skyline": ("skyline", "skyline (mle)", "mle", "train"),
+    }
+    for name, (role, label, method, split) in defaults.items():
+        given = controls and getattr(controls, name)
+        if not given or (role == "skyline" and task.track == "polish"):
+            continue
+        tuning = given if isinstance(given, Tuning) else Tuning()
+        needs_rate = name == "mle" and "lr" not in tuning.settings
+        choose = ({"lr": _CONTROL_RATES} if needs_rate else {}) | tuning.choose
+        fixed = sorted(_TRACK_HINTS.keys() & {*tuning.settings, *choose})
+        require(not fixed, f"controls.{name}: the track sets a control's {', '.join(fixed)}.")
+        settings = tuning.settings | {"split": split}
+        entry = MethodEntry(method=method, label=label, settings=settings, choose=choose)
+        yield role, entry, f"controls.{name}"
+    for number, entry in enumerate(config.methods, 1):
+        yield "method", entry, f"methods[{number}]"
+
+
+def plan_rows(
+    entry: MethodEntry, role: Role, place: str, config: Config, task: TaskEntry, base: Job
+) -> Iterator[RowPlan]:
+    with placed(place):
+        kind = load_method(entry.method)
+        own = field_hints(kind)
+        clashes = sorted(own.keys() & _RUN_HINTS.keys())
+        require(not clashes, f"{entry.method} has settings that every run has already: {clashes}.")
+        hints = own | _RUN_HINTS
+        lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
+        fixed = typed_keys(entry.settings, hints, "settings")
+        show = typed_keys(entry.show, lists, "show")
+        choose = typed_keys(entry.choose, lists, "choose")
+        names = [*fixed, *show, *choose]
+        twice = sorted({name for name in names if names.count(name) > 1})
+        require(not twice, f"Put {', '.join(twice)} in only one of settings, show and choose.")
+        if role == "method" and "reward" not in names:
+            if len(config.rewards) > 1:
+                show["reward"] = config.rewards
+            else:
+                (fixed["reward"],) = config.rewards
+        if "feature_split" in own and "feature_split" not in names:
+            fixed["feature_split"] = WARM_SPLIT[task.track]
+        budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(config, role)
+
+        for shown in _combinations(show):
+            name = entry.label or entry.method.rpartition(":")[2]
+            label = f"{name} {spelled(shown)}".strip()
+            job = replace(base, label=base.label + label, method=entry.method)
+            candidates = [
+                _candidate(job, budget | fixed | shown, chosen, task)
+                for chosen in _combinations(choose)
+            ]
+            yield RowPlan(label, role, entry.method, fixed | shown, candidates)
+
+
+def _shared_budget(config: Config, role: Role) -> dict[str, Any]:
+    if config.episodes == "default" and role != "method":  # mle's own is for random weights
+        return {"episodes": Method.default_episodes}
+    return {"episodes": config.episodes, "seconds": config.seconds}
+
+
+def _candidate(
+    base: Job, given: dict[str, Any], chosen: dict[str, Any], task: TaskEntry
+) -> Candidate:
+    own = given | chosen
+    changes = {name: own.pop(name) for name in _RUN_HINTS if name in own}
+    if changes.pop("init", None) == "none":
+        recipe = task.warm_start or Recipe()
+        changes |= {"init": "none", "tokenizer": recipe.tokenizer, "model": recipe.model}
+    kind = load_method(str(base.method))
+    if changes.get("episodes") == "default":
+        changes["episodes"] = kind.default_episodes
+    settings = replace(base.settings, **changes)
+    try:
+        method = kind(**own)
+    except (TypeError, ValueError) as error:  # a setting without a default, or a user's own check
+        raise MtgymError(str(error)) from error
+    if method.family == "log-linear":
+        load_features(own.get("feature", ()))
+    make_shaping(settings.shaping, make_reward(settings.reward))
+    job = replace(
+        base,
+        label=f"{base.label} {spelled(chosen)}".strip(),
+        method_settings=own,
+        code=code_of(kind, method.settings()),
+        settings=settings,
+        inputs=base.inputs | setting_inputs(str(base.method), method.settings(), settings),
+    )
+    return Candidate(chosen, method.reads_references, job)
+
+
+def _combinations(lists: dict[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
+    for name, values in lists.items():
+        configuration.require_distinct(values, name)
+    for values in itertools.product(*lists.values()):
+        yield dict(zip(lists, values, strict=True))
