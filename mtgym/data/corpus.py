@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+Languages = tuple[str, str]
+"""The codes of the source and the target."""
+
 
 @dataclass(frozen=True, eq=False)
 class Corpus:

@@ -32,11 +32,13 @@ def iterate_lines(stream: IO[bytes] | BufferedIOBase, name: str) -> Iterator[str
             line = content.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise MtgymError(
-                f"{place}: not UTF-8 (byte {content[error.start]:#04x}). "
+                f"{place}: not UTF-8 (byte {error.object[error.start]:#04x}). "
                 "Save the file with the UTF-8 encoding."
             ) from None
         if "\0" in line:
             raise MtgymError(f"{place}: holds a NUL, as UTF-16 does. Save the file as UTF-8.")
+        if number == 1 and "\r" in line:  # perhaps the whole file, with only its last end an LF
+            warn(f"{place}: holds a CR, which does not end a line. Only LF and CRLF do.")
         yield line
 
 

@@ -20,6 +20,9 @@ FORMS = {
     "upper case and gzip": {"Train.DE.gz": SOURCES, "TRAIN.en": TARGETS},
     "tsv": {"train.tsv": [f"{a}\t{b}" for a, b in PAIRS]},
     "tsv with header": {"train.tsv": ["DE\tEN", *(f"{a}\t{b}\t" for a, b in PAIRS), ""]},
+    "tsv with titles": {
+        "train.tsv": ["Corpus\t", "# 2024", "\t", "de\ten", *(f"{a}\t{b}" for a, b in PAIRS)]
+    },
     "jsonl": {
         "train.jsonl": [
             json.dumps({"translation": {"en": b, "de": a}}, ensure_ascii=False) for a, b in PAIRS
@@ -35,6 +38,7 @@ def write(folder, files, save=str.encode):
     return folder
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_corpus(tmp_path, form, saved):
@@ -70,11 +74,14 @@ def test_split_aliases_and_warmup(folder_task):
         ({"train.de": b"a\nb\n", "train.en": b"a\n"}, r"train.en has 1 .*train.de has 2.*line 2"),
         ({"train.de": b"a\n", "train.en": b"a\n\n"}, "line 2 is blank"),
         ({"train.tsv": "a\tb\nä\tb\n".encode("latin-1")}, "train.tsv, line 2: not UTF-8"),
+        ({"train.tsv": b"\xef\xbb\xbfcaf\xe9\tb\n"}, r"not UTF-8 \(byte 0xe9\)"),
+        ({"train.tsv": "a\tb\r\n".encode("utf-16")}, "train.tsv, line 1: not UTF-8"),
         ({"train.tsv": "a\tb\n".encode("utf-16-le")}, "train.tsv, line 1: .*UTF-16"),
         ({"train.tsv": b"a\tb\n" + b"x" * 10**6}, "train.tsv, line 2: longer than"),
         ({"train.tsv": b"a\tb\rc\td\r"}, "CR alone"),
         ({"train.tsv": b"a\tb\nc,d\n"}, "line 2: no tab"),
         ({"train.tsv": b"en\tde\na\tb\n"}, "first column must be the source"),
+        ({"train.tsv": b"Title\t\nen\tde\na\tb\n"}, "first column must be the source"),
         ({"train.tsv": b"id\tde\ten\n1\ta\tb\n"}, "first column must be the source"),
         ({"train.tsv": b"de\ten\tcomment\na\tb\tc\n"}, "every other a reference"),
         ({"train.tsv": b'"de"\t"en"\n"a"\t"b"\n'}, "cells are quoted"),
@@ -108,10 +115,39 @@ def test_decomposed_references_stay_untouched_and_are_named(tmp_path):
         assert load_task(tmp_path, "de-en").split("dev").references[1] == ("cafe\u0301",)
 
 
-def test_a_first_row_of_language_names_is_kept_and_named(tmp_path):
-    write(tmp_path, {"dev.tsv": ["German\tEnglish", "Hund\tdog"]})
-    with pytest.warns(MtgymWarning, match="first row is read as a sentence pair"):
-        assert load_task(tmp_path, "de-en").split("dev").sources == ["German", "Hund"]
+def test_decomposed_accents_behind_json_escapes_are_named(tmp_path):
+    record = json.dumps({"translation": {"de": "a", "en": "cafe\u0301"}})
+    write(tmp_path, {"dev.jsonl": ["", record]})
+    with pytest.warns(MtgymWarning, match="dev.jsonl, line 2: decomposed"):
+        load_task(tmp_path, "de-en").split("dev")
+
+
+@pytest.mark.parametrize(
+    ("rows", "sources", "message"),
+    [
+        (["German\tEnglish", "a\tb"], ["German", "a"], "first row is read as a sentence pair"),
+        (["Corpus\t", "a\tb"], ["Corpus", "a"], "line 1: .*If it is a title"),
+        (["Corpus\t2024", "de\ten", "a\tb"], ["Corpus", "de", "a"], "line 2: .*like a header"),
+        (["de\ten", "a\tb", "de\ten", "c\td"], ["a", "de", "c"], "line 3: .*like a header"),
+        (["a\tb", "c\tc\td"], ["a", "c"], "line 2: more than the table's 2 columns"),
+        (["de\ten", "c\tc\td"], ["c"], "line 2: more than the table's 2 columns"),
+        (["0\ta\tb", "1\tc\td"], ["0", "1"], "only numbers or blanks"),
+        (["\ta\tb", "\tc\td"], ["", ""], "only numbers or blanks"),
+        (["a\tb", '"""c"""\td'], ["a", '"""c"""'], "line 2: .*quoted by a spreadsheet"),
+        (['"a"\t"b"', '"c"\t"d"'], ['"a"', '"c"'], "line 1: .*quoted by a spreadsheet"),
+    ],
+)
+def test_a_doubtful_row_is_kept_and_named(tmp_path, rows, sources, message):
+    write(tmp_path, {"dev.tsv": rows})
+    with pytest.warns(MtgymWarning, match=message) as caught:
+        assert load_task(tmp_path, "de-en").split("dev").sources == sources
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_header_allows_rows_with_fewer_references(tmp_path):
+    write(tmp_path, {"dev.tsv": ["source\tref 1\tref 2", "a\tx", "b\tx", "c\tx\ty"]})
+    assert load_task(tmp_path).split("dev").references == [("x",), ("x",), ("x", "y")]
 
 
 def test_an_unrelated_file_leaves_the_other_splits_usable(folder_task):
@@ -122,7 +158,12 @@ def test_an_unrelated_file_leaves_the_other_splits_usable(folder_task):
 
 
 def test_a_stray_carriage_return_does_not_end_a_line(tmp_path):
-    assert read_lines(write(tmp_path, {"a": ["x\ry", "z"]}) / "a") == ["x\ry", "z"]
+    assert read_lines(write(tmp_path, {"a": ["z", "x\ry"]}) / "a") == ["z", "x\ry"]
+
+
+def test_carriage_returns_before_a_final_line_feed_are_named(tmp_path):
+    with pytest.warns(MtgymWarning, match="line 1: holds a CR"):
+        assert read_lines(write(tmp_path, {"a": ["x\ry\rz"]}) / "a") == ["x\ry\rz"]
 
 
 def test_printable_text_is_one_inert_line():
