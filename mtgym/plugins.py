@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mtgym.errors import MtgymError, unknown_name
+from mtgym.errors import MtgymError, require, unknown_name
 
 _PREFIX = "mtgym_user_"
 _imported_before: dict[Path, set[str]] = {}
@@ -78,6 +78,7 @@ def _offer_neighbours(folder: Path) -> None:
 
 def _import_file(path: Path) -> ModuleType:
     source = path.read_bytes()
+    require(b"\0" not in source, f"{path} holds a NUL, as UTF-16 does. Save the file as UTF-8.")
     module_name = f"{_PREFIX}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
     if module_name in sys.modules:
         return sys.modules[module_name]
