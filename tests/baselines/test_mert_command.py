@@ -131,5 +131,12 @@ def test_other_mistakes_get_a_message(mert, monkeypatch):
     assert "restarts must be" in mert(LINES, "--restarts", -1).err
     assert ".png, .svg or .pdf" in mert(LINES, "--plot", "a.txt").err
     assert "no folder" in mert(LINES, "--plot", "nowhere/a.png").err
-    monkeypatch.setattr(nbest_file, "MAX_HYPOTHESES", 5)
-    assert "line 6: more than the limit of 5" in mert(LINES).err
+    monkeypatch.setattr(nbest_file, "MAX_HYPOTHESES", 6)
+    assert mert(["", *LINES]).status == 0
+    # The size is refused before any line is parsed.
+    assert "line 8: more than the limit of 6" in mert(["malformed", "", *LINES]).err
+
+
+def test_decomposed_accents_in_a_list_are_named(mert):
+    result = mert([*LINES, "2 ||| cafe\u0301 ||| lm: 1 1 w: 1 ||| 0"])
+    assert result.status == 0 and "list, line 7: decomposed" in result.err

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mtgym import MtgymError
-from mtgym.data import read_lines
+from mtgym.data import read_references
 from mtgym_baselines.mert.pool import Floats, Ints
 
 MAX_HYPOTHESES = 2_000_000
@@ -38,12 +38,8 @@ def read_nbest(path: str | Path, sentence_count: int) -> NBestFile:
     columns: dict[Column, int] = {}
     dense: set[Column] | None = None
     rows, places, values = array("i"), array("i"), array("d")
-    for number, line in enumerate(read_lines(path), 1):
-        if not line.strip():
-            continue
+    for number, line in _numbered_lines(path):
         try:
-            if len(texts) == MAX_HYPOTHESES:
-                raise MtgymError(f"more than the limit of {MAX_HYPOTHESES:,} hypotheses.")
             sentence, text, features, total = _parse_line(line, sentence_count)
             dense = _dense_columns(features, dense)
             places.extend([columns.setdefault(column, len(columns)) for column in features])
@@ -69,6 +65,18 @@ def read_nbest(path: str | Path, sentence_count: int) -> NBestFile:
     sizes = Counter(label for label, _ in columns)
     names = [label if label and sizes[label] == 1 else f"{label}[{i}]" for label, i in columns]
     return NBestFile(np.array(sentences), texts, table, np.array(totals), names)
+
+
+def _numbered_lines(path: str | Path) -> list[tuple[int, str]]:
+    """Those that are not blank. They are counted first, since parsing takes far longer."""
+    # Read as references are, so that text which is not in NFC gets the same warning.
+    lines = [(number, line) for number, (line,) in enumerate(read_references([path]), 1) if line]
+    if len(lines) > MAX_HYPOTHESES:
+        number, _ = lines[MAX_HYPOTHESES]
+        raise MtgymError(
+            f"{path}, line {number}: more than the limit of {MAX_HYPOTHESES:,} hypotheses."
+        )
+    return lines
 
 
 def _parse_line(line: str, sentence_count: int) -> tuple[int, str, dict[Column, float], float]:
