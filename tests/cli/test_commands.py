@@ -36,6 +36,15 @@ def test_translate_score_and_evaluate_agree_with_sacrebleu(cli, tmp_path):
         assert result["signature"] == str(bleu.get_signature())
 
 
+@pytest.mark.parametrize("beam", [1, 3])
+def test_unknown_words_and_odd_lines_keep_their_places(cli, beam):
+    lines = ["xyzzy", "", "你好 مرحبا", " \u2028", "Tengo\x85un\fperro.", "Tengo un perro."]
+    result = cli("translate", "pretrained", "--beam", beam, stdin="\n".join(lines).encode())
+    output = result.out.splitlines()
+    assert (result.status, len(output)) == (0, len(lines))
+    assert output[1] == output[3] == "" and output[4] == output[5] != ""
+
+
 def test_an_nbest_list_starts_with_the_beams_translation(cli):
     text = b"Tengo un perro.\nVen.\n"
     best = cli("translate", "pretrained", "--beam", 4, stdin=text).out.splitlines()
