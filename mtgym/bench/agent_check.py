@@ -11,6 +11,7 @@ import torch
 
 from mtgym.bench.finding import Finding
 from mtgym.bench.gradient_check import check_gradient, table_checkpoint
+from mtgym.envs import make_reward, make_shaping
 from mtgym.errors import MtgymError, MtgymWarning, require
 from mtgym.models import Checkpoint
 from mtgym.training import Method, PolicyGradient, RunFolder, RunSettings, evaluate, train
@@ -24,17 +25,19 @@ class _StopError(Exception):
     """Ends a run from its listener."""
 
 
-def check_method(method: Method, *, seed: int = 0) -> Iterator[Finding]:
+def check_method(method: Method, *, seed: int = 0, shaping: str | None = None) -> Iterator[Finding]:
     """Each finding as soon as it is made."""
     require("lr" in method.settings(), "Only a method that takes gradient steps can be checked.")
+    make_shaping(shaping, make_reward("bleu"))  # or its mistakes would be blamed on the method
+    shared = RunSettings(seed=seed, shaping=shaping)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore", MtgymWarning)
         folder = Path(scratch)
-        yield from _check_repeats(method, folder, seed)
-        yield _check_learning(method, folder, seed)
+        yield from _check_repeats(method, folder, shared)
+        yield _check_learning(method, folder, shared)
     if isinstance(method, PolicyGradient) or method.family == PolicyGradient.family:
         with torch.random.fork_rng(devices=[]):
-            findings = check_gradient(method, seed)
+            findings = check_gradient(method, shared)
         yield from findings
     elif method.family == Method.family:
         message = (
@@ -44,9 +47,9 @@ def check_method(method: Method, *, seed: int = 0) -> Iterator[Finding]:
         yield Finding("bias", True, message)
 
 
-def _check_repeats(method: Method, folder: Path, seed: int) -> Iterator[Finding]:
+def _check_repeats(method: Method, folder: Path, shared: RunSettings) -> Iterator[Finding]:
     table_checkpoint(spread=1.0).save(folder / "random")
-    settings = RunSettings(init=str(folder / "random"), seed=seed, steps=_SHORT_RUN, evaluations=2)
+    settings = replace(shared, init=str(folder / "random"), steps=_SHORT_RUN, evaluations=2)
     try:
         first, second = (train(method, folder / name, settings) for name in ("first", "second"))
     except MtgymError as error:
@@ -88,9 +91,9 @@ def _same_run(*runs: RunFolder) -> bool:
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
-def _check_learning(method: Method, folder: Path, seed: int) -> Finding:
+def _check_learning(method: Method, folder: Path, shared: RunSettings) -> Finding:
     table_checkpoint(spread=0.0).save(folder / "uniform")
-    settings = RunSettings(init=str(folder / "uniform"), seed=seed, steps=_LEARNING_STEPS)
+    settings = replace(shared, init=str(folder / "uniform"), steps=_LEARNING_STEPS)
     for rate in _TABLE_RATES:
         run = RunFolder(folder / f"learning-{rate}")
         try:

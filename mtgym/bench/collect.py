@@ -61,6 +61,7 @@ def collect(plan: TaskPlan, rows: Sequence[tuple[Row, list[Job]]], examples: int
         label=plan.label,
         track=plan.entry.track,
         signatures={name: metric.signature(test.references) for name, metric in metrics.items()},
+        leaks=plan.leaks,
         rows=tuple(collected),
         variants=[
             [[int(count) if count.is_integer() else count for count in row] for row in known]

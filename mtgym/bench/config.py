@@ -114,11 +114,14 @@ def read_text(path: Path) -> str:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
         require(len(content) <= _MAX_BYTES, f"{path} is over the limit of {_MAX_BYTES:,} bytes.")
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        text = content.decode("utf-8-sig").replace("\r\n", "\n")
     except OSError as error:
         raise MtgymError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError:
         raise MtgymError(f"{path} is not UTF-8. Save it with the UTF-8 encoding.") from None
+    require("\0" not in text, f"{path} looks like UTF-16. Save it with the UTF-8 encoding.")
+    require("\r" not in text, f"{path} has lines that end in CR alone. Save it with LF or CRLF.")
+    return text
 
 
 def parse_config(text: str) -> Config:

@@ -51,14 +51,14 @@ def table_checkpoint(*, spread: float, seed: int = 0) -> Checkpoint:
     return Checkpoint(decoder, "tiny", dataset.task.pair, dataset.max_length)
 
 
-def check_gradient(method: Method, seed: int) -> list[Finding]:
+def check_gradient(method: Method, settings: RunSettings) -> list[Finding]:
     """Bias and variance of one update's gradient, with the regularisers turned off."""
     off: dict[str, Any] = dict.fromkeys(method.settings().keys() & _REGULARISERS, 0)
     method = replace(method, accumulate=1, **off)
     samples, temperature = getattr(method, "samples", 1), getattr(method, "temperature", 1.0)
     updates = int(np.clip(_EPISODES / method.batch_size / samples, _FEWEST_UPDATES, _MOST_UPDATES))
-    exact = _exact_gradient(method, temperature, seed)
-    estimates = _estimates(method, updates, seed)
+    exact = _exact_gradient(method, temperature, settings)
+    estimates = _estimates(method, updates, settings)
     if len(estimates) < _FEWEST_UPDATES // 2:
         return [Finding("bias", False, "Its updates send the decoder no gradient.")]
 
@@ -69,7 +69,9 @@ def check_gradient(method: Method, seed: int) -> list[Finding]:
         if samples > 1 or baseline != "leave-one-out":
             shared["baseline"] = baseline
             rival = load_method("reinforce")(**shared)
-            variances[baseline] = _estimates(rival, _FEWEST_UPDATES, seed).var(dim=0).sum().item()
+            variances[baseline] = (
+                _estimates(rival, _FEWEST_UPDATES, settings).var(dim=0).sum().item()
+            )
     relative = {name: value / exact.square().sum().item() for name, value in variances.items()}
     listed = ", ".join(f"{name} {value:.2f}" for name, value in relative.items())
     message = (
@@ -113,30 +115,30 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
     return Finding("bias", passed, message, {"along": vars(along), "across": vars(across)})
 
 
-def _context(method: Method, seed: int) -> Context:
+def _context(method: Method, settings: RunSettings) -> Context:
     """It stays half way through its budget, past any warm-up, so that all updates are alike."""
-    settings = RunSettings(seed=seed, steps=2)
+    settings = replace(settings, steps=2)
     context = Context(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
     context.spent.steps = 1
     return context
 
 
-def _exact_gradient(method: Method, temperature: float, seed: int) -> Tensor:
-    """∇ of the mean over sources of Σ p(y) · R(y), over every hypothesis y."""
-    context = _context(replace(method), seed)
+def _exact_gradient(method: Method, temperature: float, settings: RunSettings) -> Tensor:
+    """∇ of the mean over sources of Σ p(y) · total(y), over every hypothesis y."""
+    context = _context(replace(method), settings)
     batch = context.batch(np.arange(len(context.dataset)))
     everything = all_episodes(context.tokenizer, int(batch.caps.max()))
     rollout = context.play(batch, Sequences.from_lists(everything * len(batch)))
     log_probs = context.predict(batch, rollout.sequences).at_temperature(temperature).log_probs
-    expected = log_probs.sum(dim=1).exp() @ rollout.scores / len(batch)
+    expected = log_probs.sum(dim=1).exp() @ rollout.totals.flatten() / len(batch)
     (gradient,) = torch.autograd.grad(expected, list(context.decoder.parameters()))
     return gradient.flatten().double()
 
 
-def _estimates(method: Method, updates: int, seed: int) -> Tensor:
+def _estimates(method: Method, updates: int, settings: RunSettings) -> Tensor:
     """(U, P) each update's first ascent direction. The decoder stays fixed; value heads learn."""
     method = replace(method, schedule="constant", lr_warmup=0.0, lr=max(method.lr, 0.01))
-    context = _context(method, seed)
+    context = _context(method, settings)
     seen: list[Tensor] = []
 
     def intercept(table: Tensor) -> None:

@@ -1,5 +1,6 @@
 """One episode of a trained model, word by word."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,7 +116,8 @@ def _payment(folder: RunFolder, **given: str | None) -> dict[str, Any]:
     payment = {}
     for key, value in given.items():
         if not value and ".py:" in (saved.get(key) or ""):
-            warn(f"The run's {key} is code, so it is left out unless you add --{key} {saved[key]}")
+            flag = f"--{key} {shlex.quote(saved[key])}"
+            warn(f"The run's {key} is code, so it is left out unless you add {flag}")
         elif value or saved.get(key):
             payment[key] = value or saved[key]
     return payment

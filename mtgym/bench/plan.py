@@ -18,6 +18,7 @@ from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED
 from mtgym.training import RunFolder, RunSettings
+from mtgym.training.leaks import leaks
 
 MAX_RUNS = 10_000
 
@@ -31,6 +32,7 @@ class TaskPlan:
     """The job that trains it, or its checkpoint."""
     untrained: Job
     rows: list[RowPlan]
+    leaks: tuple[str, ...]
 
     def started(self, job: Job, seed: int = 0, beams: tuple[int, ...] = ()) -> Job:
         """A job that is ready to run, once the warm start exists."""
@@ -103,7 +105,8 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         for row in plan_rows(method, role, where, config, entry, base)
     ]
     _require_labels([WARM_START, *(row.label for row in rows)], "methods")
-    return TaskPlan(label, entry, task, warm_start, untrained, rows)
+    found = tuple(leaks(task, entry.init))
+    return TaskPlan(label, entry, task, warm_start, untrained, rows, found)
 
 
 def _require_bounded(config: Config) -> None:

@@ -102,6 +102,8 @@ class TaskResults:
     rows: tuple[Row, ...]
     variants: Any
     """For each test sentence, the distinct rows of statistics among all its translations."""
+    leaks: tuple[str, ...] = ()
+    """Warnings that test or dev was trained on."""
 
     @property
     def budgets(self) -> set[tuple[str, float]]:

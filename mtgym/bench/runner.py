@@ -77,6 +77,10 @@ class _Benchmark:
 
     def run(self, name: str) -> Results:
         config, tasks = self._config, self._plan.tasks
+        for task in tasks:
+            for leak in task.leaks:
+                self._noticed.add(leak)
+                warn(f"{task.label}: {leak}")
         self._stage("Warm starts", [t.warm_start for t in tasks if isinstance(t.warm_start, Job)])
         ready = [t for t in tasks if isinstance(t.warm_start, str) or t.warm_start.is_done()]
         tried = [self._trial_jobs(task, row) for task in ready for row in task.rows]

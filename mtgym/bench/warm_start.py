@@ -25,7 +25,8 @@ def given_warm_start(entry: TaskEntry, task: Task) -> str | None:
     )
     require(
         entry.track == "polish" or not (entry.init and _has_read_train(entry.init)),
-        f'{entry.init} has read all the references of train, so it needs track = "polish".',
+        f'{entry.init} has read all the references of train, so it needs track = "polish". '
+        "For the feedback track, train a warm start with --split warmup.",
     )
     if entry.init:
         return entry.init if entry.init in SHIPPED else str(find_checkpoint(entry.init).resolve())

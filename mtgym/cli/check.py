@@ -19,6 +19,8 @@ class Options:
 
     seed: int = 0
     """For the runs and the samples."""
+    shaping: str | None = None
+    """Check it under this shaping, written as for `mtgym train`."""
     json: bool = False
     """Print one JSON list."""
 
@@ -35,7 +37,9 @@ def run(arguments: list[str]) -> None:
     options = parse(both, f"check {name}", flags, description=Options.__doc__)
     torch.set_num_threads(1)
     findings = []
-    for finding in check_method(options.method, seed=options.check.seed):
+    for finding in check_method(
+        options.method, seed=options.check.seed, shaping=options.check.shaping
+    ):
         findings.append(finding)
         if not options.check.json:
             mark = "ok  " if finding.passed else "FAIL"

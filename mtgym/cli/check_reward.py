@@ -82,6 +82,8 @@ def _verdicts(result: RewardCheck) -> Iterator[str]:
 
     if result.tiny_error:
         yield f"The optimal policy could not be checked on tiny. {result.tiny_error}"
+    elif result.keeps_optimal_policy and result.hackable_by:
+        yield "The sentences of tiny are too short to show the hack: its optimal policy is kept."
     elif result.keeps_optimal_policy:
         yield "On tiny, the optimal policy is kept: the best-paid episodes have the best reward."
     else:

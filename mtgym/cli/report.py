@@ -7,7 +7,7 @@ from tyro.conf import Positional
 
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.report.tables import scores_table
+from mtgym.bench.report.tables import pairs_table, scores_table
 from mtgym.bench.report.writer import PAGE, write_report
 from mtgym.bench.results import Results
 from mtgym.bench.runner import is_superseded
@@ -34,7 +34,8 @@ def run(arguments: list[str]) -> None:
 
 def report(results: Results, folder: Path) -> None:
     sections = analyse(results)
-    for table in map(scores_table, sections):
+    tables = (make(section) for section in sections for make in (scores_table, pairs_table))
+    for table in (each for each in tables if each.groups):
         rows = []
         for heading, group in table.groups.items():
             rows += [[heading], *([f"  {label}", *cells] for label, *cells in group)]

@@ -17,6 +17,7 @@ from mtgym.errors import MtgymError, require, unknown_name
 
 DEFAULT_TASK = "tatoeba"
 _DEV_NAMES = ("val", "valid", "validation")
+_SPLIT_FILES = "A corpus folder holds its splits by name, such as train.tsv, dev.tsv and test.tsv."
 
 
 @dataclass(eq=False)
@@ -65,7 +66,8 @@ class Task:
             require(not size or (size.isdecimal() and int(size) > 0), f"Bad size in {kind!r}.")
             require(
                 self.has_split("train"),
-                f"{self.name} has no train split to learn a tokenizer from.",
+                f"{self.name} has no train split to learn a tokenizer from, only "
+                f"{', '.join(self._readers)}. {_SPLIT_FILES}",
             )
             self._tokenizers[kind] = _LEARNERS[name](self.split("train"), int(size or 0) or None)
         return self._tokenizers[kind]
@@ -91,6 +93,7 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
         require(pair in (None, *pairs), f"{task} has the pairs {', '.join(pairs)}, not {pair}.")
         return load(pair or pairs[0])
     folder = Path(task).expanduser().resolve()
+    require(not folder.is_file(), f"The task {str(task)!r} is a file, not a folder. {_SPLIT_FILES}")
     if not folder.is_dir():
         raise MtgymError(
             f"The task {str(task)!r} is neither a folder nor one of {', '.join(_REGISTERED)}."

@@ -1,5 +1,6 @@
 """From what a user writes for `shaping=` to a shaping object."""
 
+import inspect
 from typing import Any
 
 from mtgym.envs.expressions import Term, parse, typed_options
@@ -62,4 +63,11 @@ def _from_object(given: Any) -> Shaping:
         callable(given) or isinstance(given, Reward),
         f"A shaping is text, a potential function or a Shaping, not {given!r}.",
     )
+    if inspect.isfunction(given):
+        parameters = inspect.signature(given).parameters.values()
+        require(
+            [each.kind for each in parameters] != [inspect.Parameter.POSITIONAL_OR_KEYWORD],
+            f"{given.__name__} takes one argument, and a potential takes (source, prefix, "
+            "references). For a function of a step, write bonus(FILE.py:FUNCTION).",
+        )
     return PotentialShaping(given)

@@ -1,8 +1,10 @@
 """Finding a method by its registered name or as `file.py:Class`."""
 
+import inspect
+from functools import cache
 from importlib.metadata import entry_points
 
-from mtgym.errors import require, unknown_name
+from mtgym.errors import require, unknown_name, warn
 from mtgym.plugins import is_file_reference, load_object
 from mtgym.training.method import Method
 
@@ -24,7 +26,25 @@ def load_method(name: str) -> type[Method]:
         isinstance(found, type) and issubclass(found, Method),
         f"{name} must be a subclass of mtgym.training.Method.",
     )
+    warn_if_undecorated(found)
     return found
+
+
+@cache
+def warn_if_undecorated(kind: type) -> None:
+    """Without the decorator a new setting has no flag, and a new default is ignored."""
+    if "__dataclass_fields__" in vars(kind):
+        return
+    lost = [
+        name
+        for name, hint in inspect.get_annotations(kind).items()
+        if name in vars(kind) and not name.startswith("_") and "ClassVar" not in str(hint)
+    ]
+    if lost:
+        warn(
+            f"{kind.__name__} lacks @dataclass(kw_only=True), so these are not its settings: "
+            f"{', '.join(lost)}."
+        )
 
 
 def name_of(kind: type[Method]) -> str:

@@ -15,6 +15,7 @@ from mtgym.models import Checkpoint, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.training.evaluation import pair_for, task_for
+from mtgym.training.leaks import leaks, trained_held_out
 from mtgym.training.method import Method
 from mtgym.training.registry import name_of
 from mtgym.training.run_folder import RunFolder
@@ -71,7 +72,8 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=inherited if settings.max_length is None else settings.max_length,
     )
-    _warn_if_held_out(dataset)
+    for leak in (*trained_held_out(dataset), *leaks(task, None if init == "none" else init)):
+        warn(leak)
     resolved: dict[str, Any] = {
         "task": task.name,
         "pair": task.pair,
@@ -82,15 +84,6 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         dataset,
         replace(_with_budget(settings, method), init=init, **resolved),
     )
-
-
-def _warn_if_held_out(dataset: Dataset) -> None:
-    task = dataset.task
-    if task.name == "tiny" or dataset.split.startswith(("train", "warmup")):
-        return
-    for name in ("dev", "test"):
-        if task.has_split(name) and task.split(name) is dataset.corpus:
-            warn(f"This run trains on {name}, so its scores there are no result.")
 
 
 def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> Start:

@@ -14,11 +14,12 @@ from mtgym.errors import require, warn
 from mtgym.models.checkpoint import checked_device
 from mtgym.training.board import mirror, require_tensorboard
 from mtgym.training.context import Context
+from mtgym.training.leaks import train_digest
 from mtgym.training.method import Method
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
 from mtgym.training.ranks import Ranks, joined_ranks
-from mtgym.training.registry import load_method
+from mtgym.training.registry import load_method, warn_if_undecorated
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
 from mtgym.training.start import describe, start_new, start_resumed
@@ -46,6 +47,8 @@ def train(
         on_step: Called with each record of `metrics.jsonl`.
     """
     method = load_method(method)() if isinstance(method, str) else replace(method)
+    kind: type = type(method)
+    warn_if_undecorated(kind)
     settings, folder = settings or RunSettings(), RunFolder(out)
     device = checked_device(settings.device)
     with joined_ranks(device) as ranks, _own_torch_state(settings), ExitStack() as held:
@@ -59,7 +62,10 @@ def train(
         checkpoint, dataset, settings = (
             start_resumed(method, settings, folder) if resuming else start_new(method, settings)
         )
-        description = describe(method, settings) | {"ranks": ranks.count}
+        digest = (
+            folder.description().get("train_digest") if resuming else train_digest(dataset.task)
+        )
+        description = describe(method, settings) | {"ranks": ranks.count, "train_digest": digest}
         saved, checkpoint.training = checkpoint.training, None
         loop = _Loop(method, Context(method, checkpoint, dataset, settings, ranks), folder, ranks)
         if saved is not None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from mtgym.bench import check_method, gradient_check
-from mtgym.training import PolicyGradient, load_method
+from mtgym.training import PolicyGradient, RunSettings, load_method
 from mtgym_agents.grpo import GroupRelative
 from oracles import expected_reward, table_gradient
 
@@ -56,10 +56,10 @@ def test_a_baseline_that_depends_on_the_action_is_caught(cli, tmp_path, old, new
 
 
 def test_its_exact_gradient_is_the_oracles():
-    context = gradient_check._context(load_method("rloo")(), 0)
+    context = gradient_check._context(load_method("rloo")(), RunSettings())
     value = sum(expected_reward(context.decoder, context.dataset, i, 0.7) for i in range(3)) / 3
     torch.testing.assert_close(
-        gradient_check._exact_gradient(load_method("rloo")(), 0.7, 0),
+        gradient_check._exact_gradient(load_method("rloo")(), 0.7, RunSettings()),
         table_gradient(value, context.decoder).flatten(),
         atol=1e-7,
         rtol=0,
@@ -98,10 +98,32 @@ class OwnMean(GroupRelative):
 
 
 def test_a_subclass_does_not_inherit_an_excuse_for_bias():
-    bias, _ = gradient_check.check_gradient(OwnMean(batch_size=256), 0)
+    bias, _ = gradient_check.check_gradient(OwnMean(batch_size=256), RunSettings())
     assert not bias.passed
 
 
 def test_a_method_without_gradient_steps_is_refused(cli):
     result = cli("check", "mert")
     assert result.status != 0 and "gradient steps" in result.err
+
+
+@dataclass(kw_only=True)
+class LastRewardOnly(PolicyGradient):
+    def advantages(self, context, rollout):
+        return rollout.rewards.gather(1, rollout.sequences.lengths[:, None] - 1)
+
+
+@pytest.mark.parametrize(("shaping", "passes"), [(None, True), ("potential", False)])
+def test_an_agent_that_ignores_shaped_steps_is_caught_under_shaping(shaping, passes):
+    bias, _ = gradient_check.check_gradient(
+        LastRewardOnly(batch_size=256), RunSettings(shaping=shaping)
+    )
+    assert bias.passed == passes
+
+
+def test_a_mistake_in_the_shaping_is_not_blamed_on_the_method(cli, tmp_path):
+    (tmp_path / "shape.py").write_text("def hurry(step): return -1\n")
+    result = cli("check", "rloo", "--shaping", f"{tmp_path}/shape.py:hurry")
+    assert result.status == 1
+    assert result.err.startswith("mtgym: error: hurry takes one argument")
+    assert "bonus(FILE.py:FUNCTION)" in result.err

@@ -64,6 +64,14 @@ def test_a_file_as_windows_saves_it_gives_the_same_plan(rows):
     assert rows("\ufeff" + RLOO.strip().replace("\n", "\r\n")) == rows(RLOO)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"), [(RLOO.replace("\n", "\r"), "CR alone"), ("\0".join(RLOO), "UTF-16")]
+)
+def test_a_file_in_another_form_is_refused_by_its_cause(rows, text, message):
+    with pytest.raises(MtgymError, match=message):
+        rows(text)
+
+
 def test_each_track_has_its_controls(rows):
     def described(track):
         planned = rows(RLOO.replace("rloo", "mert") + f'[[tasks]]\ntrack = "{track}"')
@@ -102,11 +110,13 @@ def test_rewards_and_shown_settings_multiply_rows_and_chosen_ones_do_not(rows):
     ]
 
 
-def test_the_manuals_example_and_studies_are_valid(rows):
+def test_the_manuals_example_and_studies_are_valid(rows, folder_task):
     page = (ROOT / "docs/benchmarking.md").read_text(encoding="utf-8")
     example = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     agent = f"{ROOT}/examples/my_agent.py:MedianBaseline"
-    assert "mine" in rows(example.replace("my_agent.py:MyAgent", agent))
+    (folder_task.parent / "my_shaping.py").write_text("def coverage(*texts): return 0\n")
+    folder_task.rename(folder_task.with_name("corpus"))
+    assert "mine shaping=none" in rows(example.replace("my_agent.py:MyAgent", agent))
     studies = re.findall(r"\| (`show\..*`) \|", page)
     assert len(studies) >= 5
     for study in studies:

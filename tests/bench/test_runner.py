@@ -170,3 +170,7 @@ def test_folders_that_are_not_the_benchmarks_to_write_are_refused(project, unbro
     with pytest.raises(MtgymError, match="without their runs"):
         run_benchmark(config, project.out)
     assert untimed(type(unbroken.results).load(project.out)) == untimed(unbroken.results)
+
+
+def test_a_test_set_that_was_trained_on_is_among_the_cautions(unbroken):
+    assert any("15 of the 15 pairs of test" in caution for caution in cautions(unbroken.results))

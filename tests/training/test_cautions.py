@@ -62,3 +62,25 @@ def test_a_users_state_is_saved_or_its_loss_is_named():
         saved = copy_to_cpu(save_objects([used]))
     restore_objects([fresh], saved, "wrappers")
     assert (fresh.draws.random(), fresh.mean.tolist()) == (used.draws.random(), [3, 3])
+
+
+def test_a_method_without_the_dataclass_decorator_is_named(cli, tmp_path):
+    (tmp_path / "bare.py").write_text(
+        "from typing import ClassVar\n"
+        "from mtgym.training import PolicyGradient\n"
+        "class Bare(PolicyGradient):\n"
+        "    family: ClassVar[str] = 'mine'\n"
+        "    lr: float = 1e-5\n"
+        "    decay: float = 0.9\n"
+    )
+    result = cli("check", f"{tmp_path}/bare.py:Bare", "--decay", 0.5)
+    assert "lacks @dataclass(kw_only=True), so these are not its settings: lr, decay." in result.err
+
+
+@pytest.mark.parametrize("name", ["sheet", "sheet/all.tsv"])
+def test_a_corpus_that_is_not_split_is_told_how_to_be(cli, tmp_path, name):
+    (tmp_path / "sheet").mkdir()
+    (tmp_path / "sheet/all.tsv").write_text("Hund\tdog\n")
+    result = cli("train", "mle", "--task", tmp_path / name, "--out", tmp_path / "run")
+    assert result.status == 1
+    assert "train.tsv, dev.tsv and test.tsv" in result.err

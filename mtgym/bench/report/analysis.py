@@ -13,7 +13,9 @@ from mtgym.metrics.base import divide
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
 CONTROLS = "Controls"
-_GROUPS = (CONTROLS, "Rewards only", "Shaped rewards", "Reads references")
+REWARDS_ONLY = "Rewards only"
+SHAPED = "Shaped rewards"
+_GROUPS = (CONTROLS, REWARDS_ONLY, SHAPED, "Reads references")
 
 Figure = tuple[str, str]
 """A checkpoint and a metric."""
@@ -68,6 +70,7 @@ class Section:
     @property
     def title(self) -> str:
         search = "greedy" if self.beam == 1 else f"beam {self.beam}"
+        search += " unless tuned" * any(entry.beam != self.beam for entry in self.entries)
         return f"{self.task.label}, {search}" + ", unequal budgets" * self.has_unequal_budgets
 
     @property
@@ -121,7 +124,7 @@ def _group(row: Row) -> str:
         return CONTROLS
     if row.reads_references:
         return "Reads references"
-    return "Shaped rewards" if row.settings.get("shaping") else "Rewards only"
+    return SHAPED if row.settings.get("shaping") else REWARDS_ONLY
 
 
 def _sees(row: Row) -> str:

@@ -21,10 +21,11 @@ def cautions(results: Results) -> Iterator[str]:
         if name not in known:
             yield f"No run logged {name!r}. They logged {', '.join(known)}."
     for task in results.tasks:
-        yield from (f"{task.label}: {caution}" for caution in _of_task(task))
+        yield from (f"{task.label}: {caution}" for caution in _of_task(task, results.beams))
 
 
-def _of_task(task: TaskResults) -> Iterator[str]:
+def _of_task(task: TaskResults, beams: tuple[int, ...]) -> Iterator[str]:
+    yield from task.leaks
     if len(task.budgets) > 1:
         yield "the budgets are unequal, so a method may lead because it was given more."
     controls = [row for row in task.rows if row.role == "control" and row.runs]
@@ -33,6 +34,13 @@ def _of_task(task: TaskResults) -> Iterator[str]:
             "without both controls, more mle and self-training, a gain may come from further "
             "training alone."
         )
+    tuned = {row.runs[0].tuned_beam for row in task.rows if row.role == "method" and row.runs}
+    if None in tuned:
+        for beam in sorted(filter(None, tuned - {*beams})):
+            yield (
+                f"only the methods tuned for beam {beam} were decoded with it. To compare the "
+                f"others with them, add {beam} to beams, which trains nothing again."
+            )
     for row in task.rows:
         if row.budget is None:
             continue

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from mtgym.bench.report.analysis import CONTROLS, Entry, Section
+from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section
 from mtgym.bench.report.tables import judged
 from mtgym.data import printable
 
-_COLOURS = {CONTROLS: "0.4", "Rewards only": "C0", "Shaped rewards": "C2"}
+_COLOURS = {CONTROLS: "0.4", REWARDS_ONLY: "C0", SHAPED: "C2"}
 _OTHER_COLOUR = "C1"
 _LINE_STYLES = ("-", "--", ":", "-.")
 _LONGEST_LABEL = 60
@@ -71,6 +71,9 @@ def learning_curves(section: Section) -> Figure:
         if (finished := [e for e in entries if e.scored and e.row.role != "start"])
     }
     controls = trained.pop(CONTROLS, [])
+    shaped = {entry.row.method for entry in trained.get(SHAPED, [])}
+    if shaped:  # beside the same methods without shaping
+        trained[SHAPED] += [e for e in trained.get(REWARDS_ONLY, []) if e.row.method in shaped]
     trained = trained or {CONTROLS: []}
     heights = [max(2.8, 0.2 * (len(each) + len(controls)) + 0.6) for each in trained.values()]
     figure = Figure(figsize=(11, 0.4 + sum(heights)), layout="constrained")

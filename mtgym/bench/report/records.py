@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from mtgym.bench.report.analysis import METRICS, Entry, Section
+from mtgym.bench.report.pairs import pairs_of
 from mtgym.bench.results import CHECKPOINTS, Results, spelled
 
 Record = dict[str, Any]
@@ -24,6 +25,20 @@ def records(results: Results, sections: list[Section]) -> dict[str, list[Record]
             {"task": section.task.label, **record}
             for section, entry in finished
             for record in _gains(entry)
+        ],
+        "pairs": [
+            {
+                "task": section.task.label,
+                "method": pair.first.label,
+                "against": pair.second.label,
+                "beam": pair.first.beam,
+                "difference": pair.difference.mean,
+                "margin": pair.difference.margin,
+                "p": pair.difference.p,
+                "p_holm": pair.holm,
+            }
+            for section in sections
+            for pair in pairs_of(section)
         ],
         "curves": [
             {"task": task.label, "method": row.label, "seed": run.seed}

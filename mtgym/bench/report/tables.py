@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mtgym.bench.report.analysis import METRICS, Entry, Section
+from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.results import CHECKPOINTS, Results, spelled
-from mtgym.bench.significance import Estimate
+from mtgym.bench.significance import ALPHA, Estimate
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ def scores_table(section: Section) -> Table:
         return [
             *(_with_margin(entry.score(checkpoint, "bleu")) for checkpoint in CHECKPOINTS),
             _gain(entry.gain("last", "bleu")),
-            _p(entry, "last", "bleu"),
+            _p(entry.holm.get(("last", "bleu"))),
             *(_with_margin(entry.score("last", metric)) for metric in ("chrf", "ter")),
         ]
 
@@ -42,9 +43,29 @@ def scores_table(section: Section) -> Table:
         f"{len(section.task.variants):,} test sentences. Scores are means over seeds, ± their 95% "
         "interval. best is the best checkpoint on dev, the start included; all else is of the "
         "last. The gain is in BLEU, with a 95% interval over seeds and sentences. p is "
-        f"Holm-corrected across the methods, and * marks p < 0.05. {'; '.join(signatures)}"
+        "Holm-corrected across the methods and the interval is not, so go by *, which marks "
+        f"p < 0.05. {'; '.join(signatures)}"
     )
     return Table(f"{section.title}: scores", headings, len(described), groups, note)
+
+
+def pairs_table(section: Section) -> Table:
+    alike, unlike = "Methods that see the same", "Methods that see different things"
+    groups: dict[str, list[list[str]]] = {alike: [], unlike: []}
+    for pair in pairs_of(section):
+        first, second = pair.first, pair.second
+        sees = " against ".join(dict.fromkeys([first.sees, second.sees]))
+        groups[alike if first.sees == second.sees else unlike].append(
+            [first.label, second.label, sees, _gain(pair.difference), _p(pair.holm)]
+        )
+    headings = ["method", "against", "sees", "difference", "p"]
+    note = (
+        "In the last checkpoints' test BLEU, with a 95% interval over seeds and sentences. p is "
+        "Holm-corrected across this table. Where two methods see different things, the "
+        f"difference is not that of the methods alone. Of more than {MOST_METHODS}, only the "
+        "first is compared with the others."
+    )
+    return Table(f"{section.title}: method against method", headings, 3, _filled(groups), note)
 
 
 def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
@@ -171,8 +192,7 @@ def _gain(estimate: Estimate | None) -> str:
     return f"{mean:+z.1f}{interval}"
 
 
-def _p(entry: Entry, checkpoint: str, metric: str) -> str:
-    p = entry.holm.get((checkpoint, metric))
+def _p(p: float | None) -> str:
     if p is None:
         return ""
-    return ("<0.001" if p < 0.001 else f"{p:.3f}") + "*" * entry.is_significant(checkpoint, metric)
+    return ("<0.001" if p < 0.001 else f"{p:.3f}") + "*" * (p < ALPHA)

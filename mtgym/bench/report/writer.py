@@ -34,7 +34,8 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
         beam = f"-beam{section.beam}" * (section.beam > 1)
         forest = _add_plot(outputs, f"forest-{task + 1}{beam}", forest_plot(section))
         shown = [tables.scores_table(section), tables.costs_table(section, results.logged)]
-        folded, changed, curves = [tables.gains_table(section)], [], None
+        folded = [tables.pairs_table(section), tables.gains_table(section)]
+        changed, curves = [], None
         if any(e.row.runs and e.row.runs[0].tuned_beam for e in section.entries) or nth_beam == 0:
             curves = _add_plot(outputs, f"curves-{task + 1}{beam}", learning_curves(section))
         if nth_beam == 0:

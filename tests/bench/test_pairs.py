@@ -1,0 +1,71 @@
+"""Methods against each other."""
+
+import csv
+from dataclasses import replace
+
+import pytest
+import sacrebleu
+
+from mtgym.bench.report.analysis import analyse
+from mtgym.bench.report.cautions import cautions
+from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
+from mtgym.bench.report.plots import learning_curves
+from mtgym.bench.report.tables import pairs_table
+from mtgym.data import load_task
+from mtgym.search import Translator
+from small_benchmarks import HEAD, METHODS, TASK, in_this_process
+
+SHAPED = """
+[[methods]]
+method = "reinforce"
+settings = { batch_size = 4, baseline = "none", lr = 0.01 }
+show.shaping = ["potential", "none"]
+"""
+
+
+def test_a_difference_is_sacrebleus_with_both_methods_at_one_width(project, cli):
+    config = project.home / "bench.toml"
+    config.write_text(HEAD + "beams = [1, 3]\n" + TASK + METHODS)
+    with in_this_process():
+        assert "method against method" in cli("bench", config, "--out", project.out).out
+    test = load_task(project.home / "my corpus", "de-en").split("test")
+    references = [[each[0] for each in test.references]]
+
+    def mean_bleu(name):
+        runs = {path.parent for path in project.out.glob(f"runs/{name}-*/test-beam3.json")}
+        written = [Translator.load(run, last=True).translate(test.sources, beam=3) for run in runs]
+        assert len(written) == 2
+        return sum(sacrebleu.corpus_bleu(each, references).score for each in written) / 2
+
+    with (project.out / "report/pairs.csv").open() as file:
+        (row,) = csv.DictReader(file)
+    assert (row["method"], row["against"], row["beam"]) == ("Mine", "mert", "3")
+    assert float(row["difference"]) == pytest.approx(mean_bleu("mine") - mean_bleu("mert"))
+
+
+def test_greedy_output_is_never_set_against_a_tuned_beam(unbroken):
+    (section,) = analyse(unbroken.results)
+    assert pairs_of(section) == []
+    assert "greedy unless tuned" in section.title
+    assert any("add 3 to beams" in caution for caution in cautions(unbroken.results))
+
+
+def test_a_shaped_method_stands_beside_its_unshaped_self(project):
+    (section,) = analyse(project.again(HEAD + TASK + SHAPED)[0])
+    labels = ["reinforce shaping=potential", "reinforce shaping=none"]
+    ((heading, (row,)),) = pairs_table(section).groups.items()
+    assert "different things" in heading
+    assert row[:3] == [*labels, "rewards of prefixes against rewards"]
+    legends = [axes.get_legend() for axes in learning_curves(section).axes if axes.get_legend()]
+    assert labels in [[text.get_text() for text in each.get_texts()][:2] for each in legends]
+
+
+@pytest.mark.parametrize(("methods", "pairs"), [(MOST_METHODS, 28), (MOST_METHODS + 1, 8)])
+def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
+    (task,) = unbroken.results.tasks
+    mine = next(row for row in task.rows if row.label == "Mine")
+    rows = (task.rows[0], *(replace(mine, label=str(n)) for n in range(methods)))
+    (section,) = analyse(replace(unbroken.results, tasks=(replace(task, rows=rows),)))
+    found = pairs_of(section)
+    assert len(found) == pairs
+    assert {(pair.difference.mean, pair.holm) for pair in found} == {(0.0, 1.0)}
