@@ -1,6 +1,7 @@
 """The configuration file: what it can say, and how its mistakes are named."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -125,7 +126,8 @@ def test_the_manuals_example_and_studies_are_valid(rows, folder_task):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/**/*.toml")), ids=lambda p: p.stem)
-def test_a_shipped_configuration_is_valid(path, tmp_path):
+def test_a_shipped_configuration_is_valid(path, tmp_path, request, monkeypatch):
     if "multi30k" in path.read_text(encoding="utf-8"):
-        pytest.skip("its task is a download")
+        shutil.copytree(request.getfixturevalue("outside_data") / "multi30k", tmp_path / "multi30k")
+        monkeypatch.setenv("MTGYM_CACHE", str(tmp_path))
     assert make_plan(path, tmp_path).tasks
