@@ -12,6 +12,7 @@ from mtgym.errors import MtgymError, require, warn
 _SOURCE_HEADING = "source|src"
 _REFERENCE_HEADING = "target|tgt|trg|reference|ref|translation"
 _LANGUAGE = "[a-z]{2}|[a-z]+(ish|ese|ian)|arabic|czech|deutsch|dutch|french|german|hindi|korean"
+_MOST_TITLES = 3
 _QUOTED = re.compile(r'".*"".*"')
 
 
@@ -38,6 +39,8 @@ def read_tsv(path: Path, languages: Languages | None) -> Corpus:
     top = next((i for i, row in enumerate(rows) if sum(map(bool, _names(row))) > 1), None)
     header = None
     if top is not None and _is_header(path, rows[top], headings):
+        if top > _MOST_TITLES:
+            warn(f"{path}: the {top:,} rows above the header are skipped as titles.")
         header, rows = rows[top], rows[top + 1 :]
     for number, cells in rows:
         if len(cells) < 2:
@@ -102,8 +105,8 @@ def _warn_about_rows(
     path: Path, rows: list[_Row], header: _Row | None, headings: _Headings
 ) -> None:
     """Each of these rows could be meant as it stands, so none is refused or changed."""
-    usual = Counter(len(cells) for _, cells in rows)
-    width = len(header.cells) if header else max(sorted(usual), key=usual.__getitem__)
+    usual = Counter(max(len(_names(row)), 2) for row in rows)
+    width = len(_names(header)) if header else max(sorted(usual), key=usual.__getitem__)
     all_quoted = all(cell[:1] == cell[-1:] == '"' for _, cells in rows for cell in cells if cell)
     suspects = {
         "a cell looks quoted by a spreadsheet. TSV is read without quoting, so its quotation "

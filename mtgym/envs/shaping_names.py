@@ -64,7 +64,7 @@ def _from_object(given: Any) -> Shaping:
         f"A shaping is text, a potential function or a Shaping, not {given!r}.",
     )
     if inspect.isfunction(given):
-        parameters = inspect.signature(given).parameters.values()
+        parameters = inspect.signature(given, follow_wrapped=False).parameters.values()
         require(
             [each.kind for each in parameters] != [inspect.Parameter.POSITIONAL_OR_KEYWORD],
             f"{given.__name__} takes one argument, and a potential takes (source, prefix, "

@@ -2,36 +2,35 @@
 
 import hashlib
 from collections.abc import Iterator
+from pathlib import Path
 
 from mtgym.data import Corpus, Dataset, Task
 from mtgym.errors import MtgymError
+from mtgym.models.checkpoint import SHIPPED
 from mtgym.training.run_folder import RunFolder
 
 _TOLERATED_SHARE = 0.05  # short sentences recur by chance in any corpus
 
 
 def leaks(task: Task, init: str | None) -> Iterator[str]:
-    """Warnings about a task's splits, and about a run folder that was trained on it."""
-    if task.name == "tiny" or (train := _readable(task, "train")) is None:
+    """Warnings about a task's splits, and about the run or checkpoint that is started from."""
+    if task.name == "tiny":
         return
-    seen = set(zip(train.sources, train.references, strict=True))
-    for name in ("dev", "test"):
-        if held_out := _readable(task, name):
-            pairs = zip(held_out.sources, held_out.references, strict=True)
-            count = sum(pair in seen for pair in pairs)
-            if count > _TOLERATED_SHARE * len(held_out):
+    tests = [name for name in task.split_names if name.startswith("test")]
+    for trained in (name for name in ("train", "warmup") if name in task.split_names):
+        seen = {pair for pairs in _pairs(task, trained) for pair in pairs}
+        for name in ("dev", *tests):
+            found = [not seen.isdisjoint(pairs) for pairs in _pairs(task, name)]
+            if sum(found) > _TOLERATED_SHARE * len(found):
                 yield (
-                    f"{count:,} of the {len(held_out):,} pairs of {name} are also in train, so "
-                    "scores there are too high."
+                    f"{sum(found):,} of the {len(found):,} pairs of {name} are also in {trained}, "
+                    "so scores there are too high."
                 )
-    if init and RunFolder(init).exists():
-        run = RunFolder(init).description()
-        is_same_task = (run["settings"]["task"], run["settings"]["pair"]) == (task.name, task.pair)
-        if is_same_task and run.get("train_digest") not in (None, train_digest(task)):
-            yield (
-                "train has changed since the warm start was made. If the corpus was split anew, "
-                "that model has seen sentences of dev and test."
-            )
+    if (recorded := _recorded_digest(task, init)) and recorded != _digest(task):
+        yield (
+            "train has changed since this model first trained on it. If the corpus was split "
+            "anew, the model has seen sentences of dev and test."
+        )
 
 
 def trained_held_out(dataset: Dataset) -> Iterator[str]:
@@ -42,12 +41,37 @@ def trained_held_out(dataset: Dataset) -> Iterator[str]:
                 yield f"This run trains on {name}, so its scores there are no result."
 
 
-def train_digest(task: Task) -> str | None:
-    """Of the sources of `train`, whatever their order or their file's form."""
+def train_digest(task: Task, init: str | None) -> str | None:
+    """Of `train` as it was when a model that starts from `init` first trained on it."""
+    return _recorded_digest(task, init) or _digest(task)
+
+
+def _digest(task: Task) -> str | None:
+    """Of the sources, whatever their order or their file's form."""
     train = _readable(task, "train")
     if train is None:
         return None
     return hashlib.sha256("\n".join(sorted(train.sources)).encode()).hexdigest()
+
+
+def _recorded_digest(task: Task, init: str | None) -> str | None:
+    if init in (None, "", "none", *SHIPPED):
+        return None
+    path = Path(str(init)).expanduser()
+    folder = RunFolder(path.parent if path.is_file() else path)
+    try:
+        run = folder.description()
+    except MtgymError:  # a checkpoint stands on its own
+        return None
+    trained_on = run["settings"].get("task"), run["settings"].get("pair")
+    return run.get("train_digest") if trained_on == (task.name, task.pair) else None
+
+
+def _pairs(task: Task, split: str) -> Iterator[list[tuple[str, str]]]:
+    """For each source, the source with each of its references."""
+    if corpus := _readable(task, split):
+        for source, references in zip(corpus.sources, corpus.references, strict=True):
+            yield [(source, reference) for reference in references]
 
 
 def _readable(task: Task, split: str) -> Corpus | None:

@@ -72,7 +72,7 @@ def start_new(method: Method, settings: RunSettings) -> Start:
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=inherited if settings.max_length is None else settings.max_length,
     )
-    for leak in (*trained_held_out(dataset), *leaks(task, None if init == "none" else init)):
+    for leak in (*trained_held_out(dataset), *leaks(task, init)):
         warn(leak)
     resolved: dict[str, Any] = {
         "task": task.name,
@@ -111,6 +111,8 @@ def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> S
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=checkpoint.max_length,
     )
+    for leak in leaks(dataset.task, str(folder.path)):
+        warn(leak)
     return checkpoint, dataset, settings
 
 

@@ -62,9 +62,7 @@ def train(
         checkpoint, dataset, settings = (
             start_resumed(method, settings, folder) if resuming else start_new(method, settings)
         )
-        digest = (
-            folder.description().get("train_digest") if resuming else train_digest(dataset.task)
-        )
+        digest = train_digest(dataset.task, str(folder.path) if resuming else settings.init)
         description = describe(method, settings) | {"ranks": ranks.count, "train_digest": digest}
         saved, checkpoint.training = checkpoint.training, None
         loop = _Loop(method, Context(method, checkpoint, dataset, settings, ranks), folder, ranks)

@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import sacrebleu
@@ -11,10 +12,12 @@ from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.report.plots import learning_curves
 from mtgym.bench.report.tables import pairs_table
+from mtgym.bench.results import Results
 from mtgym.data import load_task
 from mtgym.search import Translator
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process
 
+PUBLISHED = Path(__file__).parents[2] / "benchmarks/results"
 SHAPED = """
 [[methods]]
 method = "reinforce"
@@ -64,8 +67,26 @@ def test_a_shaped_method_stands_beside_its_unshaped_self(project):
 def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
     (task,) = unbroken.results.tasks
     mine = next(row for row in task.rows if row.label == "Mine")
-    rows = (task.rows[0], *(replace(mine, label=str(n)) for n in range(methods)))
+    tuned = next(row for row in task.rows if row.label == "mert")
+    rows = (task.rows[0], tuned, *(replace(mine, label=str(n)) for n in range(methods)))
     (section,) = analyse(replace(unbroken.results, tasks=(replace(task, rows=rows),)))
     found = pairs_of(section)
     assert len(found) == pairs
     assert {(pair.difference.mean, pair.holm) for pair in found} == {(0.0, 1.0)}
+
+
+def test_p_is_corrected_by_holms_steps():
+    pairs = sorted(
+        pairs_of(analyse(Results.load(PUBLISHED / "baselines"))[0]), key=lambda x: x.difference.p
+    )
+    assert len(pairs) == 10
+    floor = 0.0
+    for rank, pair in enumerate(pairs):
+        floor = max(floor, min((10 - rank) * pair.difference.p, 1))
+        assert pair.holm == pytest.approx(floor)
+    assert pairs[0].holm < 1
+
+
+def test_a_warm_start_counts_among_what_a_method_sees():
+    table = pairs_table(analyse(Results.load(PUBLISHED / "warm-start"))[0])
+    assert list(table.groups) == ["Methods that see different things"]

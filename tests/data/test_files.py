@@ -168,3 +168,16 @@ def test_carriage_returns_before_a_final_line_feed_are_named(tmp_path):
 
 def test_printable_text_is_one_inert_line():
     assert printable("a\nb\u2028\x1b[2Jü") == "a b \\x1b[2Jü"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a\t\n" * 5 + "de\ten\nHund\tdog\n", "the 5 rows above the header"),
+        ("de\ten\t\nHund\tdog\t\nein\tBär\tbear\n", "line 3: more than the table's 2 columns"),
+    ],
+)
+def test_a_padded_export_hides_neither_skipped_rows_nor_a_cut_sentence(tmp_path, text, message):
+    (tmp_path / "train.tsv").write_text(text, encoding="utf-8")
+    with pytest.warns(MtgymWarning, match=message):
+        load_task(tmp_path, "de-en").split("train")

@@ -1,5 +1,7 @@
 """A model that has trained on dev or test is named."""
 
+from dataclasses import replace
+
 import pytest
 
 from mtgym.data import load_task
@@ -36,8 +38,21 @@ def test_a_corpus_that_was_split_anew_after_the_warm_start_is_named(tmp_path):
     warm = str(train("mle", tmp_path / "warm", settings).path)
     assert list(leaks(corpus(folder, train=ROWS[79::-1]), warm)) == []
     corpus(folder, train=ROWS[20:], dev=ROWS[:20])
-    with pytest.warns(MtgymWarning, match="train has changed since the warm start"):
-        train("mle", tmp_path / "next", RunSettings(init=warm, steps=1))
+    starts = {"next": warm, "later": tmp_path / "next", "file": f"{warm}/last.safetensors"}
+    for name, init in starts.items():
+        with pytest.warns(MtgymWarning, match="train has changed"):
+            train("mle", tmp_path / name, RunSettings(init=str(init), steps=1))
+    with pytest.warns(MtgymWarning, match="train has changed"):
+        train("mle", warm, replace(settings, steps=2), resume=True)
+
+
+def test_every_test_split_and_reference_counts_and_so_does_a_warmup_file(tmp_path):
+    twice = [row.replace("\t", "\tanother\t") for row in ROWS[:10]]
+    task = corpus(tmp_path, train=ROWS[:50], warmup=ROWS[90:], test1=twice, test2=ROWS[80:])
+    assert [leak.partition(",")[0] for leak in leaks(task, None)] == [
+        "10 of the 10 pairs of test1 are also in train",
+        "10 of the 20 pairs of test2 are also in warmup",
+    ]
 
 
 def test_a_broken_test_file_does_not_stop_training(tmp_path):

@@ -39,7 +39,7 @@ def _of_task(task: TaskResults, beams: tuple[int, ...]) -> Iterator[str]:
         for beam in sorted(filter(None, tuned - {*beams})):
             yield (
                 f"only the methods tuned for beam {beam} were decoded with it. To compare the "
-                f"others with them, add {beam} to beams, which trains nothing again."
+                f"others with them, add {beam} to beams and run it again."
             )
     for row in task.rows:
         if row.budget is None:

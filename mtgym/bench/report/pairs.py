@@ -26,18 +26,23 @@ def pairs_of(section: Section) -> list[Pair]:
         (entry for entry in section.entries if entry.row.role == "method" and entry.scored),
         key=lambda entry: place[entry.row.label],
     )
-    chosen = (
-        combinations(methods, 2)
-        if len(methods) <= MOST_METHODS
-        else ((methods[0], other) for other in methods[1:])
-    )
+    chosen = [
+        pair
+        for beam in dict.fromkeys(entry.beam for entry in methods)
+        for pair in _paired([entry for entry in methods if entry.beam == beam])
+    ]
     tested = [
         (first, second, paired_test(first.scored["last", "bleu"], second.scored["last", "bleu"]))
         for first, second in chosen
-        if first.beam == second.beam
     ]
     corrected = iter(holm([each.p for _, _, each in tested if each.p is not None]))
     return [
         Pair(first, second, each, None if each.p is None else next(corrected))
         for first, second, each in tested
     ]
+
+
+def _paired(methods: list[Entry]) -> list[tuple[Entry, Entry]]:
+    if len(methods) <= MOST_METHODS:
+        return list(combinations(methods, 2))
+    return [(methods[0], other) for other in methods[1:]]

@@ -54,9 +54,15 @@ def pairs_table(section: Section) -> Table:
     groups: dict[str, list[list[str]]] = {alike: [], unlike: []}
     for pair in pairs_of(section):
         first, second = pair.first, pair.second
-        sees = " against ".join(dict.fromkeys([first.sees, second.sees]))
-        groups[alike if first.sees == second.sees else unlike].append(
-            [first.label, second.label, sees, _gain(pair.difference), _p(pair.holm)]
+        sees = dict.fromkeys(map(_given_to, (first, second)))
+        groups[alike if len(sees) == 1 else unlike].append(
+            [
+                first.label,
+                second.label,
+                " against ".join(sees),
+                _gain(pair.difference),
+                _p(pair.holm),
+            ]
         )
     headings = ["method", "against", "sees", "difference", "p"]
     note = (
@@ -169,6 +175,14 @@ def _row(
 ) -> list[str]:
     cells = [entry.label, *texts, *(figures(entry) if entry.scored else ["failed"])]
     return cells + [""] * (width - len(cells))
+
+
+def _given_to(entry: Entry) -> str:
+    """What it sees, with any change to its sources or its start."""
+    settings = entry.row.settings
+    on_warmup = settings.get("split") == "warmup" and not entry.row.reads_references
+    from_nothing = settings.get("init") == "none"
+    return entry.sees + " on warmup" * on_warmup + ", no warm start" * from_nothing
 
 
 def _filled(groups: dict[str, list[list[str]]]) -> dict[str, list[list[str]]]:
