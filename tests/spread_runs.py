@@ -1,5 +1,6 @@
 """What `test_ranks.py` has each rank do. One launch serves all its tests, to import torch once."""
 
+import atexit
 import json
 import os
 import sys
@@ -120,7 +121,13 @@ def run_all():
     main(["train", "rloo", "--task", "tiny", "--steps", "1", "--out", "command"])
 
 
+def note_threads():
+    names = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
+    print("threads at exit:", *names, file=sys.stderr)
+
+
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
     warnings.filterwarnings("ignore", "The run has collapsed")
+    atexit.register(note_threads)  # first in, so it runs after the ranks have left
     run_all()

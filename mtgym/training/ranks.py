@@ -1,10 +1,12 @@
 """The processes that `torchrun` starts for one run, and how they keep in step."""
 
 import atexit
+import gc
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -101,6 +103,8 @@ def joined_ranks(device: torch.device) -> Iterator[Ranks]:
         require(local <= found, f"{local} ranks need a GPU each, and this machine has {found}.")
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if not distributed.is_initialized():
+        # An optimiser would import it later, and its default arguments would keep the group alive.
+        import_module("torch.distributed.nn")
         distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         atexit.register(_leave)
     ranks = Ranks(distributed.get_rank(), distributed.get_world_size())
@@ -120,5 +124,7 @@ def _under_torchrun() -> bool:
 
 
 def _leave() -> None:
+    """A thread of the group that outlives the interpreter can abort a finished run's process."""
     if distributed.is_initialized():
+        gc.collect()  # finished runs hold the group too
         distributed.destroy_process_group()

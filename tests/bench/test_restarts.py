@@ -62,7 +62,13 @@ def test_ctrl_c_a_killed_command_and_a_killed_worker_change_nothing(
     command = [sys.executable, "-m", "mtgym", "bench", config, "--out", out, "--workers", "1"]
 
     def end_with(send):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
+        with subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            # A suite that a shell runs in the background ignores Ctrl-C, and would pass that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
             try:
                 stalled(marker)
             finally:

@@ -120,3 +120,8 @@ def test_what_cannot_be_spread_is_refused(spread):
 
 def test_only_one_rank_reports_progress(spread):
     assert spread.output.count("Saved in command") == spread.output.count("rloo  100%") == 1
+
+
+def test_no_thread_of_the_group_is_left_to_abort_the_exit(spread):
+    assert spread.output.count("threads at exit:") == 2
+    assert "pt_gloo_runloop" not in spread.output
