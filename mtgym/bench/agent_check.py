@@ -28,8 +28,8 @@ class _StopError(Exception):
 def check_method(method: Method, *, seed: int = 0, shaping: str | None = None) -> Iterator[Finding]:
     """Each finding as soon as it is made."""
     require("lr" in method.settings(), "Only a method that takes gradient steps can be checked.")
-    make_shaping(shaping, make_reward("bleu"))  # or its mistakes would be blamed on the method
     shared = RunSettings(seed=seed, shaping=shaping)
+    make_shaping(shaping, make_reward(shared.reward))  # or the method would get the blame
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore", MtgymWarning)
         folder = Path(scratch)

@@ -101,12 +101,17 @@ def _warn_about_first_row(path: Path, row: _Row) -> None:
         )
 
 
+def _usual_width(rows: list[_Row]) -> int:
+    """The commonest, and the narrowest of equals."""
+    widths = Counter(max(len(_names(row)), 2) for row in rows)
+    return max(sorted(widths), key=widths.__getitem__)
+
+
 def _warn_about_rows(
     path: Path, rows: list[_Row], header: _Row | None, headings: _Headings
 ) -> None:
     """Each of these rows could be meant as it stands, so none is refused or changed."""
-    usual = Counter(max(len(_names(row)), 2) for row in rows)
-    width = len(_names(header)) if header else max(sorted(usual), key=usual.__getitem__)
+    width = len(_names(header)) if header else _usual_width(rows)
     all_quoted = all(cell[:1] == cell[-1:] == '"' for _, cells in rows for cell in cells if cell)
     suspects = {
         "a cell looks quoted by a spreadsheet. TSV is read without quoting, so its quotation "

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from mtgym.data import Corpus, Dataset, Task
@@ -17,10 +18,13 @@ def leaks(task: Task, init: str | None) -> Iterator[str]:
     if task.name == "tiny":
         return
     tests = [name for name in task.split_names if name.startswith("test")]
+    held_out = {name: list(_pairs(task, name)) for name in ("dev", *tests)}
+    wanted = {pair for sources in held_out.values() for pairs in sources for pair in pairs}
     for trained in (name for name in ("train", "warmup") if name in task.split_names):
-        seen = {pair for pairs in _pairs(task, trained) for pair in pairs}
-        for name in ("dev", *tests):
-            found = [not seen.isdisjoint(pairs) for pairs in _pairs(task, name)]
+        # Only the small splits are held in a set. The large one streams past it.
+        seen = wanted.intersection(chain.from_iterable(_pairs(task, trained)))
+        for name, sources in held_out.items():
+            found = [not seen.isdisjoint(pairs) for pairs in sources]
             if sum(found) > _TOLERATED_SHARE * len(found):
                 yield (
                     f"{sum(found):,} of the {len(found):,} pairs of {name} are also in {trained}, "
