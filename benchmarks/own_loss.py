@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from mtgym.training import Context, RunFolder, load_method
-from mtgym.training.start import saved_settings, start_new
+from mtgym.training.initial_model import saved_settings, start_new
 
 SEED = 12345
 BATCH_SIZE = 50

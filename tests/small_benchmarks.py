@@ -7,8 +7,8 @@ from dataclasses import asdict
 from unittest.mock import patch
 
 from mtgym.bench import runner
-from mtgym.bench.pool import Failure
-from mtgym.bench.work import execute
+from mtgym.bench.executors.local import Failure
+from mtgym.bench.train_and_score import execute
 from mtgym.training import RunFolder
 from run_outcomes import weights
 

@@ -1,6 +1,5 @@
-"""Checking, inspecting and comparing methods."""
+"""Comparing methods. The names of `mtgym.checks` can be imported here too."""
 
-from mtgym.bench.agent_check import check_method
-from mtgym.bench.finding import Finding
+from mtgym.checks import Finding, check_method
 
 __all__ = ["Finding", "check_method"]

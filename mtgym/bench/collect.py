@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mtgym.bench.changes import changed
-from mtgym.bench.job import Job, JobFiles
+from mtgym.bench.changed_sentences import changed
 from mtgym.bench.plan import TaskPlan
+from mtgym.bench.planned_run import Job, JobFiles
 from mtgym.bench.results import Example, Row, Run, TaskResults, metrics_for
-from mtgym.bench.typed import typed
+from mtgym.bench.table_types import typed
 
 
 def collect(plan: TaskPlan, rows: Sequence[tuple[Row, list[Job]]], examples: int) -> TaskResults:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from mtgym.bench.typed import typed
+from mtgym.bench.table_types import typed
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format
@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
 
 Track = Literal["feedback", "polish"]
-Episodes = Literal["default"] | int
+EpisodeBudget = Literal["default"] | int
 
 WARM_SPLIT = {"feedback": "warmup", "polish": "train"}
 """What each track's warm start may read."""
@@ -74,7 +74,7 @@ class Controls:
 class Config:
     format: int = FORMAT_VERSION
     title: str = ""
-    episodes: Episodes | None = None
+    episodes: EpisodeBudget | None = None
     seconds: float | None = None
     seeds: tuple[int, ...] = (1, 2, 3)
     tuning_seeds: tuple[int, ...] | None = None

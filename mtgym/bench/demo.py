@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mtgym.bench.changes import changed
-from mtgym.bench.pool import Failure, LocalPool
+from mtgym.bench.changed_sentences import changed
+from mtgym.bench.executors.local import Failure, LocalPool
 from mtgym.errors import MtgymError, MtgymWarning, require
 from mtgym.metrics import Bleu
 from mtgym.search import Translator

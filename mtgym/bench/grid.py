@@ -10,7 +10,7 @@ from mtgym.bench.config import (
     WARM_SPLIT,
     Config,
     Controls,
-    Episodes,
+    EpisodeBudget,
     MethodEntry,
     Recipe,
     TaskEntry,
@@ -18,17 +18,17 @@ from mtgym.bench.config import (
     placed,
 )
 from mtgym.bench.inputs import setting_inputs
-from mtgym.bench.job import Job, code_of
+from mtgym.bench.planned_run import Job, code_of
 from mtgym.bench.results import Role, spelled
-from mtgym.bench.typed import field_hints, typed_keys
-from mtgym.envs import make_reward, make_shaping
+from mtgym.bench.table_types import field_hints, typed_keys
 from mtgym.errors import MtgymError, require
+from mtgym.rewards import make_reward, make_shaping
 from mtgym.search import load_features
 from mtgym.training import Method, load_method
 
 # mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
 _CONTROL_RATES = [1e-4, 1e-3]
-_BUDGET_HINTS = {"steps": int, "episodes": Episodes, "seconds": float}
+_BUDGET_HINTS = {"steps": int, "episodes": EpisodeBudget, "seconds": float}
 _TRACK_HINTS = {
     "reward": str,
     "shaping": str | None,

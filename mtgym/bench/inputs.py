@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from mtgym.data import Task
-from mtgym.envs.expressions import Term, parse
-from mtgym.envs.reward_names import REWARD_NAMES
+from mtgym.expressions import Term, parse
 from mtgym.models.checkpoint import SHIPPED, checkpoint_path
 from mtgym.plugins import is_file_reference, load_object
+from mtgym.rewards.reward_names import REWARD_NAMES
 from mtgym.training import RunSettings
 
 Inputs = dict[str, tuple[Path, ...]]

@@ -9,7 +9,7 @@ from mtgym.bench import config as configuration
 from mtgym.bench.config import Config, TaskEntry, placed
 from mtgym.bench.grid import RowPlan, plan_rows, track_entries
 from mtgym.bench.inputs import task_inputs
-from mtgym.bench.job import Job
+from mtgym.bench.planned_run import Job
 from mtgym.bench.results import WARM_START
 from mtgym.bench.warm_start import given_warm_start, recipe_job
 from mtgym.data import Task, load_task

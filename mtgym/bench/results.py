@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mtgym.bench.config import Track
-from mtgym.bench.typed import typed
+from mtgym.bench.table_types import typed
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format, write_atomically
 from mtgym.metrics import Bleu, Chrf, Metric, Ter

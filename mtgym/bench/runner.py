@@ -10,14 +10,14 @@ from typing import Any
 
 import filelock
 
-from mtgym.bench.cluster import RayPool
 from mtgym.bench.collect import collect
+from mtgym.bench.executors.local import Failure, LocalPool
+from mtgym.bench.executors.ray_cluster import RayPool
 from mtgym.bench.grid import RowPlan
-from mtgym.bench.job import Job, JobFiles
 from mtgym.bench.plan import Plan, TaskPlan, make_plan
-from mtgym.bench.pool import Failure, LocalPool
+from mtgym.bench.planned_run import Job, JobFiles
 from mtgym.bench.results import FILE_NAME, WARM_START, Results, Row, Trial
-from mtgym.bench.work import execute
+from mtgym.bench.train_and_score import execute
 from mtgym.errors import MtgymError, require, warn
 from mtgym.files import write_atomically
 from mtgym.models.checkpoint import checked_device

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from mtgym.bench.config import WARM_SPLIT, Recipe, TaskEntry
-from mtgym.bench.job import Job, code_of
-from mtgym.bench.typed import field_hints, typed_keys
+from mtgym.bench.planned_run import Job, code_of
+from mtgym.bench.table_types import field_hints, typed_keys
 from mtgym.data import Task
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require

@@ -8,7 +8,7 @@ from rich import progress
 from rich.console import Console
 from tyro.conf import Positional
 
-from mtgym.bench.pool import Failure
+from mtgym.bench.executors.local import Failure
 from mtgym.bench.runner import Watcher, run_benchmark
 from mtgym.cli import parse
 from mtgym.cli.report import report

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import torch
 
-from mtgym.bench import check_method
+from mtgym.checks import check_method
 from mtgym.cli import parse, print_json
 from mtgym.cli.flags import joined
 from mtgym.data import printable

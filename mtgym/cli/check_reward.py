@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
-from mtgym.bench.reward_check import RewardCheck, check_reward
+from mtgym.checks.reward import RewardCheck, check_reward
 from mtgym.cli import parse
 from mtgym.cli.display import print_json, print_table
 from mtgym.data import printable

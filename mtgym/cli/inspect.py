@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from tyro.conf import Positional
 
-from mtgym.bench.inspection import inspect_episode
+from mtgym.checks.inspection import inspect_episode
 from mtgym.cli import parse, print_json, print_table
 from mtgym.data import printable
 

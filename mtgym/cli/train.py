@@ -14,9 +14,9 @@ from mtgym.cli.flags import joined
 from mtgym.data import printable
 from mtgym.errors import require
 from mtgym.training import Method, RunFolder, RunSettings, load_method, method_names, train
-from mtgym.training.ranks import is_leader
+from mtgym.training.distributed.ranks import is_leader
+from mtgym.training.initial_model import saved_settings
 from mtgym.training.settings import BUDGET_UNITS
-from mtgym.training.start import saved_settings
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,21 @@
-"""The single and vector environments, with their rewards and shaping."""
+"""The single and vector environments. The names of `mtgym.rewards` can be imported here too."""
 
-from mtgym.envs.checks import RewardError
-from mtgym.envs.episodes import EpisodeState
 from mtgym.envs.policy_evaluation import evaluate_policy
-from mtgym.envs.reward_names import make_reward
-from mtgym.envs.rewards import MetricReward, Reward
-from mtgym.envs.shaping import BonusShaping, PotentialShaping, Shaping, Step
-from mtgym.envs.shaping_names import make_shaping
+from mtgym.envs.rules import EpisodeState
 from mtgym.envs.single import TranslationEnv
-from mtgym.envs.user_rewards import batched
 from mtgym.envs.vector import IDLE, TranslationVectorEnv
+from mtgym.rewards import (
+    BonusShaping,
+    MetricReward,
+    PotentialShaping,
+    Reward,
+    RewardError,
+    Shaping,
+    Step,
+    batched,
+    make_reward,
+    make_shaping,
+)
 
 __all__ = [
     "IDLE",

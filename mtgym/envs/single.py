@@ -9,10 +9,10 @@ from gymnasium.error import ResetNeeded
 
 from mtgym.data import Dataset, Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.envs.episodes import BoolArray, Episodes, EpisodeState, Observation
-from mtgym.envs.reward_names import RewardLike
-from mtgym.envs.shaping_names import ShapingLike
+from mtgym.envs.rules import BoolArray, EpisodeRules, EpisodeState, Observation
 from mtgym.errors import require, unknown_name
+from mtgym.rewards.reward_names import RewardLike
+from mtgym.rewards.shaping_names import ShapingLike
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}
 
@@ -50,7 +50,7 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
             task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
         )
         self.tokenizer = self.dataset.tokenizer
-        self._episodes = Episodes(self.dataset, 1, reward, shaping)
+        self._episodes = EpisodeRules(self.dataset, 1, reward, shaping)
         self.action_space = self._episodes.action_space
         self.observation_space = self._episodes.observation_space
 

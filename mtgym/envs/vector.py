@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from mtgym.data import Dataset, Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.envs.episodes import BoolArray, Episodes, EpisodeState, IntArray, Observation
-from mtgym.envs.reward_names import RewardLike
-from mtgym.envs.shaping_names import ShapingLike
+from mtgym.envs.rules import BoolArray, EpisodeRules, EpisodeState, IntArray, Observation
 from mtgym.envs.single import METADATA, checked_options, checked_render_mode
 from mtgym.errors import require, unknown_name
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.reward_names import RewardLike
+from mtgym.rewards.shaping_names import ShapingLike
 
 IDLE = -1
 """In `options["index"]` with autoreset disabled: this row sits the batch out."""
@@ -59,7 +59,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
         )
         self.tokenizer = self.dataset.tokenizer
-        self._episodes = Episodes(self.dataset, num_envs, reward, shaping, manage_reward)
+        self._episodes = EpisodeRules(self.dataset, num_envs, reward, shaping, manage_reward)
         self.single_action_space = self._episodes.action_space
         self.single_observation_space = self._episodes.observation_space
         self.action_space = batch_space(self.single_action_space, num_envs)

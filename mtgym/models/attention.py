@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from mtgym.models.attention_kernels import kernels
+from mtgym.models.fast.attention_kernels import kernels
 from mtgym.models.sequences import Sequences
 
 _GATHERED_NUMBERS = 2**26

@@ -14,16 +14,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from mtgym.data import Dataset
-from mtgym.envs import make_reward, make_shaping
-from mtgym.envs.episodes import PART_PREFIX
+from mtgym.envs.rules import PART_PREFIX
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Predictions, Sequences
+from mtgym.rewards import make_reward, make_shaping
 from mtgym.search import sample
+from mtgym.training.distributed.ranks import Ranks
 from mtgym.training.environment import layers, rollout_environment
 from mtgym.training.method import Method
 from mtgym.training.optimizer import Item, Optimizer
 from mtgym.training.precision import use_bfloat16
-from mtgym.training.ranks import Ranks
 from mtgym.training.rollout import Batch, Rollout, play, to_rollout
 from mtgym.training.settings import RunSettings
 from mtgym.training.user_state import restore_objects, save_objects, users_shapings

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from mtgym.data import Dataset
-from mtgym.envs import Reward, TranslationVectorEnv
-from mtgym.envs.shaping_names import ShapingLike
+from mtgym.envs import TranslationVectorEnv
 from mtgym.errors import MtgymError, require
 from mtgym.plugins import load_object
+from mtgym.rewards import Reward
+from mtgym.rewards.shaping_names import ShapingLike
 
 _ROWS = 256
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from mtgym.errors import require
-from mtgym.training.joined_gradient import JoinedGradient
+from mtgym.training.distributed.joined_gradient import JoinedGradient
+from mtgym.training.distributed.ranks import OPTIMISER_STEP, Ranks
 from mtgym.training.method import Method
-from mtgym.training.ranks import OPTIMISER_STEP, Ranks
 
 Item = TypeVar("Item")
 

@@ -7,8 +7,8 @@ from typing import Any
 from mtgym.errors import require, warn
 from mtgym.models.storage import copy_to_cpu, digest
 from mtgym.training.context import Context, Spent
+from mtgym.training.distributed.ranks import OPTIMISER_STEP, Ranks
 from mtgym.training.method import Method
-from mtgym.training.ranks import OPTIMISER_STEP, Ranks
 
 _SAME_ON_EVERY_RANK = ("spent", "stopped", "drawn", "optimizer")
 _ALONE = "so torchrun cannot spread it. Run it without torchrun."

@@ -9,9 +9,10 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mtgym.envs import IDLE, RewardError, TranslationVectorEnv
+from mtgym.envs import IDLE, TranslationVectorEnv
 from mtgym.errors import MtgymError, require
 from mtgym.models import Sequences
+from mtgym.rewards import RewardError
 
 
 @dataclass(frozen=True, eq=False)

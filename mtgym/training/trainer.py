@@ -12,17 +12,17 @@ import torch
 
 from mtgym.errors import require, warn
 from mtgym.models.checkpoint import checked_device
-from mtgym.training.board import mirror, require_tensorboard
 from mtgym.training.context import Context
+from mtgym.training.distributed.ranks import Ranks, joined_ranks
+from mtgym.training.initial_model import describe, start_new, start_resumed
 from mtgym.training.leaks import train_digest
 from mtgym.training.method import Method
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
-from mtgym.training.ranks import Ranks, joined_ranks
 from mtgym.training.registry import load_method, warn_if_undecorated
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
-from mtgym.training.start import describe, start_new, start_resumed
+from mtgym.training.tensorboard_log import mirror, require_tensorboard
 
 Listener = Callable[[dict[str, Any]], None]
 

@@ -13,8 +13,8 @@ from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 
-from mtgym.envs import BonusShaping, Shaping
 from mtgym.errors import require, warn
+from mtgym.rewards import BonusShaping, Shaping
 
 _DEPTH = 2  # an object's attributes, and theirs: NormalizeReward has `return_rms.var`
 

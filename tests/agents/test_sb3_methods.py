@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from mtgym import MtgymError
-from mtgym.bench import gradient_check
+from mtgym.checks import gradient as gradient_check
 from mtgym.envs import IDLE
 from mtgym.training import RunSettings, load_method, train
 from oracles import exact_log_probs, exact_rewards, table_context, table_gradient, table_row

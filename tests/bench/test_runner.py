@@ -153,7 +153,7 @@ def test_an_interrupted_change_does_not_pass_for_the_new_results(project, cli, m
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mtgym.bench.work.train", interrupt)
+    monkeypatch.setattr("mtgym.bench.train_and_score.train", interrupt)
     monkeypatch.setattr("mtgym.cli.report.write_report", lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
         project.again(HEAD + TASK + RLOO)

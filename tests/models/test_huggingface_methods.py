@@ -9,7 +9,7 @@ from huggingface_models import ARCHITECTURES, saved_model
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.training import Context, RunSettings, load_method, method_names, train
-from mtgym.training.start import start_new
+from mtgym.training.initial_model import start_new
 
 
 class PlainDecoder(HuggingFaceDecoder):

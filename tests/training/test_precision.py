@@ -7,7 +7,7 @@ from torch import nn
 from mtgym import MtgymError
 from mtgym.search import sample
 from mtgym.training import Context, RunSettings, load_method, train
-from mtgym.training.start import start_new
+from mtgym.training.initial_model import start_new
 from run_outcomes import TINY, interrupt_at, outcome, weights
 
 DEVICES = [

@@ -14,7 +14,7 @@ import spread_runs
 from mtgym import MtgymWarning
 from mtgym.models import Checkpoint
 from mtgym.training import RunFolder, train
-from mtgym.training.ranks import Ranks
+from mtgym.training.distributed.ranks import Ranks
 from run_outcomes import interrupt_at, outcome, untimed, weights
 from spread_runs import SMALL, STATEFUL
 

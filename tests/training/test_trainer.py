@@ -9,9 +9,9 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.envs import Reward
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
 from mtgym.training import Context, Method, RunSettings, evaluate, load_method, method_names, train
+from mtgym.training.initial_model import start_new
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.optimizer import lr_factor
-from mtgym.training.start import start_new
 from oracles import table_context
 from run_outcomes import TINY, interrupt_at, outcome, weights
 

@@ -8,7 +8,8 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from mtgym.envs import IDLE, RewardError
+from mtgym.envs import IDLE
+from mtgym.rewards import RewardError
 from mtgym.training import Batch
 from mtgym_agents.sb3.extractor import token_box
 from mtgym_agents.sb3.vec_env import Observation, VectorAdapter, row_of

@@ -9,8 +9,8 @@ import numpy as np
 from mtgym import MtgymError
 from mtgym.cli import parse, print_json, print_table
 from mtgym.data import read_references
-from mtgym.envs import MetricReward
 from mtgym.metrics import Bleu, Chrf, Metric, Ter
+from mtgym.rewards import MetricReward
 from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
 from mtgym_baselines.mert.line_search import maximize
 from mtgym_baselines.mert.nbest_file import read_nbest

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtgym.envs import MetricReward, Reward
+from mtgym.rewards import MetricReward, Reward
 from mtgym_baselines.mert.pool import Floats, Pool
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from mtgym.bench.job import Job, JobFiles
+from mtgym.bench.planned_run import Job, JobFiles
 from mtgym.bench.results import CHECKPOINTS, metrics_for
 from mtgym.data import Task, load_task
 from mtgym.errors import MtgymError, MtgymWarning

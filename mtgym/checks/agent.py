@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from mtgym.bench.finding import Finding
-from mtgym.bench.gradient_check import check_gradient, table_checkpoint
-from mtgym.envs import make_reward, make_shaping
+from mtgym.checks.check_result import Finding
+from mtgym.checks.gradient import check_gradient, table_checkpoint
 from mtgym.errors import MtgymError, MtgymWarning, require
 from mtgym.models import Checkpoint
+from mtgym.rewards import make_reward, make_shaping
 from mtgym.training import Method, PolicyGradient, RunFolder, RunSettings, evaluate, train
 
 _SHORT_RUN = 6

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mtgym.envs.checks import References, checked_batch
 from mtgym.metrics import Metric
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.checked_calls import References, checked_batch
 
 
 @dataclass(frozen=True)

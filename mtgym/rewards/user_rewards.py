@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mtgym.envs.checks import References, checked_batch, checked_value
-from mtgym.envs.rewards import DerivedReward, Feedback, Reward
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.base import DerivedReward, Feedback, Reward
+from mtgym.rewards.checked_calls import References, checked_batch, checked_value
 
 SentenceFunction = Callable[[str, str, Sequence[str]], float]
 BatchFunction = Callable[[list[str], list[str], list[list[str]]], Any]

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mtgym.envs.checks import References
-from mtgym.envs.rewards import MetricReward
 from mtgym.errors import require
 from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.base import MetricReward
+from mtgym.rewards.checked_calls import References
 
 
 class CorpusBleuReward(MetricReward):

@@ -15,9 +15,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from mtgym.bench.job import Job, JobFiles
-from mtgym.bench.pool import ATTEMPTS, Failure
-from mtgym.bench.work import PATH_SETTINGS, execute, relocate
+from mtgym.bench.executors.local import ATTEMPTS, Failure
+from mtgym.bench.planned_run import Job, JobFiles
+from mtgym.bench.train_and_score import PATH_SETTINGS, execute, relocate
 from mtgym.errors import MtgymError, require
 from mtgym.files import write_atomically
 from mtgym.training import RunFolder

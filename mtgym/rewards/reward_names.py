@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from mtgym.envs.corpus_reward import CorpusBleuReward
-from mtgym.envs.expressions import Term, parse, typed_options
-from mtgym.envs.imperfect import Noisy, Stars, Withheld
-from mtgym.envs.penalties import Length, LengthError, Repetition
-from mtgym.envs.rewards import MetricReward, Reward, WeightedSum
-from mtgym.envs.user_rewards import CheckedReward, FunctionReward, SentenceFunction
 from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.expressions import Term, parse, typed_options
 from mtgym.metrics import Bleu, Chrf, Gleu, Metric, Ter
 from mtgym.plugins import load_object
+from mtgym.rewards.base import MetricReward, Reward, WeightedSum
+from mtgym.rewards.corpus_bleu import CorpusBleuReward
+from mtgym.rewards.imperfect import Noisy, Stars, Withheld
+from mtgym.rewards.penalties import Length, LengthError, Repetition
+from mtgym.rewards.user_rewards import CheckedReward, FunctionReward, SentenceFunction
 
 RewardLike = str | Reward | SentenceFunction
 

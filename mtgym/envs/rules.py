@@ -13,17 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 from mtgym.data import Dataset, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
 from mtgym.data.spelling import SpellingTokenizer, decode_rows
-from mtgym.envs.reward_names import RewardLike, make_reward
-from mtgym.envs.rewards import MetricReward, walk
-from mtgym.envs.shaping import PotentialShaping, Shaping, Step, checked_bonus, checked_potential
-from mtgym.envs.shaping_names import ShapingLike, make_shaping
-from mtgym.envs.user_rewards import BatchReward
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.base import MetricReward, walk
+from mtgym.rewards.reward_names import RewardLike, make_reward
+from mtgym.rewards.shaping import PotentialShaping, Shaping, Step, checked_bonus, checked_potential
+from mtgym.rewards.shaping_names import ShapingLike, make_shaping
+from mtgym.rewards.user_rewards import BatchReward
 
 if TYPE_CHECKING:
-    from mtgym.envs.prefix_bleu import PrefixBleu
+    from mtgym.rewards.prefix_bleu import PrefixBleu
 
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
@@ -60,7 +60,7 @@ class Outcome:
     """The closing `info`: for each key, one value for each ended row."""
 
 
-class Episodes:
+class EpisodeRules:
     def __init__(
         self,
         dataset: Dataset,
@@ -172,7 +172,7 @@ class Episodes:
             and isinstance(self.tokenizer, SpellingTokenizer)
         ):
             return None
-        from mtgym.envs.prefix_bleu import PrefixBleu  # imports numba
+        from mtgym.rewards.prefix_bleu import PrefixBleu  # imports numba
 
         return PrefixBleu(reward, bleu, self.tokenizer, self.dataset.corpus)
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mtgym.bench.enumeration import all_episodes
+from mtgym.checks.enumeration import all_episodes
 from mtgym.data import Dataset, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.envs import make_reward
-from mtgym.envs.reward_names import RewardLike
-from mtgym.envs.rewards import draws_at_random
-from mtgym.envs.shaping_names import ShapingLike
 from mtgym.errors import MtgymError
 from mtgym.metrics.base import FloatArray
 from mtgym.models import Sequences
+from mtgym.rewards import make_reward
+from mtgym.rewards.base import draws_at_random
+from mtgym.rewards.reward_names import RewardLike
+from mtgym.rewards.shaping_names import ShapingLike
 from mtgym.training.environment import rollout_environment
 from mtgym.training.rollout import play
 

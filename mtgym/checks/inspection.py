@@ -11,7 +11,7 @@ from mtgym.errors import require, warn
 from mtgym.models import Checkpoint
 from mtgym.search import sample
 from mtgym.training import Context, Method, RunFolder, RunSettings, load_method, method_names
-from mtgym.training.start import saved_settings
+from mtgym.training.initial_model import saved_settings
 
 
 @dataclass(frozen=True)

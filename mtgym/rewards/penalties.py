@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtgym.envs.checks import References
-from mtgym.envs.rewards import Reward
 from mtgym.errors import require
 from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.base import Reward
+from mtgym.rewards.checked_calls import References
 
 
 class Length(Reward):

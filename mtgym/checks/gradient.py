@@ -9,8 +9,8 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from mtgym.bench.enumeration import all_episodes
-from mtgym.bench.finding import Finding
+from mtgym.checks.check_result import Finding
+from mtgym.checks.enumeration import all_episodes
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences, TableDecoder
 from mtgym.training import Context, Method, RunSettings, load_method

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.spelling import SpellingTokenizer
-from mtgym.envs.rewards import MetricReward
 from mtgym.jit import compiled
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.bleu import ORDER, Bleu
 from mtgym.metrics.bleu_counts import count, encode, is_plain
+from mtgym.rewards.base import MetricReward
 
 _Bytes = NDArray[np.uint8]
 _Ints = NDArray[np.int64]

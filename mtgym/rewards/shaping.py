@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from mtgym.envs.checks import References, RewardError, checked_batch, checked_value
-from mtgym.envs.reward_names import RewardLike, make_reward
-from mtgym.envs.rewards import draws_at_random
 from mtgym.errors import require
 from mtgym.metrics.base import FloatArray
+from mtgym.rewards.base import draws_at_random
+from mtgym.rewards.checked_calls import References, RewardError, checked_batch, checked_value
+from mtgym.rewards.reward_names import RewardLike, make_reward
 
 
 @dataclass(frozen=True)

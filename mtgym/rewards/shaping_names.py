@@ -3,13 +3,13 @@
 import inspect
 from typing import Any
 
-from mtgym.envs.expressions import Term, parse, typed_options
-from mtgym.envs.reward_names import REWARD_NAMES, instantiate, reward_from_terms
-from mtgym.envs.rewards import Reward
-from mtgym.envs.shaping import BonusShaping, PotentialShaping, Shaping, ShapingSum
-from mtgym.envs.user_rewards import SentenceFunction
 from mtgym.errors import require, unknown_name
+from mtgym.expressions import Term, parse, typed_options
 from mtgym.plugins import load_object
+from mtgym.rewards.base import Reward
+from mtgym.rewards.reward_names import REWARD_NAMES, instantiate, reward_from_terms
+from mtgym.rewards.shaping import BonusShaping, PotentialShaping, Shaping, ShapingSum
+from mtgym.rewards.user_rewards import SentenceFunction
 
 ShapingLike = str | Shaping | Reward | SentenceFunction | None
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from mtgym.bench import check_method, gradient_check
+from mtgym.checks import check_method
+from mtgym.checks import gradient as gradient_check
 from mtgym.training import PolicyGradient, RunSettings, load_method
 from mtgym_agents.grpo import GroupRelative
 from oracles import expected_reward, table_gradient

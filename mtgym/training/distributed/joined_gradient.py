@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from mtgym.training.ranks import Ranks
+from mtgym.training.distributed.ranks import Ranks
 
 
 class JoinedGradient:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtgym.jit import compiled
-from mtgym.models.simd import add_scaled, dot
+from mtgym.models.fast.simd import add_scaled, dot
 
 Array = NDArray[Any]
 

@@ -1,0 +1,1 @@
+"""Compiled CPU kernels. Each has a plain torch path beside it that gives the same result."""

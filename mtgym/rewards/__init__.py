@@ -1,0 +1,21 @@
+"""Rewards and shaping, and the expressions that name them."""
+
+from mtgym.rewards.base import MetricReward, Reward
+from mtgym.rewards.checked_calls import RewardError
+from mtgym.rewards.reward_names import make_reward
+from mtgym.rewards.shaping import BonusShaping, PotentialShaping, Shaping, Step
+from mtgym.rewards.shaping_names import make_shaping
+from mtgym.rewards.user_rewards import batched
+
+__all__ = [
+    "BonusShaping",
+    "MetricReward",
+    "PotentialShaping",
+    "Reward",
+    "RewardError",
+    "Shaping",
+    "Step",
+    "batched",
+    "make_reward",
+    "make_shaping",
+]

@@ -1,0 +1,1 @@
+"""One run spread over the processes that `torchrun` starts."""
