@@ -1,9 +1,12 @@
 """One split of a task, as text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 Languages = tuple[str, str]
 """The codes of the source and the target."""
+Pair = tuple[str, str]
+"""A source and one of its references."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +17,14 @@ class Corpus:
     references: list[tuple[str, ...]] = field(repr=False)
     origin: str
     """Where it was read from, for messages."""
+
+    @classmethod
+    def from_pairs(cls, pairs: Iterable[Pair], origin: str) -> "Corpus":
+        """Pairs with the same source become that source's several references."""
+        references: dict[str, list[str]] = {}
+        for source, reference in pairs:
+            references.setdefault(source, []).append(reference)
+        return cls(list(references), [tuple(each) for each in references.values()], origin)
 
     def __len__(self) -> int:
         return len(self.sources)

@@ -67,8 +67,8 @@ class Dataset:
     @cached_property
     def source_width(self) -> int:
         """The longest source in any split, so that observations have one shape on all of them."""
-        longest = 1
-        for name in self.task.split_names:
+        longest = 1 if self.split in _TRAINING_SPLITS else int(self.source_lengths.max(initial=1))
+        for name in self.task.main_split_names:
             try:
                 corpus = self.task.split(name)
             except MtgymError as error:  # a stray file must not make the other splits unusable

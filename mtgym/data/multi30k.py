@@ -1,9 +1,10 @@
-"""Downloading Multi30k (Elliott, Frank, Sima'an and Specia, 2016; non-commercial research)."""
+"""Multi30k (Elliott, Frank, Sima'an and Specia, 2016; non-commercial research)."""
 
-import os
-from pathlib import Path
+from functools import partial
 
-from mtgym.errors import MtgymError
+from mtgym.data.corpus import Corpus
+from mtgym.data.download import download
+from mtgym.data.folder import Reader, find_splits
 
 _COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 URL = f"https://raw.githubusercontent.com/multi30k/dataset/{_COMMIT}/data/task1/raw/"
@@ -15,20 +16,28 @@ SHA256 = {
     "val.de.gz": "f0cba2f995189cf5770f29a8a9a537a3ad3f51657ad873405082ff6863a5e75a",
     "val.en.gz": "14f7d25ddd868909a9213e361768460edcacdd6ab9d1e77b92560dc10c10dc28",
 }
+LATER_SHA256 = {
+    "test_2017_flickr.de.gz": "a2c89666db00c495cd8513b9d708d5a3acc205d7de312ef2bf5fb7ebc1540aee",
+    "test_2017_flickr.en.gz": "76a444ee25172e72695cddb13ae4a3bda59430617be88e0bb46b60504f054074",
+    "test_2017_mscoco.de.gz": "799e4854c25d601cb6cb6be29eabe5667734c61ace2f495e03e429031a0bc338",
+    "test_2017_mscoco.en.gz": "aab300bfb4427697987e02cd0aacd44bfe8aa50456231b6474c08038bbed2b58",
+    "test_2018_flickr.de.gz": "ddd0130c7d97482dc5197a02141dae8dd79f20f03586c480d675c09a32daf608",
+    "test_2018_flickr.en.gz": "ef4f4844037d4c5dea75c9a8ed5fd78905967a26f67c255e230cc9780032654d",
+}
+_LATER_TESTS = dict.fromkeys(name.partition(".")[0] for name in LATER_SHA256)
 
 
-def download_multi30k() -> Path:
-    """The cached folder. Files that are missing or fail their checksum are fetched."""
-    import pooch  # slow to import, and only this task needs it
+def multi30k_splits(pair: str) -> dict[str, Reader]:
+    """`train`, `val` and the test set of 2016."""
+    splits = find_splits(download("multi30k", URL, SHA256), pair)
+    return {name: read for name, read in splits.items() if name not in _LATER_TESTS}
 
-    folder = Path(os.environ.get("MTGYM_CACHE") or pooch.os_cache("mtgym")) / "multi30k"
-    for name, checksum in SHA256.items():
-        try:
-            pooch.retrieve(URL + name, f"sha256:{checksum}", fname=name, path=folder)
-        except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if isinstance(error, ValueError) else error
-            raise MtgymError(
-                f"Cannot download {URL + name}: {cause}. Copy the file into {folder}, "
-                "or give --task a folder that holds Multi30k."
-            ) from error
-    return folder
+
+def later_tests(pair: str) -> dict[str, Reader]:
+    """Each is downloaded when it is first read."""
+    return {name: partial(_read_later, name, pair) for name in _LATER_TESTS}
+
+
+def _read_later(split: str, pair: str) -> Corpus:
+    files = {name: checksum for name, checksum in LATER_SHA256.items() if name.startswith(split)}
+    return find_splits(download("multi30k", URL, files), pair)[split]()

@@ -7,10 +7,11 @@ from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 
-from mtgym.data.corpus import Corpus
+from mtgym.data.corpus import Corpus, Pair
 from mtgym.data.folder import Reader, find_splits, parse_pair
-from mtgym.data.multi30k import download_multi30k
+from mtgym.data.multi30k import later_tests, multi30k_splits
 from mtgym.data.subwords import SubwordTokenizer
+from mtgym.data.tanaka import tanaka_splits
 from mtgym.data.tokenizer import Tokenizer
 from mtgym.data.words import WordTokenizer
 from mtgym.errors import MtgymError, require, unknown_name
@@ -31,11 +32,17 @@ class Task:
     default_tokenizer: str = "subwords"
     max_length: int | None = None
     """The task's own length cap, if it has one."""
+    _on_request: dict[str, Reader] = field(default_factory=dict, repr=False)
     _corpora: dict[str, Corpus] = field(default_factory=dict, repr=False)
     _tokenizers: dict[str, Tokenizer] = field(default_factory=dict, repr=False)
 
     @property
     def split_names(self) -> list[str]:
+        return [*self._readers, *self._on_request]
+
+    @property
+    def main_split_names(self) -> list[str]:
+        """Without the further test sets that are downloaded only when asked for by name."""
         return list(self._readers)
 
     def has_split(self, name: str) -> bool:
@@ -45,12 +52,12 @@ class Task:
         """`dev` also finds `val`, `test` finds `test2016`, `warmup` is a tenth of `train`."""
         candidates = self._candidates(name)
         if not candidates:
-            raise unknown_name(f"split of {self.name}:", name, self._readers)
+            raise unknown_name(f"split of {self.name}:", name, self.split_names)
         if len(candidates) > 1:
             raise MtgymError(f"In {self.name}, {name!r} could mean {' or '.join(candidates)}.")
         (found,) = candidates
         if found not in self._corpora:
-            read = self._readers.get(found)
+            read = self._readers.get(found) or self._on_request.get(found)
             corpus = read() if read else self.split("train").every_tenth()
             require(len(corpus) > 0, f"{corpus.origin} holds no sentences.")
             self._corpora[found] = corpus
@@ -74,7 +81,7 @@ class Task:
 
     def _candidates(self, name: str) -> list[str]:
         name = name.lower()
-        if name in self._readers or (name == "warmup" and "train" in self._readers):
+        if name in self.split_names or (name == "warmup" and "train" in self._readers):
             return [name]
         if name == "dev":
             return [split for split in self._readers if split in _DEV_NAMES]
@@ -84,7 +91,7 @@ class Task:
 
 
 def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -> Task:
-    """A registered task (`tatoeba`, `multi30k`, `tiny`) or the corpus in a folder."""
+    """A registered task (`tatoeba`, `multi30k`, `tanaka`, `tiny`) or the corpus in a folder."""
     if isinstance(task, Task):
         return task
     pair = "-".join(parse_pair(pair)) if pair else None
@@ -104,11 +111,10 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
 @cache
 def _tatoeba(pair: str) -> Task:
     packed = files("mtgym.data").joinpath("bundled/es-en.tsv.xz").read_bytes()
-    splits: dict[str, dict[str, list[str]]] = {"train": {}, "dev": {}, "test": {}}
+    splits: dict[str, list[Pair]] = {"train": [], "dev": [], "test": []}
     for row in lzma.decompress(packed).decode().rstrip("\n").split("\n")[1:]:
         split, spanish, english, _credit = row.split("\t", 3)
-        source, reference = (spanish, english) if pair == "es-en" else (english, spanish)
-        splits[split].setdefault(source, []).append(reference)
+        splits[split].append((spanish, english) if pair == "es-en" else (english, spanish))
     readers = {name: _in_memory(f"tatoeba {name}", pairs) for name, pairs in splits.items()}
     return Task("tatoeba", pair, readers, "words")
 
@@ -116,26 +122,31 @@ def _tatoeba(pair: str) -> Task:
 @cache
 def _tiny(pair: str) -> Task:
     """Small enough to list every hypothesis. It is an oracle, so all splits are the same."""
-    pairs = {
-        "un gato negro duerme": ["a black cat sleeps"],
-        "gato negro": ["black cat"],
-        "un gato duerme": ["a cat sleeps"],
-    }
+    pairs = [
+        ("un gato negro duerme", "a black cat sleeps"),
+        ("gato negro", "black cat"),
+        ("un gato duerme", "a cat sleeps"),
+    ]
     readers = {name: _in_memory(f"tiny {name}", pairs) for name in ("train", "dev", "test")}
     return Task("tiny", pair, readers, "words", max_length=4)
 
 
 def _multi30k(pair: str) -> Task:
-    return Task("multi30k", pair, find_splits(download_multi30k(), pair))
+    return Task("multi30k", pair, multi30k_splits(pair), _on_request=later_tests(pair))
 
 
-def _in_memory(origin: str, pairs: dict[str, list[str]]) -> Reader:
-    return partial(Corpus, list(pairs), [tuple(each) for each in pairs.values()], origin)
+def _tanaka(pair: str) -> Task:
+    return Task("tanaka", pair, tanaka_splits(pair), "words")
+
+
+def _in_memory(origin: str, pairs: list[Pair]) -> Reader:
+    return partial(Corpus.from_pairs, pairs, origin)
 
 
 _REGISTERED: dict[str, tuple[Callable[[str], Task], tuple[str, ...]]] = {
     "tatoeba": (_tatoeba, ("es-en", "en-es")),
     "multi30k": (_multi30k, ("de-en", "en-de")),
+    "tanaka": (_tanaka, ("ja-en", "en-ja")),
     "tiny": (_tiny, ("es-en",)),
 }
 _LEARNERS: dict[str, Callable[[Corpus, int | None], Tokenizer]] = {

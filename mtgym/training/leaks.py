@@ -17,7 +17,7 @@ def leaks(task: Task, init: str | None) -> Iterator[str]:
     """Warnings about a task's splits, and about the run or checkpoint that is started from."""
     if task.name == "tiny":
         return
-    tests = [name for name in task.split_names if name.startswith("test")]
+    tests = [name for name in task.main_split_names if name.startswith("test")]
     held_out = {name: list(_pairs(task, name)) for name in ("dev", *tests)}
     wanted = {pair for sources in held_out.values() for pairs in sources for pair in pairs}
     for trained in (name for name in ("train", "warmup") if name in task.split_names):
