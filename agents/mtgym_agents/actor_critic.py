@@ -128,6 +128,7 @@ class ActorCritic(PolicyGradient):
         seen = self._critic_input(context, rollout)
         critique: Critique = self.critic(*seen)
         online = critique.under(policy)
+        context.log(baseline=critique.values[:, 0].mean())
 
         slow = self._slow_estimates(rollout, seen) if self.target == "td" else None
         loss = fit_loss(

@@ -44,4 +44,5 @@ class GroupRelative(ClippedPolicyGradient):
         return "it divides advantages by their group's deviation"
 
     def advantages(self, context: Context, rollout: Rollout) -> Tensor:
+        context.log(baseline=rollout.totals.mean())
         return standardise(rollout.totals)

@@ -61,6 +61,7 @@ class ProximalPolicy(ClippedPolicyGradient):
             experience.advantages = generalised_advantages(errors, self.gae_lambda)
             experience.value_targets = experience.advantages + values.detach()
             context.log(
+                baseline=values[:, 0].mean(),
                 td_error=errors[mask].abs().mean(),
                 explained_variance=explained_variance(values, rollout.returns, mask),
             )

@@ -48,13 +48,16 @@ class Reinforce(PolicyGradient):
     def advantages(self, context: Context, rollout: Rollout) -> Tensor:
         totals, batch = rollout.totals, rollout.batch
         if self.baseline == "average":
-            return totals - self._advance_average(totals.mean().item())
-        if self.baseline == "leave-one-out":
-            return totals - leave_one_out_mean(totals)
-        if self.baseline == "greedy":
+            baseline = totals.new_tensor(self._advance_average(totals.mean().item()))
+        elif self.baseline == "leave-one-out":
+            baseline = leave_one_out_mean(totals)
+        elif self.baseline == "greedy":
             best_guesses = greedy(context.decoder, batch.sources, batch.caps)
-            return totals - context.play(batch, best_guesses).totals
-        return rollout.returns
+            baseline = context.play(batch, best_guesses).totals
+        else:
+            return rollout.returns
+        context.log(baseline=baseline.mean())
+        return totals - baseline
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
         if self.baseline != "learned":
@@ -62,7 +65,10 @@ class Reinforce(PolicyGradient):
         rollout = self.collect(context, batch)
         policy = self.policy(context, rollout)
         returns, values = rollout.returns, self.value(policy)
-        context.log(explained_variance=explained_variance(values, returns, rollout.mask))
+        context.log(
+            baseline=values[:, 0].mean(),
+            explained_variance=explained_variance(values, returns, rollout.mask),
+        )
         regression = (returns - values)[rollout.mask].square().mean()
         return self.policy_loss(context, rollout, policy, returns - values) + regression
 
