@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from mtgym.jit import compiled
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.outer_loop import Fit, LogLinearTuning
 from mtgym_baselines.mert.pool import Floats, Ints, Pool
@@ -17,7 +17,7 @@ def hope_fear_loss(weights: Floats, pool: Pool, errors: Floats) -> float:
     return float(((scores + errors)[fear] - (scores - errors)[hope]).mean())
 
 
-@numba.njit(cache=True)
+@compiled
 def mira_epoch(
     weights: Floats, features: Floats, errors: Floats, bounds: Ints, order: Ints, max_step: float
 ) -> Floats:

@@ -69,8 +69,9 @@ def _checked(name: str, function: FeatureFunction) -> FeatureFunction:
         except Exception as error:
             raise MtgymError(f"The feature {name} failed: {error!r}") from error
         wanted = (len(prefixes), tokenizer.vocab_size)
+        sizes = zip(reversed(values.shape), reversed(wanted), strict=False)
         require(
-            values.shape in (wanted, wanted[1:], (1, wanted[1]), (wanted[0], 1), ()),
+            values.ndim <= len(wanted) and all(size in (1, full) for size, full in sizes),
             f"The feature {name} returned the shape {tuple(values.shape)}. It must broadcast to "
             f"{wanted}: a row for each prefix and a column for each next token.",
         )

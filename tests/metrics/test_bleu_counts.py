@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +62,12 @@ def test_code_compiles_where_no_cache_can_be_written(tmp_path):
     home = str(tmp_path / "home")
     environment = {**os.environ, "HOME": home, "XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": ""}
     assert subprocess.check_output([sys.executable, script], env=environment).strip() == b"42"
+
+
+def test_nothing_asks_numba_for_a_cache_without_that_fallback():
+    root = Path(__file__).parents[2]
+    files = (p for part in ("mtgym", "agents", "baselines") for p in (root / part).rglob("*.py"))
+    assert [p.name for p in files if "cache=True" in p.read_text("utf-8")] == ["jit.py"]
 
 
 def test_making_an_environment_imports_neither_numba_nor_torch():

@@ -13,6 +13,7 @@ from mtgym.data import Dataset
 from mtgym.data.words import WordTokenizer
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Hypothesis, LogLinear, Translator, beam_search, lexicon, load_features
+from mtgym.search.features import FunctionFeature
 from mtgym.search.lexicon import FLOOR, TRANSLATIONS, Lexicon
 from mtgym.search.moses import moses_line
 from mtgym.search.ngram_model import DISCOUNT, Trigrams
@@ -198,6 +199,15 @@ def test_a_faulty_feature_is_named(body, message, tmp_path):
     )
     with pytest.raises(MtgymError, match=f"mine.*{message}"):
         beam_search(scorer.with_weights([1] * 7), SOURCES, CAPS, 2)
+
+
+@pytest.mark.parametrize("shape", ["()", "(1,)", "(1, 1)", "(len(prefixes), 1)"])
+def test_a_feature_may_have_any_shape_that_broadcasts(shape, tmp_path):
+    body = f"import torch\ndef mine(tokenizer, sources, prefixes): return torch.full({shape}, 2.0)"
+    (tmp_path / "f.py").write_text(body)
+    feature = FunctionFeature(load_features([f"{tmp_path}/f.py:mine"])["mine"], TINY.tokenizer)
+    values, _ = feature.step(feature.encode(SOURCES), None)
+    assert values.tolist() == [[2.0] * TINY.tokenizer.vocab_size] * len(CAPS)
 
 
 def test_text_cannot_break_a_moses_line():

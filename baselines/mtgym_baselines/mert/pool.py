@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from mtgym.jit import compiled
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -86,7 +87,7 @@ def fingerprint(*parts: object) -> int:
     return int.from_bytes(digest, signed=True)
 
 
-@numba.njit(cache=True)
+@compiled
 def _dot_rows(features: Floats, weights: Floats) -> Floats:
     """BLAS may round two equal rows differently, which would break their tie at random."""
     scores = np.empty(len(features))
@@ -99,7 +100,7 @@ def _dot_rows(features: Floats, weights: Floats) -> Floats:
     return scores
 
 
-@numba.njit(cache=True)
+@compiled
 def _argmax_by_list(values: Floats, bounds: Ints) -> Ints:
     rows = np.empty(len(bounds) - 1, np.int64)
     for number in range(len(rows)):

@@ -1,10 +1,11 @@
 """The exact line search (Och, 2003). Along w + a·d, each hypothesis's score is a line in a."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import numba
 import numpy as np
 
+from mtgym.jit import compiled
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.pool import Floats, Ints, Pool
 
@@ -51,7 +52,7 @@ def sweep_from(pool: Pool, objective: Objective, scores: Floats, direction: Floa
     return Sweep(breakpoints, objective.value(totals))
 
 
-@numba.njit(cache=True, error_model="numpy")
+@partial(compiled, error_model="numpy")
 def _envelopes(
     all_intercepts: Floats, all_slopes: Floats, bounds: Ints
 ) -> tuple[Ints, Floats, Ints, Ints]:
@@ -97,7 +98,7 @@ def _envelopes(
     return leftmost, points[:count], losers[:count], winners[:count]
 
 
-@numba.njit(cache=True)
+@compiled
 def _accumulate(
     order: Ints, points: Floats, losers: Ints, winners: Ints, statistics: Floats, start: Floats
 ) -> tuple[Floats, Floats]:
