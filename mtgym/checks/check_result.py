@@ -10,3 +10,5 @@ class Finding:
     passed: bool
     message: str
     figures: dict[str, Any] = field(default_factory=dict)
+    measured: bool = True
+    """False if the check could not be made. It has then not failed, and shows nothing."""

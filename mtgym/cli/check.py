@@ -42,7 +42,7 @@ def run(arguments: list[str]) -> None:
     ):
         findings.append(finding)
         if not options.check.json:
-            mark = "ok  " if finding.passed else "FAIL"
+            mark = "FAIL" if not finding.passed else "ok  " if finding.measured else "skip"
             print(f"{mark} {finding.name}: {printable(finding.message)}", flush=True)
     if options.check.json:
         print_json([asdict(finding) for finding in findings])

@@ -1,6 +1,8 @@
 """The `mtgym` command. Commands load on use, so that help does not wait for torch."""
 
+import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -26,10 +28,16 @@ _COMMANDS = {
     "report": "Draw a benchmark's page, tables and plots again.",
 }
 _GROUP = "mtgym.commands"
+# torch reports these as a RuntimeError.
+_OUT_OF_MEMORY = re.compile(
+    "allocate memory|out of memory|not enough memory|bad_alloc|size calculation overflowed"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack λ, or a user's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
@@ -45,6 +53,15 @@ def main(argv: Sequence[str] | None = None) -> None:
             sys.exit(1)
         except (MtgymError, OSError) as error:
             print(f"mtgym: error: {printable(str(error))}", file=sys.stderr)
+            sys.exit(1)
+        except (MemoryError, RuntimeError) as error:
+            if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+                raise
+            print(
+                "mtgym: error: out of memory. Lower the batch size, the samples, the beam or "
+                "--max-length, or use a smaller model. What was saved is intact.",
+                file=sys.stderr,
+            )
             sys.exit(1)
         except KeyboardInterrupt:
             hint = " Add --resume to continue from the last checkpoint." if name == "train" else ""
