@@ -12,6 +12,8 @@ from mtgym.errors import require
 from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide
 from mtgym.metrics.ngrams import count_matches, count_ngrams
 
+_LARGEST_OPTION = 1000
+
 
 class Chrf(RowByRowMetric):
     """A row holds (hypothesis, reference, matching) n-grams for each order.
@@ -23,6 +25,10 @@ class Chrf(RowByRowMetric):
         self, *, char_order: int = 6, word_order: int = 0, beta: int = 2, lowercase: bool = False
     ) -> None:
         require(char_order >= 1 and word_order >= 0, "chrF needs char_order ≥ 1, word_order ≥ 0.")
+        require(
+            max(char_order, word_order, abs(beta)) <= _LARGEST_OPTION,
+            f"chrF's orders and beta must be at most {_LARGEST_OPTION}.",
+        )
         self._sacrebleu = CHRF(char_order, word_order, beta, lowercase=lowercase)
         self._char_order, self._word_order = char_order, word_order
         self._beta, self._lowercase = beta, lowercase
