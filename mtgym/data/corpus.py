@@ -1,7 +1,12 @@
 """One split of a task, as text."""
 
+import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+
+SAMPLE_SIZE = 1024
 
 Languages = tuple[str, str]
 """The codes of the source and the target."""
@@ -28,6 +33,29 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the sentences in their order, whatever file they came from."""
+        digest = hashlib.sha256()
+        for row in zip(self.sources, self.references, strict=True):
+            digest.update(json.dumps(row).encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def pair_hashes(self) -> list[int]:
+        """A hash of each source with each of its references, in ascending order."""
+        pairs = (
+            f"{source.strip()}\t{reference.strip()}".encode()
+            for source, references in zip(self.sources, self.references, strict=True)
+            for reference in references
+        )
+        return sorted({int.from_bytes(hashlib.sha256(pair).digest()[:6]) for pair in pairs})
+
+    @property
+    def sample(self) -> tuple[int, ...]:
+        """The smallest hashes, which recognise the corpus and parts of it in another."""
+        return tuple(self.pair_hashes[:SAMPLE_SIZE])
 
     def every_tenth(self) -> "Corpus":
         return Corpus(self.sources[::10], self.references[::10], f"every tenth of {self.origin}")

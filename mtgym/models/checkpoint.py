@@ -1,7 +1,7 @@
 """A checkpoint: one file that holds all it takes to translate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,17 @@ from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.words import WordTokenizer
 from mtgym.errors import MtgymError, require, warn
+from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
+from mtgym.models.checkpoint_files import SHIPPED as SHIPPED
+from mtgym.models.checkpoint_files import checkpoint_path as checkpoint_path
 from mtgym.models.decoder import Decoder
+from mtgym.models.history import History, history_from_plain, of_decoder, read_history
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.models.huggingface.export import export_model
-from mtgym.models.huggingface.loading import is_huggingface, load_model
+from mtgym.models.huggingface.loading import exported_settings, is_huggingface, load_model
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
-
-FORMAT_VERSION = 1
-SHIPPED = {
-    name: Path(__file__).parent / "pretrained" / f"{name}.safetensors"
-    for name in ("pretrained", "pretrained-full")
-}
 
 _DECODERS: dict[str, type[Decoder]] = {
     Transformer.kind: Transformer,
@@ -53,6 +51,8 @@ class Checkpoint:
     """The width that they were tuned for."""
     own_features: dict[str, Callable[..., torch.Tensor]] = field(default_factory=dict)
     """The user's feature functions. They are code, so they are never saved or loaded."""
+    history: History = ()
+    """The splits that this model and its ancestors were trained on in mtgym."""
 
     def save(self, path: str | Path, *, half: bool = False) -> None:
         """Write atomically. `half` stores the weights as float16."""
@@ -66,6 +66,7 @@ class Checkpoint:
             "training": self.training,
             "log_linear": self.log_linear,
             "beam": self.beam,
+            "history": [asdict(each) for each in self.history],
         }
         save_tree(Path(path), tree, FORMAT_VERSION)
 
@@ -73,7 +74,8 @@ class Checkpoint:
         """Write a Hugging Face model for `from_pretrained`, and return its sources' prefix."""
         if not isinstance(self.decoder, HuggingFaceDecoder):
             raise MtgymError("Only a run that began from --init hf:NAME can be exported.")
-        export_model(self.decoder, Path(folder).expanduser(), self.pair, self.max_length)
+        folder = Path(folder).expanduser()
+        export_model(self.decoder, folder, self.pair, self.max_length, of_decoder(self.history))
         if self.log_linear is not None:
             warn("The export holds the decoder alone, without its tuned feature weights.")
         return self.decoder.tokenizer.framing.prefix
@@ -99,7 +101,8 @@ class Checkpoint:
         if is_huggingface(run):
             chosen = checked_device(device)
             model, pair, max_length = load_model(str(run), pair, prefix, languages)
-            return cls(model.to(chosen), DEFAULT_TASK, pair, max_length)
+            history = history_from_plain(exported_settings(str(run)).get("history", []))
+            return cls(model.to(chosen), DEFAULT_TASK, pair, max_length, history=history)
         require_no_framing(run, prefix, languages)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
@@ -121,6 +124,7 @@ class Checkpoint:
             tree["training"],
             log_linear=tree.get("log_linear"),
             beam=tree.get("beam"),
+            history=read_history(path),
         )
 
 
@@ -145,24 +149,6 @@ def unpack_decoder(packed: dict[str, Any], tokenizer: Tokenizer) -> Decoder:
         decoder = _DECODERS[packed["kind"]].from_description(tokenizer, packed["shape"])
     decoder.load_state_dict(packed["weights"])
     return decoder
-
-
-def checkpoint_path(folder: Path, *, last: bool) -> Path:
-    return folder / ("last.safetensors" if last else "best.safetensors")
-
-
-def find_checkpoint(run: str | Path, *, last: bool = False) -> Path:
-    if isinstance(run, str) and run in SHIPPED:
-        return SHIPPED[run]
-    path = Path(run).expanduser()
-    if path.is_dir():
-        path = checkpoint_path(path, last=last)
-    require(
-        path.is_file(),
-        f"No checkpoint at {path}. Give a run folder, a checkpoint file, hf:NAME, "
-        f"{' or '.join(SHIPPED)}.",
-    )
-    return path
 
 
 def checked_device(name: str) -> torch.device:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,17 @@ def save_tree(path: Path, tree: Any, format_version: int) -> None:
     write_atomically(path, _serialize(tree, format_version))
 
 
-def load_tree(path: Path, newest_format: int) -> Any:
+def load_tree(path: Path, newest_format: int, only: Collection[str] | None = None) -> Any:
+    """`only` names the keys of the outermost dict to load, where not all are needed."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["mtgym"])
             check_format(path, header["format"], newest_format)
+            tree = header["tree"]
+            if only is not None:
+                tree = {"dict": [item for item in tree["dict"] if item[0] in only]}
             # Cloned, or the tensors would keep the file mapped while a run replaces it.
-            return _rebuild(header["tree"], lambda name: file.get_tensor(name).clone())
+            return _rebuild(tree, lambda name: file.get_tensor(name).clone())
     except (safetensors.SafetensorError, OSError, KeyError, json.JSONDecodeError) as error:
         raise MtgymError(f"{path} is damaged or not an mtgym checkpoint ({error}).") from error
 

@@ -1,16 +1,18 @@
 """Noticing that a model has trained on the sentences that it will be scored on."""
 
-import hashlib
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from mtgym.data import Corpus, Dataset, Task
+from mtgym.data import Dataset, Task
 from mtgym.errors import MtgymError
-from mtgym.models.checkpoint import SHIPPED
+from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
+from mtgym.models.history import History, of_decoder, read_history
+from mtgym.training.provenance import readable, share_seen, sources_digest
 from mtgym.training.run_folder import RunFolder
 
 _TOLERATED_SHARE = 0.05  # short sentences recur by chance in any corpus
+_TOLERATED_ESTIMATE = 0.25  # it may rest on as few as 8 pairs
 
 
 def leaks(task: Task, init: str | None) -> Iterator[str]:
@@ -30,32 +32,47 @@ def leaks(task: Task, init: str | None) -> Iterator[str]:
                     f"{sum(found):,} of the {len(found):,} pairs of {name} are also in {trained}, "
                     "so scores there are too high."
                 )
-    if (recorded := _recorded_digest(task, init)) and recorded != _digest(task):
+    if (recorded := _recorded_digest(task, init)) and recorded != sources_digest(task):
         yield (
             "train has changed since this model first trained on it. If the corpus was split "
             "anew, the model has seen sentences of dev and test."
         )
+        return
+    own = [corpus for name in ("train", "warmup") if (corpus := readable(task, name))]
+    elsewhere = [  # than in this task's own train, which was counted above
+        each
+        for each in _history(init)
+        if each.sample and all(each.sample != corpus.sample for corpus in own)
+    ]
+    for name in held_out:
+        corpus = readable(task, name)
+        if corpus and (share := share_seen(elsewhere, task, corpus)) > _TOLERATED_ESTIMATE:
+            yield (
+                f"The warm start was trained on about {share:.0%} of the pairs of {name}, "
+                "so scores there are too high."
+            )
 
 
 def trained_held_out(dataset: Dataset) -> Iterator[str]:
     """A warning if the split to train on is itself dev or test."""
     if dataset.task.name != "tiny":
         for name in ("dev", "test"):
-            if _readable(dataset.task, name) is dataset.corpus:
+            if readable(dataset.task, name) is dataset.corpus:
                 yield f"This run trains on {name}, so its scores there are no result."
 
 
 def train_digest(task: Task, init: str | None) -> str | None:
     """Of `train` as it was when a model that starts from `init` first trained on it."""
-    return _recorded_digest(task, init) or _digest(task)
+    return _recorded_digest(task, init) or sources_digest(task)
 
 
-def _digest(task: Task) -> str | None:
-    """Of the sources, whatever their order or their file's form."""
-    train = _readable(task, "train")
-    if train is None:
-        return None
-    return hashlib.sha256("\n".join(sorted(train.sources)).encode()).hexdigest()
+def _history(init: str | None) -> History:
+    """The shipped warm starts are left out, since their task is known to be clean."""
+    try:
+        is_users = init not in (None, "none", *SHIPPED)
+        return of_decoder(read_history(find_checkpoint(str(init)))) if is_users else ()
+    except MtgymError:  # hf:NAME
+        return ()
 
 
 def _recorded_digest(task: Task, init: str | None) -> str | None:
@@ -73,14 +90,6 @@ def _recorded_digest(task: Task, init: str | None) -> str | None:
 
 def _pairs(task: Task, split: str) -> Iterator[list[tuple[str, str]]]:
     """For each source, the source with each of its references."""
-    if corpus := _readable(task, split):
+    if corpus := readable(task, split):
         for source, references in zip(corpus.sources, corpus.references, strict=True):
             yield [(source, reference) for reference in references]
-
-
-def _readable(task: Task, split: str) -> Corpus | None:
-    """A split that is missing or broken is reported by whatever needs it."""
-    try:
-        return task.split(split)
-    except MtgymError:
-        return None

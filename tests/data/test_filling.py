@@ -49,10 +49,10 @@ def test_a_users_file_is_kept(tmp_path, name):
 
 
 def test_a_full_disk_is_one_message_and_leaves_no_folder(tmp_path):
-    with pytest.raises(MtgymError, match=r"Cannot write to .*out: No space"):
-        with filling(tmp_path / "out") as scratch:
-            (scratch / "weights").write_text("half")
-            raise OSError(errno.ENOSPC, "No space left on device")
+    refusal = pytest.raises(MtgymError, match=r"Cannot write to .*out: No space")
+    with refusal, filling(tmp_path / "out") as scratch:
+        (scratch / "weights").write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
     assert not list(tmp_path.iterdir())
 
 

@@ -1,25 +1,28 @@
 """Writing a folder that the library's `from_pretrained` loads."""
 
 import json
-import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import safetensors
+
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.huggingface import import_transformers
-from mtgym.errors import require
+from mtgym.files import filling
+from mtgym.models.history import History
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.models.huggingface.loading import EXPORT_FILE, EXPORT_FORMAT
 
 
 def export_model(
-    decoder: HuggingFaceDecoder, folder: Path, pair: str | None, max_length: int | None
+    decoder: HuggingFaceDecoder,
+    folder: Path,
+    pair: str | None,
+    max_length: int | None,
+    history: History,
 ) -> None:
     """Write into a new or empty folder. The configuration, which makes it a model, comes last."""
-    require(
-        not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
-        f"{folder} exists and is not an empty folder. Choose a new one.",
-    )
     framing = decoder.tokenizer.framing
     settings = {
         "format": EXPORT_FORMAT,
@@ -27,16 +30,16 @@ def export_model(
         "prefix": framing.prefix,
         "languages": framing.languages,
         "max_length": max_length,
+        "history": [asdict(each) for each in history],
     }
     decoder.model.generation_config = _greedy_generation(decoder, max_length)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as name:
-        partial = Path(name)
-        decoder.model.save_pretrained(partial)
+    with filling(folder, last="config.json") as partial:
+        try:
+            decoder.model.save_pretrained(partial)
+        except safetensors.SafetensorError as error:  # how it reports a full disk
+            raise OSError(str(error)) from error
         decoder.tokenizer.write_files(partial)
         (partial / EXPORT_FILE).write_text(json.dumps(settings, indent=2) + "\n")
-        for path in sorted(partial.iterdir(), key=lambda path: path.name == "config.json"):
-            path.rename(folder / path.name)
 
 
 def _greedy_generation(decoder: HuggingFaceDecoder, max_length: int | None) -> Any:

@@ -1,0 +1,103 @@
+"""What a model and its ancestors were trained on. Every checkpoint carries this."""
+
+import filecmp
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.errors import MtgymError
+from mtgym.models.checkpoint_files import FORMAT_VERSION, SHIPPED, checkpoint_path, find_checkpoint
+from mtgym.models.storage import load_tree
+
+_SHIPPED_SPLITS = {"pretrained": "warmup", "pretrained-full": "train"}
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    """One split that a model has been trained on."""
+
+    task: str
+    pair: str | None
+    split: str | None
+    """None for a checkpoint that does not say."""
+    references: bool = False
+    """Whether the method read the references, and did not only earn rewards."""
+    features_only: bool = False
+    """Whether it shaped the tuned features alone, and not the decoder."""
+    sample: tuple[int, ...] | None = field(default=None, repr=False)
+    """The split's `Corpus.sample`. None where only its name is known."""
+    train_digest: str | None = None
+    """Without a sample: the run's hash of the sources of `train`, if it has one."""
+
+
+History = tuple[TrainedOn, ...]
+"""The oldest first."""
+
+
+def read_history(path: Path, descendants: tuple[Path, ...] = ()) -> History:
+    """From the checkpoint or, for a file saved without one, as far as its run tells."""
+    saved = load_tree(path, FORMAT_VERSION, only=("task", "pair", "history"))
+    if "history" in saved:
+        return history_from_plain(saved["history"])
+    for name, split in _SHIPPED_SPLITS.items():
+        if _same_content(path, SHIPPED[name]):
+            return (TrainedOn(DEFAULT_TASK, "es-en", split, references=True),)
+    path = path.resolve()
+    of_run = (checkpoint_path(path.parent, last=last) for last in (False, True))
+    if path not in descendants and any(_same_content(path, each) for each in of_run):
+        try:
+            run = json.loads((path.parent / "run.json").read_bytes())
+            before = _history_of(run["settings"]["init"], (*descendants, path))
+            return (*of_decoder(before), *added_by(run, (*descendants, path)))
+        except (OSError, ValueError, KeyError, TypeError):
+            pass  # a checkpoint opens whatever has become of its folder
+    return (TrainedOn(saved["task"], saved["pair"], None),)
+
+
+def history_from_plain(entries: list[dict[str, Any]]) -> History:
+    """The inverse of `asdict` on each entry, also by way of JSON. Unknown keys are ignored."""
+    known = TrainedOn.__dataclass_fields__
+    try:
+        history = [TrainedOn(**{k: v for k, v in each.items() if k in known}) for each in entries]
+        return tuple(replace(e, sample=tuple(e.sample) if e.sample else None) for e in history)
+    except (TypeError, AttributeError) as error:
+        raise MtgymError(f"The model's history is damaged ({error!r}).") from error
+
+
+def added_by(run: dict[str, Any], descendants: tuple[Path, ...] = ()) -> History:
+    """What a run adds to the history of its warm start, by the names in its `run.json`."""
+    settings, own = run["settings"], run["method_settings"]
+    entry = TrainedOn(
+        settings["task"],
+        settings["pair"],
+        settings["split"],
+        references=bool(run.get("reads_references")),
+        train_digest=run.get("train_digest"),
+    )
+    if run.get("family") != "log-linear":
+        return (entry,)
+    read = [
+        each
+        for decoder in own.get("decoder", ())
+        for each in of_decoder(_history_of(decoder, descendants))
+    ]
+    read += [replace(entry, split=split) for split in (own.get("feature_split", "dev"), "dev")]
+    return tuple(replace(each, features_only=True) for each in read)
+
+
+def of_decoder(history: History) -> History:
+    """What remains when the tuned features are dropped."""
+    return tuple(each for each in history if not each.features_only)
+
+
+def _history_of(run: str, descendants: tuple[Path, ...]) -> History:
+    try:
+        return () if run == "none" else read_history(find_checkpoint(run), descendants)
+    except MtgymError:  # hf:NAME, or a run that is gone
+        return ()
+
+
+def _same_content(path: Path, other: Path) -> bool:
+    return other.is_file() and (path.samefile(other) or filecmp.cmp(path, other, shallow=False))
