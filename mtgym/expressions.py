@@ -1,25 +1,28 @@
-"""The small language in which rewards and shapings are written.
+"""The small language in which rewards, shapings, metrics and decodings are written.
 
 sum  = ["-"] term {("+" | "-") term}
 term = [NUMBER "*"] (FILE.py:NAME | NAME ["(" arguments ")"] | "(" sum ")")
 
-The arguments are at most one sum, and then `option=value` pairs, with commas between.
+The arguments are at most one sum or value, and then `option=value` pairs, with commas between.
 """
 
 import inspect
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
 from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.plugins import is_file_reference
 
 _WEIGHT = r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*"
 _FILE = r"""'([^']+)'|"([^"]+)"|([^\s()*,+='"]+\.py\b(?::\w+)?)"""
 _NAME = r"[^\W\d]\w*(?:-\w+)*"
 _OPTION = r"([\w-]+)\s*=\s*([^\s(),]+)"
+_VALUE = r"[^\s(),*=]+(?=\s*[,)])"
 _MOST_BRACKETS = 50
 
 
@@ -33,6 +36,17 @@ class Term:
     file: str = ""
     inner: list["Term"] = field(default_factory=list)
     options: dict[str, str] = field(default_factory=dict)
+    argument: str = ""
+    """What stands before the options, as written. It may be a value, such as a model's name."""
+
+    def require_no_arguments(self) -> None:
+        require(not self.inner and not self.options, f"{self.name} takes no arguments.")
+
+    def __str__(self) -> str:
+        """Its spelling without the weight, whatever the spaces and the order of the options."""
+        if self.file:
+            return self.file if re.fullmatch(_FILE, self.file) else f"'{self.file}'"
+        return spell(self.name, self.argument, **dict(sorted(self.options.items())))
 
 
 def parse(text: str, kind: str, names: Collection[str]) -> list[Term]:
@@ -47,13 +61,67 @@ def parse(text: str, kind: str, names: Collection[str]) -> list[Term]:
     return terms
 
 
+def only_term(terms: list[Term], text: str, kind: str) -> Term:
+    require(
+        len(terms) == 1 and terms[0].weight == 1,
+        f"A {kind} is one name or FILE.py:NAME, with no sum or weight. Got {text!r}.",
+    )
+    return terms[0]
+
+
+def files_in(terms: list[Term]) -> tuple[str, ...]:
+    """Each `FILE.py:NAME` among the terms and their arguments."""
+    found = (file for term in terms for file in (term.file, *files_in(term.inner)))
+    return tuple(file for file in found if is_file_reference(file))
+
+
+def spell(name: str, argument: str = "", /, **options: object) -> str:
+    """`name(argument, option=value)`, without the options that are None."""
+    written = [argument] if argument else []
+    for option, value in options.items():
+        if value is not None:
+            text = str(value).removesuffix(".0") if isinstance(value, float) else value
+            written.append(f"{option}={text}")
+    return f"{name}({', '.join(written)})" if written else name
+
+
+def create(term: Term, factory: Callable[..., Any], defaults: Mapping[str, Any]) -> Any:
+    """Call `factory` as the term asks, with those `defaults` that it has options for.
+
+    Options are its keyword-only parameters. A positional-only one takes the term's argument.
+    """
+    values = []
+    for name, kind in _types(factory, inspect.Parameter.POSITIONAL_ONLY).items():
+        require(bool(term.inner), f"{term.name} needs a {name}, as in {term.name}({name.upper()}).")
+        values.append(_convert(f"The {name} of {term.name}", term.argument, kind))
+    require(
+        bool(values) or not term.inner, f"{term.name} takes only options, written OPTION=VALUE."
+    )
+    known = _types(factory, inspect.Parameter.KEYWORD_ONLY)
+    options = {name: value for name, value in defaults.items() if name in known}
+    try:
+        return factory(*values, **options | typed_options(term, factory))
+    except MtgymError:
+        raise
+    except Exception as error:
+        name = getattr(factory, "__name__", term.name)
+        raise MtgymError(f"Cannot create {name}(): {error!r}") from error
+
+
+def _types(function: Callable[..., Any], kind: Any) -> dict[str, Any]:
+    """The type of each parameter of this kind: its annotation's, else its default's, else str."""
+    types = {}
+    for name, each in inspect.signature(function).parameters.items():
+        if each.kind is kind:
+            annotated, *_ = get_args(each.annotation) or [each.annotation]  # of `float | None`
+            candidates = (annotated, type(each.default), str)
+            types[name] = next(one for one in candidates if one in (str, bool, int, float))
+    return types
+
+
 def typed_options(term: Term, function: Callable[..., Any]) -> dict[str, Any]:
     """The term's options, as the types of the function's keyword-only parameters."""
-    types = {
-        name: parameter.annotation
-        for name, parameter in inspect.signature(function).parameters.items()
-        if parameter.kind is parameter.KEYWORD_ONLY
-    }
+    types = _types(function, inspect.Parameter.KEYWORD_ONLY)
     require(bool(types) or not term.options, f"{term.name} takes no options.")
     for option in term.options:
         if option not in types:
@@ -61,8 +129,7 @@ def typed_options(term: Term, function: Callable[..., Any]) -> dict[str, Any]:
     return {option: _convert(option, text, types[option]) for option, text in term.options.items()}
 
 
-def _convert(option: str, text: str, annotation: Any) -> Any:
-    kind, *_ = get_args(annotation) or [annotation]  # float, of `float | None`
+def _convert(option: str, text: str, kind: type) -> Any:
     if kind is str:
         return text.strip("'\"")
     if kind is bool:
@@ -117,11 +184,12 @@ class _Parser:
             self.expect(r"\)", "+, - or )")
             return Term(weight, self._since(start), inner=inner)
         name = self._take(self._known) or self.expect(_NAME, "a name, WEIGHT*NAME or FILE.py:NAME")
-        inner, options = self._arguments() if self._take(r"\(") else ([], {})
-        return Term(weight, self._since(start), name[0], inner=inner, options=options)
+        arguments = self._arguments() if self._take(r"\(") else ()
+        return Term(weight, self._since(start), name[0], "", *arguments)
 
-    def _arguments(self) -> tuple[list[Term], dict[str, str]]:
+    def _arguments(self) -> tuple[list[Term], dict[str, str], str]:
         inner: list[Term] = []
+        argument = ""
         options: dict[str, str] = {}
         while not self._take(r"\)"):
             if inner or options:
@@ -130,12 +198,28 @@ class _Parser:
             elif first := self._take(_OPTION):
                 option = first
             else:
-                inner = self.sum()
+                start = self._at
+                inner = self._sum_or_value()
+                argument = self._text[start : self._at].strip()
                 continue
             name = option[1].replace("-", "_")
             require(name not in options, f"The option {name} is given twice.")
             options[name] = option[2]
-        return inner, options
+        return inner, options, argument
+
+    def _sum_or_value(self) -> list[Term]:
+        """A value that is no sum, such as 5 or org/model, becomes a name that nothing has."""
+        start = self._at
+        value, end = self._take(_VALUE), self._at
+        self._at = start
+        if value is None:
+            return self.sum()
+        with suppress(MtgymError):
+            terms = self.sum()
+            if self._at >= end:
+                return terms
+        self._at = end
+        return [Term(1.0, value[0], value[0])]
 
     def _take(self, pattern: str) -> re.Match[str] | None:
         self._at = len(self._text) - len(self._text[self._at :].lstrip())

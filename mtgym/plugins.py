@@ -1,10 +1,12 @@
-"""Loading `file.py:name`, the way users hand over an agent, a reward or a wrapper."""
+"""Loading users' code: `file.py:name`, and the entry points of installed packages."""
 
 import hashlib
 import importlib.util
 import os
 import sys
 import traceback
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +16,29 @@ from mtgym.errors import MtgymError, require, unknown_name
 _PREFIX = "mtgym_user_"
 _imported_before: dict[Path, set[str]] = {}
 """For each folder that a user's file came from, its modules that were imported already."""
+
+
+def installed(group: str) -> dict[str, EntryPoint]:
+    """The entry points of a group, by name."""
+    return _entry_points(tuple(sys.path)).get(group, {})
+
+
+@cache  # a search reads every installed package's metadata
+def _entry_points(search_path: tuple[str, ...]) -> dict[str, dict[str, EntryPoint]]:
+    found = entry_points()
+    return {
+        group: {each.name: each for each in found.select(group=group)}
+        for group in found.groups
+        if group.startswith("mtgym.")
+    }
+
+
+def load_installed(group: str, name: str) -> Any:
+    point = installed(group)[name]
+    try:
+        return point.load()
+    except Exception as error:
+        raise MtgymError(f"Cannot load {name} from {point.value}: {error!r}") from error
 
 
 def is_file_reference(name: str) -> bool:

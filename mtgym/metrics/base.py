@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from itertools import repeat
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.errors import MtgymError
+from mtgym.errors import MtgymError, require
 
 FloatArray = NDArray[np.float64]
 
@@ -17,17 +17,29 @@ CACHED_SENTENCES = 4096
 
 
 class Metric(ABC):
-    """References are given as `[sentence][reference]`, the transpose of sacreBLEU's order."""
+    """Statistics for each sentence, and a score of their sums.
 
-    higher_is_better: ClassVar[bool] = True
+    A subclass sets `width`, and defines `rows` and `score`. References are given as
+    `[sentence][reference]`, the transpose of sacreBLEU's order.
+    """
+
+    higher_is_better: bool = True
+    needs_references: bool = True
     width: int
     """The number of statistics in a row."""
-    _sacrebleu: Any
+    _sacrebleu: Any = None
 
-    @abstractmethod
-    def _rows(
-        self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
-    ) -> FloatArray: ...
+    def rows(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: Sequence[Sequence[str]]
+    ) -> FloatArray:
+        """(N, width) numbers that may be added up over sentences. An unknown source is None."""
+        return self._rows(hypotheses, references)
+
+    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+        """`rows`, for a metric that reads no source."""
+        raise MtgymError(
+            f"{type(self).__name__} must define rows(sources, hypotheses, references)."
+        )
 
     @abstractmethod
     def score(self, statistics: FloatArray) -> FloatArray:
@@ -38,7 +50,11 @@ class Metric(ABC):
         return self.score(statistics)
 
     def statistics(
-        self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
+        self,
+        hypotheses: Sequence[str],
+        references: Sequence[Sequence[str]],
+        *,
+        sources: Sequence[str] | None = None,
     ) -> FloatArray:
         """(N, width) for N hypotheses and each one's references."""
         if len(hypotheses) != len(references):
@@ -46,15 +62,52 @@ class Metric(ABC):
                 f"Got {len(hypotheses)} hypotheses and references for {len(references)} "
                 "sentences. Give references as [sentence][reference]."
             )
-        if any(map(isinstance, [hypotheses, *references], repeat(str))) or not all(references):
+        lacks_references = self.needs_references and not all(references)
+        if any(map(isinstance, [hypotheses, *references], repeat(str))) or lacks_references:
             raise MtgymError("Give a list of hypotheses, and a non-empty list of references each.")
-        return self._rows(hypotheses, references)
+        if type(self).rows is Metric.rows:
+            return self._rows(hypotheses, references)
+        return self._checked_rows(sources, hypotheses, references)
 
-    def corpus_score(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> float:
-        return float(self.score(self.statistics(hypotheses, references).sum(axis=0)))
+    def _checked_rows(
+        self,
+        sources: Sequence[str] | None,
+        hypotheses: Sequence[str],
+        references: Sequence[Sequence[str]],
+    ) -> FloatArray:
+        name, count = type(self).__name__, len(hypotheses)
+        given: Sequence[Any] = [None] * count if sources is None else sources
+        require(len(given) == count, f"Got {count} hypotheses and {len(given)} sources.")
+        require(hasattr(self, "width"), f"{name} must set width, the number of its statistics.")
+        hint = " It was given no sources (--source)." if sources is None else ""
+        try:
+            rows = np.asarray(self.rows(given, hypotheses, references), np.float64)
+        except MtgymError as error:
+            raise type(error)(f"{error}{hint}") from error
+        except Exception as error:
+            raise MtgymError(f"The metric {name} raised {error!r}.{hint}") from error
+        require(
+            not count or (rows.shape == (count, self.width) and bool(np.isfinite(rows).all())),
+            f"{name}.rows must return finite numbers of the shape {count, self.width}. "
+            f"Its result has the shape {rows.shape}.",
+        )
+        return rows.reshape(count, self.width)
+
+    def corpus_score(
+        self,
+        hypotheses: Sequence[str],
+        references: Sequence[Sequence[str]],
+        *,
+        sources: Sequence[str] | None = None,
+    ) -> float:
+        return float(
+            self.score(self.statistics(hypotheses, references, sources=sources).sum(axis=0))
+        )
 
     def signature(self, references: Sequence[Sequence[str]]) -> str:
-        """sacreBLEU's signature for a corpus score against these references."""
+        """sacreBLEU's signature for a corpus score against these references, if it has one."""
+        if self._sacrebleu is None:
+            return ""
         counts = {len(each) for each in references}
         described = copy(self._sacrebleu)
         described.num_refs = counts.pop() if len(counts) == 1 else -1  # -1 prints as "var"

@@ -1,7 +1,7 @@
 """Rewards and shaping, and the expressions that name them."""
 
+from mtgym.metrics.checked_calls import RewardError
 from mtgym.rewards.base import MetricReward, Reward
-from mtgym.rewards.checked_calls import RewardError
 from mtgym.rewards.reward_names import make_reward
 from mtgym.rewards.shaping import BonusShaping, PotentialShaping, Shaping, Step
 from mtgym.rewards.shaping_names import make_shaping

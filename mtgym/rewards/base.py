@@ -10,7 +10,7 @@ import numpy as np
 
 from mtgym.metrics import Metric
 from mtgym.metrics.base import FloatArray
-from mtgym.rewards.checked_calls import References, checked_batch
+from mtgym.metrics.checked_calls import References, checked_batch
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class MetricReward(Reward):
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        return self._scaled(self.metric.statistics(hypotheses, references))
+        return self._scaled(self.metric.statistics(hypotheses, references, sources=sources))
 
     def _scaled(self, statistics: FloatArray) -> FloatArray:
         scores = self.metric.sentence_score(statistics) / 100

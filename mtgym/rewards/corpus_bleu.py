@@ -8,8 +8,8 @@ import numpy as np
 from mtgym.errors import require
 from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
+from mtgym.metrics.checked_calls import References
 from mtgym.rewards.base import MetricReward
-from mtgym.rewards.checked_calls import References
 
 
 class CorpusBleuReward(MetricReward):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from mtgym.errors import require
+from mtgym.metrics.checked_calls import References
 from mtgym.rewards.base import DerivedReward, Feedback, Reward
-from mtgym.rewards.checked_calls import References
 
 _STREAM = 1  # sets these draws apart from the environment's, which have the same seed
 

@@ -1,28 +1,30 @@
 """From what a user writes for `reward=` to a reward object."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
-from mtgym.errors import MtgymError, require, unknown_name
-from mtgym.expressions import Term, parse, typed_options
-from mtgym.metrics import Bleu, Chrf, Gleu, Metric, Ter
-from mtgym.plugins import load_object
+import numpy as np
+
+from mtgym.errors import require, unknown_name
+from mtgym.expressions import Term, create, parse, typed_options
+from mtgym.metrics import Metric
+from mtgym.metrics.mean import MeanMetric
+from mtgym.metrics.metric_names import BUILT_IN_METRICS, metric_from_term, metric_names
+from mtgym.plugins import installed, load_installed, load_object
 from mtgym.rewards.base import MetricReward, Reward, WeightedSum
 from mtgym.rewards.corpus_bleu import CorpusBleuReward
 from mtgym.rewards.imperfect import Noisy, Stars, Withheld
 from mtgym.rewards.penalties import Length, LengthError, Repetition
-from mtgym.rewards.user_rewards import CheckedReward, FunctionReward, SentenceFunction
+from mtgym.rewards.user_rewards import (
+    BatchReward,
+    CheckedReward,
+    FunctionReward,
+    SentenceFunction,
+)
 
-RewardLike = str | Reward | SentenceFunction
+RewardLike = str | Reward | Metric | SentenceFunction
 
-_METRICS: dict[str, Callable[..., Metric]] = {
-    "bleu": Bleu,
-    "chrf": Chrf,
-    "chrf++": partial(Chrf, word_order=2),
-    "gleu": Gleu,
-    "ter": Ter,
-}
+_GROUP = "mtgym.rewards"
 _PLAIN: dict[str, Callable[..., Reward]] = {
     "corpus-bleu": CorpusBleuReward,
     "length": Length,
@@ -30,60 +32,83 @@ _PLAIN: dict[str, Callable[..., Reward]] = {
     "repetition": Repetition,
 }
 _AROUND: dict[str, Callable[..., Reward]] = {"noisy": Noisy, "stars": Stars, "withheld": Withheld}
-REWARD_NAMES = (*_METRICS, *_PLAIN, *_AROUND)
+REWARD_NAMES = (*BUILT_IN_METRICS, *_PLAIN, *_AROUND)
 
 
-def make_reward(reward: RewardLike, /, **named: Reward | SentenceFunction) -> Reward:
-    """Read text such as `noisy(bleu) - 0.1*repetition`, in which `named` adds names."""
+def reward_names() -> list[str]:
+    """The built-in names, and those of installed rewards and metrics."""
+    return list(dict.fromkeys([*REWARD_NAMES, *installed(_GROUP), *metric_names()]))
+
+
+def make_reward(
+    reward: RewardLike,
+    defaults: Mapping[str, Any] | None = None,
+    /,
+    **named: Reward | SentenceFunction,
+) -> Reward:
+    """Read text such as `noisy(bleu) - 0.1*repetition`, in which `named` adds names.
+
+    `defaults` are options for every term that has them, unless the text sets its own.
+    """
     if isinstance(reward, str):
-        return reward_from_terms(parse(reward, "reward", [*REWARD_NAMES, *named]), named)
-    return reward_from_object(reward)
+        terms = parse(reward, "reward", [*reward_names(), *named])
+        return reward_from_terms(terms, named, defaults or {})
+    return _from_object(reward, Term(1.0, ""), defaults or {})
 
 
-def reward_from_terms(terms: list[Term], named: Mapping[str, Any]) -> Reward:
+def reward_from_terms(
+    terms: list[Term], named: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> Reward:
     if len(terms) == 1 and terms[0].weight == 1:
-        return _from_term(terms[0], named)
+        return _from_term(terms[0], named, defaults)
     labelled: dict[str, tuple[float, Reward]] = {}
     for position, term in enumerate(terms, 1):
         label = f"{term.label}#{position}" if term.label in labelled else term.label
-        labelled[label] = term.weight, _from_term(term, named)
+        labelled[label] = term.weight, _from_term(term, named, defaults)
     return WeightedSum(labelled)
 
 
-def reward_from_object(given: Any) -> Reward:
-    if isinstance(given, type) and issubclass(given, Reward):
-        given = instantiate(given)
+def _from_term(term: Term, named: Mapping[str, Any], defaults: Mapping[str, Any]) -> Reward:
+    name = term.name
+    if term.file:
+        return _checked(_from_object(load_object(term.file), term, defaults))
+    if not name:
+        return reward_from_terms(term.inner, named, defaults)
+    if name in named:
+        return _from_object(named[name], term, defaults)
+    if name in _AROUND:
+        require(bool(term.inner), f"{name} needs a reward to work on, as in {name}(bleu).")
+        inner = reward_from_terms(term.inner, named, defaults)
+        return _AROUND[name](inner, **typed_options(term, _AROUND[name]))
+    if name in _PLAIN:
+        return create(term, _PLAIN[name], defaults)
+    if name in installed(_GROUP) and name not in BUILT_IN_METRICS:
+        return _checked(_from_object(load_installed(_GROUP, name), term, defaults))
+    if name in metric_names():
+        return _from_metric(metric_from_term(term, defaults))
+    raise unknown_name("reward", name, [*reward_names(), *named])
+
+
+def _from_object(given: Any, term: Term, defaults: Mapping[str, Any]) -> Reward:
+    if isinstance(given, type) and issubclass(given, Reward | Metric):
+        given = create(term, given, defaults)
+    else:
+        term.require_no_arguments()
     if isinstance(given, Reward):
         return given
+    if isinstance(given, Metric):
+        return _from_metric(given)
     require(callable(given), f"A reward is text, a function or a Reward, not {given!r}.")
     return FunctionReward(given)
 
 
-def instantiate(kind: type) -> Any:
-    try:
-        return kind()
-    except Exception as error:
-        raise MtgymError(f"Cannot create {kind.__name__}(): {error!r}") from error
+def _from_metric(metric: Metric) -> Reward:
+    if not isinstance(metric, MeanMetric):
+        return MetricReward(metric)
+    sign = 1 if metric.higher_is_better else -1
+    return BatchReward(lambda *sentences: sign * np.asarray(metric.values(*sentences)))
 
 
-def _from_term(term: Term, named: Mapping[str, Any]) -> Reward:
-    name = term.name
-    if term.file:
-        reward = reward_from_object(load_object(term.file))
-        # Methods that tune on corpus statistics recognise a MetricReward by its type.
-        return reward if isinstance(reward, MetricReward) else CheckedReward(reward)
-    if not name:
-        return reward_from_terms(term.inner, named)
-    if name in named:
-        require(not term.inner and not term.options, f"{name} takes no arguments.")
-        return reward_from_object(named[name])
-    if name not in REWARD_NAMES:
-        raise unknown_name("reward", name, [*REWARD_NAMES, *named])
-    if name in _AROUND:
-        require(bool(term.inner), f"{name} needs a reward to work on, as in {name}(bleu).")
-        inner = reward_from_terms(term.inner, named)
-        return _AROUND[name](inner, **typed_options(term, _AROUND[name]))
-    require(not term.inner, f"{name} takes only options, written OPTION=VALUE.")
-    if name in _PLAIN:
-        return _PLAIN[name](**typed_options(term, _PLAIN[name]))
-    return MetricReward(_METRICS[name](**typed_options(term, _METRICS[name])))
+def _checked(reward: Reward) -> Reward:
+    # Methods that tune on corpus statistics recognise a MetricReward by its type.
+    return reward if isinstance(reward, MetricReward) else CheckedReward(reward)

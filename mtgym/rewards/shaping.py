@@ -8,8 +8,8 @@ import numpy as np
 
 from mtgym.errors import require
 from mtgym.metrics.base import FloatArray
+from mtgym.metrics.checked_calls import References, RewardError, checked_batch, checked_value
 from mtgym.rewards.base import draws_at_random
-from mtgym.rewards.checked_calls import References, RewardError, checked_batch, checked_value
 from mtgym.rewards.reward_names import RewardLike, make_reward
 
 

@@ -1,13 +1,14 @@
 """From what a user writes for `shaping=` to a shaping object."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from mtgym.errors import require, unknown_name
-from mtgym.expressions import Term, parse, typed_options
+from mtgym.expressions import Term, create, parse, typed_options
 from mtgym.plugins import load_object
 from mtgym.rewards.base import Reward
-from mtgym.rewards.reward_names import REWARD_NAMES, instantiate, reward_from_terms
+from mtgym.rewards.reward_names import reward_from_terms, reward_names
 from mtgym.rewards.shaping import BonusShaping, PotentialShaping, Shaping, ShapingSum
 from mtgym.rewards.user_rewards import SentenceFunction
 
@@ -16,31 +17,35 @@ ShapingLike = str | Shaping | Reward | SentenceFunction | None
 _NAMES = ("potential", "bonus")
 
 
-def make_shaping(shaping: ShapingLike, reward: Reward) -> Shaping | None:
+def make_shaping(
+    shaping: ShapingLike, reward: Reward, defaults: Mapping[str, Any] | None = None
+) -> Shaping | None:
     """Read text such as `0.5*potential(chrf)`. A bare `potential` scores prefixes by `reward`."""
     if shaping is None:
         return None
     if isinstance(shaping, str):
-        return _from_terms(parse(shaping, "shaping", [*_NAMES, *REWARD_NAMES]), reward)
+        return _from_terms(
+            parse(shaping, "shaping", [*_NAMES, *reward_names()]), reward, defaults or {}
+        )
     return _from_object(shaping)
 
 
-def _from_terms(terms: list[Term], reward: Reward) -> Shaping:
+def _from_terms(terms: list[Term], reward: Reward, defaults: Mapping[str, Any]) -> Shaping:
     if len(terms) == 1 and terms[0].weight == 1:
-        return _from_term(terms[0], reward)
-    return ShapingSum([(term.weight, _from_term(term, reward)) for term in terms])
+        return _from_term(terms[0], reward, defaults)
+    return ShapingSum([(term.weight, _from_term(term, reward, defaults)) for term in terms])
 
 
-def _from_term(term: Term, reward: Reward) -> Shaping:
+def _from_term(term: Term, reward: Reward, defaults: Mapping[str, Any]) -> Shaping:
     if term.file:
         return _from_object(load_object(term.file))
     if not term.name:
-        return _from_terms(term.inner, reward)
+        return _from_terms(term.inner, reward, defaults)
     if term.name == "potential":
-        scorer = reward_from_terms(term.inner, {}) if term.inner else reward
+        scorer = reward_from_terms(term.inner, {}, defaults) if term.inner else reward
         return PotentialShaping(scorer, **typed_options(term, PotentialShaping))
     require(
-        term.name not in REWARD_NAMES,
+        term.name not in reward_names(),
         f"{term.name} is a reward. To shape by its prefix score, write potential({term.label}).",
     )
     if term.name != "bonus":
@@ -56,7 +61,7 @@ def _from_term(term: Term, reward: Reward) -> Shaping:
 def _from_object(given: Any) -> Shaping:
     """Anything but a shaping is a potential, the kind that cannot change the best translation."""
     if isinstance(given, type) and issubclass(given, Shaping):
-        given = instantiate(given)
+        given = create(Term(1.0, ""), given, {})
     if isinstance(given, Shaping):
         return given
     require(

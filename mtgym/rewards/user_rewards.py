@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mtgym.metrics.base import FloatArray
+from mtgym.metrics.checked_calls import References, checked_batch
+from mtgym.metrics.mean import one_by_one
 from mtgym.rewards.base import DerivedReward, Feedback, Reward
-from mtgym.rewards.checked_calls import References, checked_batch, checked_value
 
 SentenceFunction = Callable[[str, str, Sequence[str]], float]
 BatchFunction = Callable[[list[str], list[str], list[list[str]]], Any]
@@ -25,11 +25,7 @@ class FunctionReward(Reward):
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        return np.array(list(map(self._score_one, sources, hypotheses, references)))
-
-    def _score_one(self, source: str, hypothesis: str, references: Sequence[str]) -> float:
-        call = partial(self.function, source, hypothesis, list(references))
-        return checked_value("reward", call, source, hypothesis)
+        return one_by_one("reward", self.function, sources, hypotheses, references)
 
 
 class BatchReward(Reward):

@@ -36,6 +36,7 @@ def sample(
     samples: int = 1,
     temperature: float = 1.0,
     prefixes: Sequences | None = None,
+    uniforms: Tensor | None = None,
 ) -> Samples:
     """Draw from softmax(scores / temperature) with torch's global generator.
 
@@ -46,6 +47,7 @@ def sample(
         caps: (B,) the most tokens for each source.
         temperature: 0 takes the best token, whose log-probability and entropy are then 0.
         prefixes: (B · K rows) tokens that each row is made to start with.
+        uniforms: (B · K, the largest cap) numbers in [0, 1) to draw by, in the generator's place.
     """
     require(samples >= 1, f"samples must be at least 1, got {samples}.")
     require(temperature >= 0, f"temperature must not be negative, got {temperature}.")
@@ -65,7 +67,7 @@ def sample(
         else:
             log_p = (scores if temperature == 1 else scores / temperature).log_softmax(dim=-1)
             p = log_p.softmax(dim=-1)  # faster than exp()
-            chosen = _draw(p, shared)
+            chosen = _draw(p, shared, None if uniforms is None else uniforms[live, t, None])
         if prefixes is not None and t < prefixes.tokens.shape[1]:
             chosen = torch.where(prefixes.mask[live, t], prefixes.tokens[live, t], chosen)
         if temperature > 0:
@@ -89,11 +91,13 @@ def sample(
     )
 
 
-def _draw(probabilities: Tensor, rows: Tensor) -> Tensor:
+def _draw(probabilities: Tensor, rows: Tensor, uniforms: Tensor | None = None) -> Tensor:
     """One action from each of these rows. Inverting the CDF is far faster than `multinomial`."""
     cumulative, size = probabilities.cumsum(dim=-1), probabilities.shape[1]
+    if uniforms is None:
+        uniforms = torch.rand(len(rows), 1, device=rows.device)
     # In (0, total], so that an action of probability 0 is never the first to reach it.
-    thresholds = (1 - torch.rand(len(rows), 1, device=rows.device)) * cumulative[rows, -1:]
+    thresholds = (1 - uniforms) * cumulative[rows, -1:]
     # Finding a block of √V actions first spares each draw a copy of its whole row.
     block = isqrt(size)
     ends = cumulative[:, block - 1 :: block].index_select(0, rows)

@@ -11,9 +11,10 @@ from mtgym.data.dataset import length_cap
 from mtgym.errors import require
 from mtgym.models import Checkpoint, Decoder, Sequences
 from mtgym.search.beam import beam_search
+from mtgym.search.decoding import BeamDecoding, Decoding
+from mtgym.search.decoding_names import DecodingLike, make_decoding
 from mtgym.search.features import load_features
 from mtgym.search.log_linear import LOG_PROB, LogLinear
-from mtgym.search.stepwise import greedy
 
 _TOKENS_IN_A_BATCH = 4096
 
@@ -68,18 +69,28 @@ class Translator:
             )
         return translator
 
-    def translate(self, texts: Sequence[str], *, beam: int | None = None) -> list[str]:
-        """Greedy, unless `beam` gives a width or the checkpoint was tuned for one."""
-        width = (self.checkpoint.beam or 1) if beam is None else beam
-        translations = [""] * len(texts)
-        for positions, sources, caps in self.batches(texts, width):
-            if width == 1:
-                decoded = greedy(self.scorer, sources, caps)
-            else:
-                decoded = beam_search(self.scorer, sources, caps, width).best()
-            for position, ids in zip(positions, decoded.tolist(), strict=True):
-                translations[position] = self.tokenizer.decode(ids)
-        return translations
+    @property
+    def decoding(self) -> Decoding:
+        """What the checkpoint asks for: the beam that it was tuned for, or else greedy."""
+        return BeamDecoding(self.checkpoint.beam or 1)
+
+    def translate(
+        self, texts: Sequence[str], *, decode: DecodingLike | None = None, beam: int | None = None
+    ) -> list[str]:
+        """Translate by `decode`, such as `"mbr(chrf)"`. `beam=5` is short for `"beam(5)"`."""
+        require(not isinstance(texts, str), "Give a list of sentences, not one string.")
+        decoding = self.choose_decoding(decode, beam)
+        positions = [i for i, text in enumerate(texts) if text.strip()]
+        found = decoding(self, [texts[i] for i in positions]) if positions else []
+        translations = dict(zip(positions, found, strict=True))
+        return [translations.get(i, "") for i in range(len(texts))]
+
+    def choose_decoding(self, decode: DecodingLike | None, beam: int | None) -> Decoding:
+        """The decoding that one of these arguments asks for, or else the checkpoint's."""
+        if decode is None:
+            return self.decoding if beam is None else BeamDecoding(beam)
+        require(beam is None, f"Give a decoding or a beam, not both: beam({beam}) is a decoding.")
+        return make_decoding(decode)
 
     def nbest(
         self, texts: Sequence[str], n: int, *, beam: int | None = None

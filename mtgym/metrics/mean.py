@@ -1,0 +1,46 @@
+"""Metrics that give each sentence a number, and a corpus the mean of these."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mtgym.metrics.base import FloatArray, Metric, divide
+from mtgym.metrics.checked_calls import References, checked_batch, checked_value
+
+
+class MeanMetric(Metric):
+    """A row holds the sentence's value and 1. The score keeps the values' own scale."""
+
+    width = 2
+    needs_references = False
+
+    def __init__(self, values: Callable[..., Any], *, higher_is_better: bool = True) -> None:
+        """`values(sources, hypotheses, references)` returns a number for each sentence."""
+        self.values, self.higher_is_better = values, higher_is_better
+
+    def rows(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> FloatArray:
+        values = checked_batch("metric", self.values, sources, hypotheses, references)
+        return np.stack([values, np.ones(len(values))], axis=-1)
+
+    def score(self, statistics: FloatArray) -> FloatArray:
+        return divide(statistics[..., 0], statistics[..., 1])
+
+
+def one_by_one(
+    role: str,
+    function: Callable[..., Any],
+    sources: Sequence[str],
+    hypotheses: Sequence[str],
+    references: References,
+) -> FloatArray:
+    """(N,) what a user's `function(source, hypothesis, references)` returns for each sentence."""
+    return np.array(
+        [
+            checked_value(role, partial(function, source, text, list(each)), source, text)
+            for source, text, each in zip(sources, hypotheses, references, strict=True)
+        ]
+    )

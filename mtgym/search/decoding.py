@@ -1,0 +1,121 @@
+"""Decodings: the ways from a model and sources to one translation each."""
+
+import reprlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from mtgym.data import Tokenizer
+from mtgym.errors import MtgymError, require
+from mtgym.expressions import spell
+from mtgym.models import Scorer, Sequences
+from mtgym.search.beam import MAX_BEAM, beam_search
+from mtgym.search.stepwise import greedy
+
+
+class Searchable(Protocol):
+    """What the built-in decodings use of a `Translator`."""
+
+    @property
+    def scorer(self) -> Scorer: ...
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    def batches(
+        self, texts: Sequence[str], width: int
+    ) -> Iterator[tuple[list[int], Sequences, Tensor]]: ...
+
+
+class Decoding(ABC):
+    """A way to choose translations. `str()` gives its one spelling, which `make_decoding` reads."""
+
+    files: tuple[str, ...] = ()
+    """Each `FILE.py:NAME` that it runs."""
+
+    @abstractmethod
+    def __call__(self, translator: Any, sources: list[str]) -> list[str]:
+        """A translation for each source. None is blank."""
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"<Decoding {self}>"
+
+
+class BeamDecoding(Decoding):
+    """The entry of the final beam with the highest score / length ** `length_penalty`.
+
+    The length counts the end token. A width of 1 is greedy decoding.
+    """
+
+    def __init__(self, width: int, /, *, length_penalty: float = 0.0) -> None:
+        require(width >= 1, f"The beam must be at least 1, got {width}.")
+        require(width <= MAX_BEAM, f"The beam must be from 1 to {MAX_BEAM:,}, got {width}.")
+        require(
+            abs(length_penalty) <= 10,
+            f"length_penalty must be from -10 to 10, got {length_penalty}.",
+        )
+        self.width, self.length_penalty = width, length_penalty
+
+    def __call__(self, translator: Searchable, sources: list[str]) -> list[str]:
+        translations = [""] * len(sources)
+        for positions, batch, caps in translator.batches(sources, self.width):
+            found = self._search(translator.scorer, batch, caps)
+            for position, ids in zip(positions, found.tolist(), strict=True):
+                translations[position] = translator.tokenizer.decode(ids)
+        return translations
+
+    def _search(self, scorer: Scorer, sources: Sequences, caps: Tensor) -> Sequences:
+        if self.width == 1:
+            return greedy(scorer, sources, caps)
+        found = beam_search(scorer, sources, caps, self.width)
+        lengths = found.sequences.lengths.view_as(found.scores).clamp(min=1).float()
+        ranks = (found.scores / lengths**self.length_penalty).argmax(dim=1)
+        firsts = self.width * torch.arange(len(sources), device=caps.device)
+        return found.sequences.select(firsts + ranks)
+
+    def __str__(self) -> str:
+        if self.width == 1:
+            return "greedy"
+        return spell("beam", str(self.width), length_penalty=self.length_penalty or None)
+
+
+class FunctionDecoding(Decoding):
+    """A user's `(translator, sources) -> translations`. It draws from a fixed torch seed."""
+
+    def __init__(self, function: Callable[..., Any], file: str = "") -> None:
+        require(callable(function), f"A decoding is text, a function or a Decoding: {function!r}.")
+        self._function, self.files = function, (file,) if file else ()
+        self._name = file or getattr(function, "__name__", type(function).__name__)
+
+    def __call__(self, translator: Any, sources: list[str]) -> list[str]:
+        device = translator.checkpoint.decoder.device
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.default_generator.manual_seed(0)
+            if device.type == "cuda":
+                torch.cuda.default_generators[device.index].manual_seed(0)
+            try:
+                found = self._function(translator, list(sources))
+            except (Exception, SystemExit) as error:
+                cause = str(error) if isinstance(error, MtgymError) else f"{error!r}."
+                raise MtgymError(
+                    f"The decoding {self}, called with (translator, sources), failed: {cause}"
+                ) from error
+        if not (
+            isinstance(found, list | tuple)
+            and len(found) == len(sources)
+            and all(isinstance(each, str) for each in found)
+        ):
+            raise MtgymError(
+                f"The decoding {self} must return a list of {len(sources):,} strings, one for "
+                f"each source, but returned {reprlib.repr(found)}."
+            )
+        return list(found)
+
+    def __str__(self) -> str:
+        return self._name

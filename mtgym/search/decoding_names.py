@@ -1,0 +1,42 @@
+"""From what a user writes for `decode=` to a decoding."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mtgym.errors import require, unknown_name
+from mtgym.expressions import create, only_term, parse, typed_options
+from mtgym.metrics.metric_names import metric_from_term, metric_names
+from mtgym.plugins import load_object
+from mtgym.search.decoding import BeamDecoding, Decoding, FunctionDecoding
+from mtgym.search.mbr import MinimumBayesRisk
+
+DecodingLike = str | Decoding | Callable[..., list[str]]
+
+_NAMES = ("greedy", "beam", "mbr")
+
+
+def make_decoding(decoding: DecodingLike, /, **defaults: Any) -> Decoding:
+    """Read `greedy`, `beam(5, length_penalty=1)`, `mbr(chrf, samples=16)` or `FILE.py:NAME`.
+
+    A function of your own takes `(translator, sources)` and returns a translation for each.
+    `defaults` are options for the metric of `mbr`, as in `make_metric`.
+    """
+    if not isinstance(decoding, str):
+        return decoding if isinstance(decoding, Decoding) else FunctionDecoding(decoding)
+    require(not decoding.strip().isdecimal(), f"A beam of {decoding} is written beam({decoding}).")
+    term = only_term(parse(decoding, "decoding", [*_NAMES, *metric_names()]), decoding, "decoding")
+    if term.file:
+        given = load_object(term.file)
+        given = create(term, given, {}) if isinstance(given, type) else given
+        return FunctionDecoding(given, term.file)
+    if term.name == "greedy":
+        term.require_no_arguments()
+        return BeamDecoding(1)
+    if term.name == "beam":
+        return create(term, BeamDecoding, {})
+    if term.name != "mbr":
+        raise unknown_name("decoding", term.name or term.label, [*_NAMES, "FILE.py:NAME"])
+    require(bool(term.inner), "mbr needs a metric, as in mbr(chrf).")
+    metric = only_term(term.inner, term.argument, "metric")
+    options = typed_options(term, MinimumBayesRisk)
+    return MinimumBayesRisk(metric_from_term(metric, defaults), metric, **options)

@@ -1,0 +1,95 @@
+"""Minimum Bayes risk decoding over samples (Eikema and Aziz, 2020)."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import torch
+
+from mtgym.errors import require
+from mtgym.expressions import Term, files_in, spell
+from mtgym.metrics import Metric
+from mtgym.search.decoding import Decoding, Searchable
+from mtgym.search.log_linear import LOG_PROB, LogLinear
+from mtgym.search.stepwise import sample
+
+_MOST_SAMPLES = 1024  # every pair of them is scored
+
+
+class MinimumBayesRisk(Decoding):
+    """Of K samples, the y with the best Σₖ metric(y, reference = yₖ).
+
+    A source's draws depend on `seed` and that source alone, not on the rest of the input.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        written: Term,
+        *,
+        samples: int = 16,
+        temperature: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        require(
+            1 <= samples <= _MOST_SAMPLES,
+            f"samples must be from 1 to {_MOST_SAMPLES:,}, got {samples}.",
+        )
+        require(temperature >= 1e-6, f"temperature must be at least 1e-6, got {temperature}.")
+        require(seed >= 0, f"seed must not be negative, got {seed}.")
+        self.metric, self._written, self.files = metric, written, files_in([written])
+        self.samples, self.temperature, self.seed = samples, temperature, seed
+
+    def __call__(self, translator: Searchable, sources: list[str]) -> list[str]:
+        translations = [""] * len(sources)
+        for position, drawn in self.draw(translator, sources):
+            translations[position] = self._consensus(sources[position], drawn)
+        return translations
+
+    def draw(self, translator: Searchable, sources: list[str]) -> Iterator[tuple[int, list[str]]]:
+        """Each source's position, and its samples."""
+        scorer, count, temperature = translator.scorer, self.samples, self.temperature
+        if isinstance(scorer, LogLinear) and scorer.weights[LOG_PROB] > 0:
+            temperature *= scorer.weights[LOG_PROB]  # tuning leaves the weights' scale open
+        for positions, batch, caps in translator.batches(sources, count):
+            shape = int(caps.max()), count  # step by step, so that a larger cap only adds draws
+            uniforms = [
+                np.random.default_rng([self.seed, *ids]).random(shape, np.float32).T
+                for ids in batch.tolist()
+            ]
+            drawn = sample(
+                scorer,
+                batch,
+                caps,
+                samples=count,
+                temperature=temperature,
+                uniforms=torch.from_numpy(np.concatenate(uniforms)).to(caps.device),
+            )
+            texts = list(map(translator.tokenizer.decode, drawn.sequences.tolist()))
+            for row, position in enumerate(positions):
+                yield position, texts[row * count : (row + 1) * count]
+
+    def _consensus(self, source: str, drawn: list[str]) -> str:
+        counts = dict(Counter(drawn).most_common())  # a tie goes to the more frequent
+        references = [text for text in counts if text.strip()]  # a blank is no reference
+        if len(counts) == 1 or not references:
+            return drawn[0]
+        pairs = list(product(counts, references))
+        rows = self.metric.statistics(
+            [hypothesis for hypothesis, _ in pairs],
+            [(reference,) for _, reference in pairs],
+            sources=[source] * len(pairs),
+        )
+        utility = self.metric.sentence_score(rows).reshape(len(counts), len(references))
+        expected = utility @ [counts[text] for text in references]
+        return list(counts)[np.argmax(expected if self.metric.higher_is_better else -expected)]
+
+    def __str__(self) -> str:
+        return spell(
+            "mbr",
+            str(self._written),
+            samples=self.samples,
+            temperature=None if self.temperature == 1 else self.temperature,
+            seed=self.seed or None,
+        )
