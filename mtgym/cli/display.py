@@ -32,13 +32,24 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     console.print(table)
 
 
+def print_score(name: str, score: float, signature: str = "") -> None:
+    digits = 2 if signature else 4  # a user's metric may lie between 0 and 1
+    print(f"{printable(name):4} {score:6.{digits}f}  {signature}".rstrip())
+
+
 def print_scores(scores: Scores, *, as_json: bool) -> None:
     if as_json:
-        print_json(asdict(scores))
+        figures = asdict(scores)
+        further = figures.pop("further")
+        print_json(figures | {name: further[name] for name in further if name not in figures})
         return
-    print(f"BLEU {scores.bleu:6.2f}  {scores.signature}")
-    print(f"chrF {scores.chrf:6.2f}  {scores.chrf_signature}")
-    print(f"TER  {scores.ter:6.2f}  {scores.ter_signature}")
+    print_score("BLEU", scores.bleu, scores.signature)
+    print_score("chrF", scores.chrf, scores.chrf_signature)
+    if scores.ter is not None:
+        print_score("TER", scores.ter, scores.ter_signature)
+    for name, score in scores.further.items():
+        if name not in ("bleu", "chrf", "ter"):
+            print_score(name, score)
     print(f"{scores.sentences:,} sentences, length ratio {scores.length_ratio:.3f}")
 
 

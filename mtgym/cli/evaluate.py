@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from mtgym.cli import parse
 from mtgym.cli.display import print_scores
 from mtgym.cli.metric_options import MetricOptions
-from mtgym.cli.model_options import ModelOptions
+from mtgym.cli.model_options import DecodeOptions
 from mtgym.training import evaluate
 from mtgym.training.evaluation import pair_for
 
 
 @dataclass(frozen=True)
-class Options(MetricOptions, ModelOptions):
+class Options(MetricOptions, DecodeOptions):
     """Translate every sentence of a split once, and print corpus BLEU, chrF and TER."""
 
     task: str | None = None
     """A task's name or folder. By default the run's own."""
     split: str = "test"
     """The split to translate."""
-    beam: int | None = None
-    """The beam's width. Without it, a tuned run uses its own and any other is greedy."""
+    metric: tuple[str, ...] = ()
+    """A further metric, such as chrf++, gleu or FILE.py:NAME. Repeat the flag for more."""
 
 
 def run(arguments: list[str]) -> None:
@@ -29,7 +29,9 @@ def run(arguments: list[str]) -> None:
         task=options.task,
         pair=options.pair,
         split=options.split,
+        decode=options.decode,
         beam=options.beam,
         bleu=options.bleu(),
+        metrics=options.metric,
     )
     print_scores(result.scores, as_json=options.json)

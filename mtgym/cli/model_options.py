@@ -41,3 +41,12 @@ class ModelOptions:
             prefix=self.prefix,
             languages=self.languages,
         )
+
+
+@dataclass(frozen=True)
+class DecodeOptions(ModelOptions):
+    decode: str | None = None
+    """greedy, beam(5), beam(5, length_penalty=1), mbr(chrf, samples=16) or FILE.py:NAME.
+    Without it, a tuned run uses its own beam and any other is greedy."""
+    beam: int | None = None
+    """Short for --decode "beam(WIDTH)"."""

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from tyro.conf import Positional
 
 from mtgym.cli import parse
-from mtgym.cli.display import print_scores
+from mtgym.cli.display import print_json, print_score, print_scores
 from mtgym.cli.metric_options import MetricOptions
 from mtgym.data import read_lines, read_references
 from mtgym.data.lines import iterate_lines, warn_if_decomposed
+from mtgym.errors import MtgymError, require
 from mtgym.metrics import Chrf, score_corpus
+from mtgym.metrics.metric_names import make_metrics
 
 
 @dataclass(frozen=True)
 class Options(MetricOptions):
-    """Print corpus BLEU, chrF and TER, as sacreBLEU computes them."""
+    """Print corpus BLEU, chrF and TER, as sacreBLEU computes them, or the metrics you name."""
 
     hyp: Positional[str]
     """The translations, one a line, or - for standard input."""
@@ -23,6 +25,10 @@ class Options(MetricOptions):
     """A file of references. Repeat the flag for more; a blank line is a missing reference."""
     chrf_word_order: int = 0
     """2 gives chrF++."""
+    metric: tuple[str, ...] = ()
+    """Compute only this metric: bleu, chrf++, gleu, FILE.py:NAME, ... Repeat the flag for more."""
+    source: str | None = None
+    """A file of the sources, for a metric that reads them."""
 
 
 def run(arguments: list[str]) -> None:
@@ -33,7 +39,30 @@ def run(arguments: list[str]) -> None:
     else:
         name, hypotheses = options.hyp, read_lines(options.hyp)
     warn_if_decomposed(name, hypotheses)
-    references = read_references(options.ref, aligned_with=(name, hypotheses))
-    chrf = Chrf(word_order=options.chrf_word_order)
-    scores = score_corpus(hypotheses, references, bleu=options.bleu(), chrf=chrf)
-    print_scores(scores, as_json=options.json)
+    bleu, chrf = options.bleu(), Chrf(word_order=options.chrf_word_order)
+    metrics = make_metrics(
+        {text: {"bleu": bleu, "chrf": chrf}.get(text, text) for text in options.metric}
+    )
+    references: list[tuple[str, ...]] = [()] * len(hypotheses)
+    if options.ref or not metrics or any(each.needs_references for each in metrics.values()):
+        references = read_references(options.ref, aligned_with=(name, hypotheses))
+    if not metrics:
+        scores = score_corpus(hypotheses, references, bleu=bleu, chrf=chrf)
+        print_scores(scores, as_json=options.json)
+        return
+    require(len(hypotheses) > 0, "There is no sentence to score.")
+    sources = None if options.source is None else read_lines(options.source)
+    if sources is not None and len(sources) != len(hypotheses):
+        raise MtgymError(
+            f"{options.source} has {len(sources):,} lines, but {name} has {len(hypotheses):,}."
+        )
+    chosen = {
+        text: metric.corpus_score(hypotheses, references, sources=sources)
+        for text, metric in metrics.items()
+    }
+    signatures = {text: metric.signature(references) for text, metric in metrics.items()}
+    if options.json:
+        print_json(chosen | {"sentences": len(hypotheses), "signatures": signatures})
+        return
+    for text, score in chosen.items():
+        print_score(text, score, signatures[text])

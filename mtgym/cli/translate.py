@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from itertools import islice
 
 from mtgym.cli import parse
-from mtgym.cli.model_options import ModelOptions
+from mtgym.cli.model_options import DecodeOptions
 from mtgym.data import printable
 from mtgym.data.lines import iterate_lines
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
+from mtgym.search.decoding import BeamDecoding
 from mtgym.search.moses import moses_line
 
 _LINES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
-class Options(ModelOptions):
+class Options(DecodeOptions):
     """Translate standard input to standard output, line for line, in UTF-8."""
 
-    beam: int | None = None
-    """The beam's width. Without it, a tuned run uses its own and any other is greedy."""
     nbest: int | None = None
     """Write this many hypotheses for each line, as a Moses n-best list with features."""
 
@@ -32,13 +31,19 @@ def run(arguments: list[str]) -> None:
         options.pair is None or own is None or options.pair.lower() == own,
         f"{options.run} translates {own}, not {options.pair}.",
     )
+    decoding = translator.choose_decoding(options.decode, options.beam)
+    beam = options.beam
+    if options.nbest is not None and options.decode is not None:
+        if not isinstance(decoding, BeamDecoding) or decoding.length_penalty:
+            raise MtgymError(f"--nbest lists a plain beam, and cannot list {decoding}.")
+        beam = decoding.width
     lines = iterate_lines(sys.stdin.buffer, "standard input")
     done = 0
     while chunk := list(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
         if options.nbest is None:
-            output = translator.translate(chunk, beam=options.beam)
+            output = translator.translate(chunk, decode=decoding)
         else:
-            lists = translator.nbest(chunk, options.nbest, beam=options.beam)
+            lists = translator.nbest(chunk, options.nbest, beam=beam)
             output = [
                 moses_line(number, each)
                 for number, hypotheses in enumerate(lists, done)

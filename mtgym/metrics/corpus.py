@@ -1,20 +1,23 @@
 """The figures that are reported for a translated corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mtgym.errors import require
-from mtgym.metrics.base import divide
+from mtgym.errors import require, warn
+from mtgym.metrics.base import Metric, divide
 from mtgym.metrics.bleu import Bleu
 from mtgym.metrics.chrf import Chrf
 from mtgym.metrics.ter import Ter
+
+_MOST_TER_WORDS = 250  # one such sentence can take 15 seconds
 
 
 @dataclass(frozen=True)
 class Scores:
     bleu: float
     chrf: float
-    ter: float
+    ter: float | None
+    """None if a sentence is too long for it."""
     length_ratio: float
     """Hypothesis tokens over reference tokens, as BLEU's brevity penalty counts them."""
     sentences: int
@@ -22,6 +25,8 @@ class Scores:
     """sacreBLEU's signature for `bleu`."""
     chrf_signature: str
     ter_signature: str
+    further: dict[str, float] = field(default_factory=dict)
+    """The score of each further metric that was asked for, under its name as written."""
 
 
 @dataclass(frozen=True)
@@ -41,18 +46,39 @@ def score_corpus(
     bleu: Bleu | None = None,
     chrf: Chrf | None = None,
     ter: Ter | None = None,
+    further: Mapping[str, Metric] | None = None,
+    sources: Sequence[str] | None = None,
 ) -> Scores:
-    """Score with sacreBLEU's defaults, or with the metrics given."""
+    """Score with sacreBLEU's defaults, or with the metrics given. `further` may read `sources`."""
     require(len(hypotheses) > 0, "There is no sentence to score.")
     bleu, chrf, ter = bleu or Bleu(), chrf or Chrf(), ter or Ter()
     totals = bleu.statistics(hypotheses, references).sum(axis=0)
+    others = {
+        name: metric.corpus_score(hypotheses, references, sources=sources)
+        for name, metric in (further or {}).items()
+    }
     return Scores(
         bleu=float(bleu.score(totals)),
         chrf=chrf.corpus_score(hypotheses, references),
-        ter=ter.corpus_score(hypotheses, references),
+        ter=others["ter"] if "ter" in others else _quick_ter(ter, hypotheses, references),
         length_ratio=float(divide(totals[Bleu.HYPOTHESIS_LENGTH], totals[Bleu.REFERENCE_LENGTH])),
         sentences=len(hypotheses),
         signature=bleu.signature(references),
         chrf_signature=chrf.signature(references),
         ter_signature=ter.signature(references),
+        further=others,
     )
+
+
+def _quick_ter(
+    ter: Ter, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
+) -> float | None:
+    texts = [*hypotheses, *(text for each in references for text in each if text)]
+    words = max(len(ter._sacrebleu.tokenizer(text).split()) for text in texts)
+    if words <= _MOST_TER_WORDS:
+        return ter.corpus_score(hypotheses, references)
+    warn(
+        f"TER is left out: a sentence has {words:,} words, and beyond {_MOST_TER_WORDS} it can "
+        "take minutes. To wait for it, ask for it by name, with --metric ter."
+    )
+    return None

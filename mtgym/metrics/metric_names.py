@@ -1,6 +1,6 @@
 """From what a user writes for a metric to a metric object."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -39,6 +39,15 @@ def make_metric(metric: MetricLike, /, **defaults: Any) -> Metric:
     if isinstance(metric, str):
         return metric_from_term(only_term(_parse(metric), metric, "metric"), defaults)
     return _from_object(metric, Term(1.0, repr(metric)), defaults)
+
+
+def make_metrics(
+    metrics: Sequence[str] | Mapping[str, MetricLike], /, **defaults: Any
+) -> dict[str, Metric]:
+    """Each metric under its key, or under its name as written."""
+    require(not isinstance(metrics, str), "Give a list of metrics, not one string.")
+    named = metrics if isinstance(metrics, Mapping) else {text: text for text in metrics}
+    return {name: make_metric(metric, **defaults) for name, metric in named.items()}
 
 
 def metric_files(text: str) -> tuple[str, ...]:

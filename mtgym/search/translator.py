@@ -90,7 +90,7 @@ class Translator:
         if decode is None:
             return self.decoding if beam is None else BeamDecoding(beam)
         require(beam is None, f"Give a decoding or a beam, not both: beam({beam}) is a decoding.")
-        return make_decoding(decode)
+        return make_decoding(decode, device=self.checkpoint.decoder.device.type)
 
     def nbest(
         self, texts: Sequence[str], n: int, *, beam: int | None = None

@@ -1,5 +1,6 @@
 """Scoring a model on a whole split."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mtgym.data import Task, load_task
@@ -7,9 +8,11 @@ from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.corpus import Evaluation
+from mtgym.metrics.metric_names import MetricLike, make_metrics
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.search import Translator
+from mtgym.search.decoding_names import DecodingLike
 
 
 def evaluate(
@@ -18,16 +21,26 @@ def evaluate(
     task: str | Path | Task | None = None,
     pair: str | None = None,
     split: str = "test",
+    decode: DecodingLike | None = None,
     beam: int | None = None,
     bleu: Bleu | None = None,
+    metrics: Sequence[str] | Mapping[str, MetricLike] = (),
 ) -> Evaluation:
-    """Translate every sentence of a split once. The task is the run's own unless given."""
+    """Translate every sentence of a split once. The task is the run's own unless given.
+
+    Args:
+        decode, beam: As in `Translator.translate`.
+        metrics: What to report in `scores.further`: names, or metrics under names of your own.
+    """
     translator = (
         run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))
     )
     corpus = task_for(translator.checkpoint, task, pair).split(split)
-    hypotheses = translator.translate(corpus.sources, beam=beam)
-    scores = score_corpus(hypotheses, corpus.references, bleu=bleu)
+    further = make_metrics(metrics, device=translator.checkpoint.decoder.device.type)
+    hypotheses = translator.translate(corpus.sources, decode=decode, beam=beam)
+    scores = score_corpus(
+        hypotheses, corpus.references, bleu=bleu, further=further, sources=corpus.sources
+    )
     return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
 
 

@@ -19,7 +19,7 @@ class Objective:
         self, sources: Sequence[str], hypotheses: Sequence[str], references: Sequence[Sequence[str]]
     ) -> Floats:
         if self._metric is not None:
-            return self._metric.statistics(hypotheses, references)
+            return self._metric.statistics(hypotheses, references, sources=sources)
         rewards = self._reward.score(sources, hypotheses, references)
         return np.stack([rewards, np.ones(len(rewards))], axis=-1)
 
