@@ -14,8 +14,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mtgym.training import Context, RunFolder, load_method
+from mtgym.training import RunFolder, load_method
+from mtgym.training.budget import Spent
 from mtgym.training.initial_model import saved_settings, start_new
+from mtgym.training.run_state import RunState
 
 SEED = 12345
 BATCH_SIZE = 50
@@ -28,13 +30,14 @@ def batch_losses(folder: RunFolder, *, trained: bool, sentences: int) -> np.ndar
     method, settings = saved_settings(folder, load_method(folder.description()["method"]))
     init = str(folder.last) if trained else settings.init
     settings = replace(settings, init=init, seed=SEED, steps=1, episodes=None, seconds=None)
-    context = Context(method, *start_new(method, settings))
-    context.spent.steps = 1
+    run = RunState(method, *start_new(method, settings))
+    run.budget.set(Spent(steps=1))
+    context = run.context
     losses = []
     for number in range(sentences // BATCH_SIZE):
         torch.manual_seed(SEED + number)
         loss = method.loss(context, context.next_batch(BATCH_SIZE)).item()
-        logged = context.take_log()
+        logged = run.log.take()
         losses.append(next((logged[term] for term in OWN_TERMS if term in logged), loss))
     return np.array(losses)
 

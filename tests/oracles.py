@@ -8,7 +8,8 @@ import torch
 
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, TableDecoder
-from mtgym.training import Context, RunSettings
+from mtgym.training import RunSettings
+from mtgym.training.run_state import RunState
 
 
 def random_table(dataset, *, seed=0, scale=1.0):
@@ -22,7 +23,12 @@ def table_context(method, *, max_length=4, scale=1.0, **settings):
     """A context on `tiny` whose decoder is a table of random logits."""
     dataset = Dataset("tiny", max_length=max_length)
     checkpoint = Checkpoint(random_table(dataset, scale=scale), "tiny", "es-en", max_length)
-    return Context(method, checkpoint, dataset, RunSettings(**settings))
+    return RunState(method, checkpoint, dataset, RunSettings(**settings)).context
+
+
+def take_log(context):
+    """What was logged since the last call, as the trainer takes it after an update."""
+    return context._log.take()
 
 
 def all_hypotheses(tokenizer, cap):

@@ -40,7 +40,7 @@ class SelfTraining(Method):
             temperature=0.0 if self.greedy else self.temperature,
         )
         sequences = outputs.sequences
-        context.spent.episodes += len(sequences)
+        context.charge(len(sequences))
         context.log(entropy=outputs.entropy[sequences.mask].mean())
         context.log_length_ratio(batch, sequences)
         return likelihood_loss(context.predict(batch, sequences).at_temperature(self.temperature))

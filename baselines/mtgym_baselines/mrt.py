@@ -73,9 +73,7 @@ class MinimumRisk(Method):
         played = self._play_candidates(context, batch)
         candidates, errors = played.sequences, 1 - played.totals
         if self.add_reference:
-            references = context.references(batch)
-            context.spent.episodes -= len(batch)  # playing them counts them again
-            paid = context.play(batch, references)
+            paid = context.play(batch, context.references(batch, charge=False))
             candidates = side_by_side(candidates, paid.sequences, len(batch))
             errors = torch.cat([errors, 1 - paid.totals], dim=1)
 

@@ -45,8 +45,7 @@ class RewardAugmented(AugmentedLikelihood):
         self._temperature = self.temperature or 1 / math.log(alternatives / _DEFAULT_ODDS)
 
     def pairs(self, context: Context, batch: Batch) -> tuple[Batch, Sequences]:
-        references = context.references(batch).tolist()
-        context.spent.episodes -= len(batch)  # the draws are trained on in their place
+        references = context.references(batch, charge=False).tolist()  # the draws count instead
         draws = [
             self._draw(context, reference)[:cap]
             for reference, cap in zip(references, batch.caps.tolist(), strict=True)
@@ -58,7 +57,7 @@ class RewardAugmented(AugmentedLikelihood):
         if self.reward_weight:
             targets = self._resample(context, batch, targets)
         else:
-            context.spent.episodes += len(targets)
+            context.charge(len(targets))
         return self.switch_sources(context, batch), targets
 
     def _draw(self, context: Context, reference: list[int]) -> list[int]:

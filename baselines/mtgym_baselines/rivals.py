@@ -99,12 +99,12 @@ class RivalHinge(Method):
 
     def start_beam(self, context: Context, batch: Batch) -> Beam:
         """A new search, at an episode for each slot."""
-        context.spent.episodes += len(batch) * self.beam
+        context.charge(len(batch) * self.beam)
         return Beam(context.decoder, batch.sources, batch.caps, self.beam)
 
     def search(self, context: Context, batch: Batch) -> NBest:
         """A whole search, at an episode for each slot."""
-        context.spent.episodes += len(batch) * self.beam
+        context.charge(len(batch) * self.beam)
         found = beam_search(context.decoder, batch.sources, batch.caps, self.beam)
         context.log_length_ratio(batch, found.best())
         return found

@@ -46,13 +46,14 @@ def environments(rows: int, _: Path) -> Work:
 def vocabulary(size: int, _: Path) -> Work:
     """Random weights, so every sample runs to the cap and none shares a prefix."""
     from mtgym.models import Checkpoint, Transformer
-    from mtgym.training import Context, RunSettings, load_method
+    from mtgym.training import RunSettings, load_method
+    from mtgym.training.run_state import RunState
 
     words = [f" w{number}" for number in range(size)]
     dataset = Dataset(split="dev", tokenizer=WordTokenizer(words, words), max_length=16)
     method, decoder = load_method("rloo")(), Transformer(dataset.tokenizer)
     decoder.output_bias.data[dataset.tokenizer.eos_id] = -100
-    context = Context(method, Checkpoint(decoder, "tatoeba", None), dataset, RunSettings())
+    context = RunState(method, Checkpoint(decoder, "tatoeba", None), dataset, RunSettings()).context
     return lambda: method.update(context, [context.next_batch(method.batch_size)])
 
 

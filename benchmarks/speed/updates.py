@@ -15,6 +15,7 @@ from benchmarks.speed.workload import SAMPLES, SOURCES, Workload
 from mtgym.data import Dataset
 from mtgym.models import Sequences
 from mtgym.training import Batch, Context, Method, RunSettings, load_method
+from mtgym.training.run_state import RunState
 
 _LR = 1e-4
 _MATRIX = 2048
@@ -122,7 +123,7 @@ def _plain_rloo() -> Method:
 def _context(method: Method, workload: Workload) -> Context:
     dev = workload.dev
     capped = Dataset(dev.task, split="dev", tokenizer=dev.tokenizer, max_length=workload.cap)
-    return Context(method, copy.deepcopy(workload.checkpoint), capped, RunSettings())
+    return RunState(method, copy.deepcopy(workload.checkpoint), capped, RunSettings()).context
 
 
 def _updates(method: Method, workload: Workload) -> Callable[[int], int]:

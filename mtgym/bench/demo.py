@@ -94,8 +94,7 @@ def _run_entry(
 ) -> Result:
     warnings.simplefilter("ignore", MtgymWarning)  # a collapse is in the records
     settings = RunSettings(init=WARM_START, split=entry.split, episodes=episodes, evaluations=4)
-    method = load_method(entry.method)()
-    method.lr = entry.lr or method.lr
+    method = load_method(entry.method)(**({"lr": entry.lr} if entry.lr else {}))
     run = train(method, out / entry.label, settings, on_step=report)
     trained = Translator.load(run.last)
     before = evaluate(WARM_START, beam=trained.checkpoint.beam)

@@ -11,10 +11,18 @@ import torch
 
 from mtgym.checks.check_result import Finding
 from mtgym.checks.gradient import check_gradient, table_checkpoint
-from mtgym.errors import MtgymError, MtgymWarning, require
+from mtgym.errors import MtgymError, MtgymWarning
 from mtgym.models import Checkpoint
 from mtgym.rewards import make_reward, make_shaping
-from mtgym.training import Method, PolicyGradient, RunFolder, RunSettings, evaluate, train
+from mtgym.training import (
+    BaseMethod,
+    Method,
+    PolicyGradient,
+    RunFolder,
+    RunSettings,
+    evaluate,
+    train,
+)
 
 _SHORT_RUN = 6
 _LEARNING_STEPS = 300
@@ -25,9 +33,12 @@ class _StopError(Exception):
     """Ends a run from its listener."""
 
 
-def check_method(method: Method, *, seed: int = 0, shaping: str | None = None) -> Iterator[Finding]:
+def check_method(
+    method: BaseMethod, *, seed: int = 0, shaping: str | None = None
+) -> Iterator[Finding]:
     """Each finding as soon as it is made."""
-    require("lr" in method.settings(), "Only a method that takes gradient steps can be checked.")
+    if not isinstance(method, Method):
+        raise MtgymError("Only a method that takes gradient steps can be checked.")
     shared = RunSettings(seed=seed, shaping=shaping)
     make_shaping(shaping, make_reward(shared.reward))  # or the method would get the blame
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():

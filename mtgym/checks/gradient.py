@@ -14,6 +14,8 @@ from mtgym.checks.enumeration import all_episodes
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences, TableDecoder
 from mtgym.training import Context, Method, RunSettings, load_method
+from mtgym.training.budget import Spent
+from mtgym.training.run_state import RunState
 
 CONFIDENCE = 0.999
 _EPISODES = 50_000
@@ -69,6 +71,7 @@ def check_gradient(method: Method, settings: RunSettings) -> list[Finding]:
         if samples > 1 or baseline != "leave-one-out":
             shared["baseline"] = baseline
             rival = load_method("reinforce")(**shared)
+            assert isinstance(rival, Method)
             variances[baseline] = (
                 _estimates(rival, _FEWEST_UPDATES, settings).var(dim=0).sum().item()
             )
@@ -118,9 +121,9 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
 def _context(method: Method, settings: RunSettings) -> Context:
     """It stays half way through its budget, past any warm-up, so that all updates are alike."""
     settings = replace(settings, steps=2)
-    context = Context(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
-    context.spent.steps = 1
-    return context
+    state = RunState(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
+    state.budget.set(Spent(steps=1))
+    return state.context
 
 
 def _exact_gradient(method: Method, temperature: float, settings: RunSettings) -> Tensor:

@@ -10,8 +10,9 @@ from mtgym.data import Dataset
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint
 from mtgym.search import sample
-from mtgym.training import Context, Method, RunFolder, RunSettings, load_method, method_names
+from mtgym.training import BaseMethod, RunFolder, RunSettings, load_method, method_names
 from mtgym.training.initial_model import saved_settings
+from mtgym.training.run_state import RunState
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ def inspect_episode(
     )
     require(0 <= index < len(dataset), f"The index must be from 0 to {len(dataset) - 1}.")
     require(top >= 0, f"top must not be negative, got {top}.")
-    context = Context(method, checkpoint, dataset, RunSettings(seed=seed or 0, **payment))
-    if checkpoint.training and type(method) is not Method:
+    context = RunState(method, checkpoint, dataset, RunSettings(seed=seed or 0, **payment)).context
+    if checkpoint.training and type(method) is not BaseMethod:
         method.load_state_dict(checkpoint.training["context"]["method"])
 
     batch, tokenizer = context.batch([index]), context.tokenizer
@@ -97,17 +98,17 @@ def inspect_episode(
     )
 
 
-def _method(folder: RunFolder, method_file: str | None) -> Method:
+def _method(folder: RunFolder, method_file: str | None) -> BaseMethod:
     """The run's method, unless building it would run code that only the folder names."""
     if not folder.exists():
-        return Method()
+        return BaseMethod()
     description = folder.description()
     name = method_file or description["method"]
     if not method_file and name not in method_names():
         warn(f"Values are left out. To see them, add --method FILE.py:{name}.")
-        return Method()
+        return BaseMethod()
     kind = load_method(name)
-    return Method() if kind.values is Method.values else saved_settings(folder, kind)[0]
+    return BaseMethod() if kind.values is BaseMethod.values else saved_settings(folder, kind)[0]
 
 
 def _payment(folder: RunFolder, **given: str | None) -> dict[str, Any]:

@@ -13,7 +13,15 @@ from mtgym.cli.display import TrainingProgress
 from mtgym.cli.flags import joined
 from mtgym.data import printable
 from mtgym.errors import require
-from mtgym.training import Method, RunFolder, RunSettings, load_method, method_names, train
+from mtgym.training import (
+    BaseMethod,
+    Method,
+    RunFolder,
+    RunSettings,
+    load_method,
+    method_names,
+    train,
+)
 from mtgym.training.distributed.ranks import is_leader
 from mtgym.training.initial_model import saved_settings
 from mtgym.training.settings import BUDGET_UNITS
@@ -52,7 +60,7 @@ def run(arguments: list[str]) -> None:
         print(printable(_summary(folder)), file=sys.stderr)
 
 
-def _parse(kind: type[Method], name: str, flags: list[str]) -> Any:
+def _parse(kind: type[BaseMethod], name: str, flags: list[str]) -> Any:
     clashes = {each.name for each in fields(kind)} & {
         each.name for each in (*fields(RunSettings), *fields(Output))
     }

@@ -1,5 +1,6 @@
 """The single and vector environments. The names of `mtgym.rewards` can be imported here too."""
 
+from mtgym.envs.meter import Meter
 from mtgym.envs.policy_evaluation import evaluate_policy
 from mtgym.envs.rules import EpisodeState
 from mtgym.envs.single import TranslationEnv
@@ -21,6 +22,7 @@ __all__ = [
     "IDLE",
     "BonusShaping",
     "EpisodeState",
+    "Meter",
     "MetricReward",
     "PotentialShaping",
     "Reward",

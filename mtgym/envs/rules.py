@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from mtgym.data import Dataset, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
 from mtgym.data.spelling import SpellingTokenizer, decode_rows
+from mtgym.envs.meter import Meter
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
@@ -67,9 +68,14 @@ class EpisodeRules:
         rows: int,
         reward: RewardLike,
         shaping: ShapingLike,
+        meter: Meter,
+        *,
         manage_reward: bool = True,
+        show_references: bool = True,
     ) -> None:
-        self._manage_reward = manage_reward
+        self._meter, self._manage_reward = meter, manage_reward
+        self._show_references = show_references
+        self._uncounted = np.zeros(rows, np.bool_)  # has taken a step, and has not ended
         self.dataset = dataset
         self.tokenizer = tokenizer = dataset.tokenizer
         self.reward = make_reward(reward)
@@ -106,6 +112,7 @@ class EpisodeRules:
         self._check_indices(indices)
         if self._manage_reward:
             self.reward.settle()
+        self.give_up(rows)
         state = self.state
         state.index[rows] = indices
         state.source[rows] = state.prefix[rows] = self.tokenizer.pad_id
@@ -115,6 +122,13 @@ class EpisodeRules:
         state.prefix_length[rows] = 0
         state.potential[rows] = 0.0
         state.finished[rows] = False
+
+    def give_up(self, rows: IntArray | slice) -> None:
+        """End these rows unpaid. An episode that has taken a step still counts."""
+        if under_way := np.count_nonzero(self._uncounted[rows]):
+            self._uncounted[rows] = False
+            self._meter.add(int(under_way), 0)
+        self.state.finished[rows] = True
 
     def advance(self, actions: NDArray[Any]) -> Outcome:
         """Take one action in each unfinished row. The other rows' actions are ignored."""
@@ -128,6 +142,8 @@ class EpisodeRules:
         ends = (taken == self.tokenizer.eos_id) | at_cap
         ended, going = rows[ends], rows[~ends]
         state.finished[ended] = True
+        self._uncounted[rows] = ~ends
+        self._meter.add(len(ended), len(rows if self.shaping else ended))
 
         rewards = np.zeros(len(actions))
         endings: dict[str, Any] = {}
@@ -138,7 +154,7 @@ class EpisodeRules:
             endings = {
                 "index": state.index[ended],
                 "hypothesis": hypotheses,
-                "references": references,
+                **({"references": references} if self._show_references else {}),
                 "score": feedback.scores,
                 **{PART_PREFIX + name: values for name, values in feedback.parts.items()},
             }
@@ -227,9 +243,10 @@ class EpisodeRules:
         """A frame for each row. References show only once the episode is over."""
         frames = []
         texts = self.texts(np.arange(len(self.state.index)))
-        for finished, source, text, references in zip(self.state.finished, *texts, strict=True):
+        revealed = self.state.finished & self._show_references
+        for shown, source, text, references in zip(revealed, *texts, strict=True):
             lines = [f"source:     {source}", f"hypothesis: {text}"]
-            lines += [f"reference:  {reference}" for reference in references if finished]
+            lines += [f"reference:  {reference}" for reference in references if shown]
             frames.append("".join(printable(line) + "\n" for line in lines))
         return frames
 
@@ -242,6 +259,7 @@ class EpisodeRules:
                 f"The state holds prefixes of shape {state.prefix.shape}, and this environment "
                 f"{self.state.prefix.shape}. Use state.select(rows) to match the number of rows."
             )
+        self.give_up(slice(None))
         self.state = state.select(np.arange(len(state.index)))
 
     def _check_indices(self, indices: IntArray) -> None:

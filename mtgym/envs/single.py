@@ -9,6 +9,7 @@ from gymnasium.error import ResetNeeded
 
 from mtgym.data import Dataset, Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.envs.meter import Meter
 from mtgym.envs.rules import BoolArray, EpisodeRules, EpisodeState, Observation
 from mtgym.errors import require, unknown_name
 from mtgym.rewards.reward_names import RewardLike
@@ -29,6 +30,8 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
             over the steps.
         max_length: The cap in tokens. By default, twice the source's tokens plus 10.
         tokenizer: Sets the actions: `words`, `subwords`, or a `Tokenizer`.
+        meter: Counts episodes and reward calls. By default the environment has its own.
+        show_references: False keeps them out of `info` and of rendered frames.
     """
 
     metadata = METADATA
@@ -44,13 +47,18 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         max_length: int | None = None,
         tokenizer: str | Tokenizer | None = None,
         render_mode: str | None = None,
+        meter: Meter | None = None,
+        show_references: bool = True,
     ) -> None:
+        self.meter = meter or Meter()
         self.render_mode = checked_render_mode(render_mode)
         self.dataset = Dataset(
             task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
         )
         self.tokenizer = self.dataset.tokenizer
-        self._episodes = EpisodeRules(self.dataset, 1, reward, shaping)
+        self._episodes = EpisodeRules(
+            self.dataset, 1, reward, shaping, self.meter, show_references=show_references
+        )
         self.action_space = self._episodes.action_space
         self.observation_space = self._episodes.observation_space
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mtgym.data import Dataset, Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.envs.meter import Meter
 from mtgym.envs.rules import BoolArray, EpisodeRules, EpisodeState, IntArray, Observation
 from mtgym.envs.single import METADATA, checked_options, checked_render_mode
 from mtgym.errors import require, unknown_name
@@ -49,9 +50,11 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         manage_reward: bool = True,
+        meter: Meter | None = None,
+        show_references: bool = True,
     ) -> None:
         require(num_envs >= 1, f"num_envs must be at least 1, got {num_envs}.")
-        self.num_envs = num_envs
+        self.num_envs, self.meter = num_envs, meter or Meter()
         self.render_mode = checked_render_mode(render_mode)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
@@ -59,7 +62,15 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
         )
         self.tokenizer = self.dataset.tokenizer
-        self._episodes = EpisodeRules(self.dataset, num_envs, reward, shaping, manage_reward)
+        self._episodes = EpisodeRules(
+            self.dataset,
+            num_envs,
+            reward,
+            shaping,
+            self.meter,
+            manage_reward=manage_reward,
+            show_references=show_references,
+        )
         self.single_action_space = self._episodes.action_space
         self.single_observation_space = self._episodes.observation_space
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -89,7 +100,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             indices = self._per_row("index", options["index"])[rows]
             idle = (indices == IDLE) & (self.autoreset_mode is AutoresetMode.DISABLED)
             info = self._start(rows[~idle], indices[~idle])
-            self._episodes.state.finished[rows[idle]] = True
+            self._episodes.give_up(rows[idle])
         self._was_reset = True
         return self._episodes.observe(), info
 

@@ -3,7 +3,7 @@
 from mtgym.training.context import Context
 from mtgym.training.evaluation import Evaluation, evaluate
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
-from mtgym.training.method import Method, frozen_copy
+from mtgym.training.method import BaseMethod, Method, frozen_copy
 from mtgym.training.optimizer import lr_factor, optimizer_class
 from mtgym.training.policy_gradient import PolicyGradient
 from mtgym.training.registry import load_method, method_names
@@ -13,6 +13,7 @@ from mtgym.training.settings import RunSettings
 from mtgym.training.trainer import train
 
 __all__ = [
+    "BaseMethod",
     "Batch",
     "Context",
     "Evaluation",

@@ -16,7 +16,7 @@ from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.training.evaluation import pair_for, task_for
 from mtgym.training.leaks import leaks, trained_held_out
-from mtgym.training.method import Method
+from mtgym.training.method import BaseMethod
 from mtgym.training.registry import name_of
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import BUDGET_UNITS, RunSettings
@@ -26,7 +26,7 @@ Start = tuple[Checkpoint, Dataset, RunSettings]
 _FREE_TO_CHANGE = (*BUDGET_UNITS, "evaluations", "device", "threads", "tensorboard")
 
 
-def start_new(method: Method, settings: RunSettings) -> Start:
+def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     """The first model, its data, and the settings with every default resolved."""
     init = settings.init or _default_init(settings)
     if init == "none":
@@ -86,7 +86,7 @@ def start_new(method: Method, settings: RunSettings) -> Start:
     )
 
 
-def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> Start:
+def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) -> Start:
     """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
     description = folder.description()
     saved = _settings_from_json(description["settings"])
@@ -116,7 +116,7 @@ def start_resumed(method: Method, settings: RunSettings, folder: RunFolder) -> S
     return checkpoint, dataset, settings
 
 
-def describe(method: Method, settings: RunSettings) -> dict[str, Any]:
+def describe(method: BaseMethod, settings: RunSettings) -> dict[str, Any]:
     """What `run.json` says of a run."""
     description = {
         "method": name_of(type(method)),
@@ -128,7 +128,7 @@ def describe(method: Method, settings: RunSettings) -> dict[str, Any]:
     return json.loads(json.dumps(description, default=str))
 
 
-def saved_settings(folder: RunFolder, kind: type[Method]) -> tuple[Method, RunSettings]:
+def saved_settings(folder: RunFolder, kind: type[BaseMethod]) -> tuple[BaseMethod, RunSettings]:
     """The method and settings that a run was started with."""
     description = folder.description()
     require(
@@ -166,7 +166,7 @@ def _default_init(settings: RunSettings) -> str:
     return "pretrained" if bundled else "none"
 
 
-def _with_budget(settings: RunSettings, method: Method) -> RunSettings:
+def _with_budget(settings: RunSettings, method: BaseMethod) -> RunSettings:
     return settings if settings.budget else replace(settings, episodes=method.default_episodes)
 
 

@@ -1,13 +1,10 @@
 """The method protocol: a settings dataclass and an update."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import (
-    TYPE_CHECKING,
     Any,
     ClassVar,
     Literal,
@@ -20,42 +17,24 @@ from typing import (
 from torch import Tensor, nn
 
 from mtgym.errors import MtgymError, require, unknown_name
-
-if TYPE_CHECKING:
-    from mtgym.training.context import Context
-    from mtgym.training.rollout import Batch, Rollout
+from mtgym.models import Checkpoint
+from mtgym.training.context import Context
+from mtgym.training.rollout import Batch, Rollout
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 @dataclass(kw_only=True)
-class Method:
-    """Subclass this as a dataclass and write `loss`. Its fields become command-line flags.
+class BaseMethod:
+    """A method without the trainer's optimiser. Subclass it as a dataclass and write `update`.
 
-    What `setup` and later calls assign to `self` is the method's state. The trainer saves and
-    restores it, and optimises any `nn.Module` among it. Names that start with `_` are left alone.
+    Its fields become command-line flags. What `setup` and later calls assign to `self` is its
+    state, which the trainer saves and restores. Names that start with `_` are left alone.
     """
 
     family: ClassVar[str] = "custom"
     default_episodes: ClassVar[int] = 80_000
     needs_warm_start: ClassVar[bool] = True
-
-    batch_size: int = 32
-    """Sources in a batch."""
-    accumulate: int = 1
-    """Batches whose gradients are averaged into one update."""
-    lr: float = 5e-4
-    """The peak learning rate."""
-    optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
-    """Adam uses betas of 0.9 and 0.98; SGD has no momentum."""
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
-    """How the learning rate falls to 0 over the budget."""
-    lr_warmup: float = 0.02
-    """The share of the budget over which the learning rate first rises."""
-    weight_decay: float = 0.0
-    """Decoupled from the gradient under Adam."""
-    clip_norm: float = 1.0
-    """The largest gradient norm. 0 turns clipping off."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))
@@ -63,9 +42,6 @@ class Method:
             hint, value = hints[setting.name], getattr(self, setting.name, None)
             if get_origin(hint) is Literal and value not in get_args(hint):
                 raise unknown_name(setting.name, value, map(str, get_args(hint)))
-        self.require_positive("batch_size", "accumulate")
-        self.require_non_negative("lr", "weight_decay", "clip_norm")
-        require(0 <= self.lr_warmup < 1, f"lr_warmup must be in [0, 1), got {self.lr_warmup}.")
 
     def require_positive(self, *names: str) -> None:
         for name in names:
@@ -85,33 +61,22 @@ class Method:
     def setup(self, context: Context) -> None:
         """Create the method's state. On resuming this runs too, and is then overwritten."""
 
-    def loss(self, context: Context, batch: Batch) -> Tensor:
-        """The scalar to minimise on one batch of sources."""
-        raise MtgymError(f"{type(self).__name__} must define loss() or update().")
-
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
-        """One step of the budget. Override this to take several optimiser steps, or none."""
-        context.optimize(lambda batch: self.loss(context, batch), batches)
+        """One step of the budget. `batches` is empty: draw sources with `context.next_batch`."""
+        raise MtgymError(f"{type(self).__name__} must define update().")
+
+    def decoded_checkpoint(self, context: Context) -> Checkpoint:
+        """What is saved and scored. A copy with `log_linear` or `beam` is decoded with them."""
+        return context.checkpoint
+
+    @property
+    def decoding_features(self) -> tuple[str, ...]:
+        """FILE.py:FUNCTION for each feature that its checkpoints need. They hold no code."""
+        return ()
 
     def values(self, context: Context, rollout: Rollout) -> Tensor | None:
         """(R, T) its estimate of the return from each state, if it has one, for `mtgym inspect`."""
         return None
-
-    def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
-        """The optimiser's groups, each clipped on its own. A group may set its own `lr`."""
-        seen: set[Tensor] = set()
-        groups = []
-        for value in (context.decoder, *self._state().values()):
-            parameters = list(value.parameters()) if isinstance(value, nn.Module) else [value]
-            own = [
-                each
-                for each in parameters
-                if isinstance(each, nn.Parameter) and each.requires_grad and each not in seen
-            ]
-            seen.update(own)
-            if own:
-                groups.append({"params": own})
-        return groups
 
     def settings(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
@@ -142,6 +107,61 @@ class Method:
     def _state(self) -> dict[str, Any]:
         """Public attributes, the settings included: a method may anneal one in place."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+@dataclass(kw_only=True)
+class Method(BaseMethod):
+    """A method that learns by gradient steps. Subclass it as a dataclass and write `loss`.
+
+    The trainer optimises the decoder, and any `nn.Module` that is assigned to `self`.
+    """
+
+    batch_size: int = 32
+    """Sources in a batch."""
+    accumulate: int = 1
+    """Batches whose gradients are averaged into one update."""
+    lr: float = 5e-4
+    """The peak learning rate."""
+    optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
+    """Adam uses betas of 0.9 and 0.98; SGD has no momentum."""
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    """How the learning rate falls to 0 over the budget."""
+    lr_warmup: float = 0.02
+    """The share of the budget over which the learning rate first rises."""
+    weight_decay: float = 0.0
+    """Decoupled from the gradient under Adam."""
+    clip_norm: float = 1.0
+    """The largest gradient norm. 0 turns clipping off."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("batch_size", "accumulate")
+        self.require_non_negative("lr", "weight_decay", "clip_norm")
+        require(0 <= self.lr_warmup < 1, f"lr_warmup must be in [0, 1), got {self.lr_warmup}.")
+
+    def loss(self, context: Context, batch: Batch) -> Tensor:
+        """The scalar to minimise on one batch of sources."""
+        raise MtgymError(f"{type(self).__name__} must define loss() or update().")
+
+    def update(self, context: Context, batches: Sequence[Batch]) -> None:
+        """One step of the budget. Override this to take several optimiser steps, or none."""
+        context.optimize(lambda batch: self.loss(context, batch), batches)
+
+    def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
+        """The optimiser's groups, each clipped on its own. A group may set its own `lr`."""
+        seen: set[Tensor] = set()
+        groups = []
+        for value in (context.decoder, *self._state().values()):
+            parameters = list(value.parameters()) if isinstance(value, nn.Module) else [value]
+            own = [
+                each
+                for each in parameters
+                if isinstance(each, nn.Parameter) and each.requires_grad and each not in seen
+            ]
+            seen.update(own)
+            if own:
+                groups.append({"params": own})
+        return groups
 
 
 def frozen_copy(module: ModuleT) -> ModuleT:

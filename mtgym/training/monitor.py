@@ -1,13 +1,16 @@
 """Watching a run on dev: its scores, its best checkpoint, and whether it has collapsed."""
 
+import hashlib
 from typing import Any
+
+import torch
 
 from mtgym.errors import warn
 from mtgym.metrics import Bleu
 from mtgym.search import Translator
-from mtgym.training.context import Context
 from mtgym.training.evaluation import evaluate
 from mtgym.training.precision import in_float32
+from mtgym.training.run_state import RunState
 
 _SAMPLE_TRANSLATIONS = 3
 _COLLAPSED_SHARE = 0.8
@@ -15,8 +18,10 @@ _UNTRAINED_BLEU = 5.0  # a model that starts below this has nothing to lose
 
 
 class DevMonitor:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, run: RunState) -> None:
+        context = run.context
+        self._method, self._context, self._reward = run.method, context, run.environment.reward
+        self._start_digest: str | None = self._digest()
         self._bleu = Bleu(tokenize=context.settings.bleu_tokenize)
         self._best = -1.0
         self._start: dict[str, float] = {}
@@ -32,7 +37,10 @@ class DevMonitor:
             return {}, True
         context = self._context
         with in_float32(context.decoder):
-            translator, task = Translator(context.checkpoint), context.dataset.task
+            translator, task = (
+                Translator(self._method.decoded_checkpoint(context)),
+                context.dataset.task,
+            )
             result = evaluate(translator, task=task, split="dev", bleu=self._bleu)
         figures = {
             f"dev_{name}": getattr(result.scores, name)
@@ -50,7 +58,7 @@ class DevMonitor:
         # A tie goes to the later model: BLEU is 0 throughout where no sentence has four words.
         is_best = result.scores.bleu >= self._best
         self._best = max(self._best, result.scores.bleu)
-        paid = context.reward.preview(result.sources, result.hypotheses, result.references)
+        paid = self._reward.preview(result.sources, result.hypotheses, result.references)
         record = {
             **figures,
             "dev_reward": float(paid.scores.mean()),
@@ -59,6 +67,23 @@ class DevMonitor:
             "translations": samples,
         }
         return record | self._check_collapse(figures), is_best
+
+    def check_trained(self) -> dict[str, str]:
+        """At the end of a run: a warning if what is scored is still what it started from."""
+        if self._digest() != self._start_digest:
+            return {}
+        return {
+            "warning": f"{type(self._method).__name__} never changed the model that is scored, so "
+            "its scores are those of the model it started from. A policy with a network of its "
+            'own enters a benchmark as script = "FILE.py:FUNCTION".'
+        }
+
+    def _digest(self) -> str:
+        checkpoint = self._method.decoded_checkpoint(self._context)
+        digest = hashlib.sha256(repr((checkpoint.log_linear or {}).get("weights")).encode())
+        for tensor in checkpoint.decoder.state_dict().values():
+            digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy())
+        return digest.hexdigest()
 
     def _check_collapse(self, figures: dict[str, float]) -> dict[str, str]:
         """A warning when a collapse begins."""
@@ -82,7 +107,13 @@ class DevMonitor:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "start": self._start, "collapsed": self._collapsed}
+        return {
+            "best": self._best,
+            "start": self._start,
+            "collapsed": self._collapsed,
+            "start_digest": self._start_digest,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best, self._start, self._collapsed = state["best"], state["start"], state["collapsed"]
+        self._start_digest = state.get("start_digest")

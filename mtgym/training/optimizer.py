@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mtgym.errors import require
+from mtgym.training.context import Item
 from mtgym.training.distributed.joined_gradient import JoinedGradient
 from mtgym.training.distributed.ranks import OPTIMISER_STEP, Ranks
 from mtgym.training.method import Method
-
-Item = TypeVar("Item")
 
 _DECAYS: dict[str, Callable[[float], float]] = {
     "linear": lambda progress: 1 - progress,

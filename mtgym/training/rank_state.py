@@ -6,29 +6,30 @@ from typing import Any
 
 from mtgym.errors import require, warn
 from mtgym.models.storage import copy_to_cpu, digest
-from mtgym.training.context import Context, Spent
+from mtgym.training.budget import Spent
 from mtgym.training.distributed.ranks import OPTIMISER_STEP, Ranks
-from mtgym.training.method import Method
+from mtgym.training.method import BaseMethod, Method
+from mtgym.training.run_state import RunState
 
 _SAME_ON_EVERY_RANK = ("spent", "stopped", "drawn", "optimizer")
 _ALONE = "so torchrun cannot spread it. Run it without torchrun."
 
 
-def require_spreadable(method: Method, ranks: Ranks) -> None:
-    if ranks.count > 1:
-        name = type(method).__name__
-        require("batch_size" in method.settings(), f"{name} has no batch to share, {_ALONE}")
+def require_spreadable(method: BaseMethod, ranks: Ranks) -> None:
+    if isinstance(method, Method):
         ranks.share(method.batch_size)
+    else:
+        require(ranks.count == 1, f"{type(method).__name__} has no batch to share, {_ALONE}")
 
 
-def join_update(
-    method: Method, context: Context, ranks: Ranks, before: Spent, logged: dict[str, float]
-) -> dict[str, float]:
+def join_update(run: RunState, before: Spent) -> dict[str, float]:
     """Sum what the ranks have spent since `before`, and return the mean of what they logged.
 
     The method's floats are averaged too, so a running baseline is that of the whole batch.
     """
-    if ranks.count == 1:
+    method, context, ranks, logged = run.method, run.context, run.ranks, run.log.take()
+    if ranks.count == 1 or not isinstance(method, Method):
+        run.budget.set(run.budget.spent)
         return logged
     require(
         ranks.last_place == OPTIMISER_STEP,
@@ -39,7 +40,7 @@ def join_update(
         for name, value in vars(method).items()
         if isinstance(value, float) and not name.startswith("_")
     }
-    own = len(ranks.share(method.batch_size)), asdict(context.spent), context.stopped
+    own = len(ranks.share(method.batch_size)), asdict(run.budget.spent), context.stopped
     shares, spent, stopped, logs, states = zip(
         *ranks.meet("the end of an update", (*own, logged, floats)), strict=True
     )
@@ -47,7 +48,7 @@ def join_update(
         unit: start + sum(each[unit] - start for each in spent)
         for unit, start in asdict(before).items()
     }
-    context.set_spent(replace(Spent(**totals), steps=context.spent.steps))
+    run.budget.set(replace(Spent(**totals), steps=run.budget.spent.steps))
     context.stopped = any(stopped)
     means = _weighted_means(states, shares)
     for name in floats:
@@ -55,9 +56,9 @@ def join_update(
     return _weighted_means(logs, shares)
 
 
-def gather_state(context: Context, ranks: Ranks) -> dict[str, Any]:
+def gather_state(run: RunState) -> dict[str, Any]:
     """Rank 0's state, and under `other_ranks` the parts in which each other rank's differs."""
-    state = context.state_dict()
+    state, ranks = run.state_dict(), run.ranks
     if ranks.count == 1:
         return state
     # Frozen copies, value heads and critics are large and alike, so they are kept once.
@@ -70,8 +71,9 @@ def gather_state(context: Context, ranks: Ranks) -> dict[str, Any]:
     return state | {"other_ranks": ranks.meet("a checkpoint", copy_to_cpu(own))[1:]}
 
 
-def restore_state(context: Context, ranks: Ranks, state: dict[str, Any]) -> None:
+def restore_state(run: RunState, state: dict[str, Any]) -> None:
     """A rank that the run did not have before takes rank 0's method and its own new streams."""
+    ranks = run.ranks
     saved: list[dict[str, Any]] = [{"method": {}}, *state.get("other_ranks", ())]
     if len(saved) != ranks.count and state["spent"]["steps"]:
         warn(
@@ -81,10 +83,10 @@ def restore_state(context: Context, ranks: Ranks, state: dict[str, Any]) -> None
     if ranks.rank < len(saved):
         own = saved[ranks.rank]
     else:
-        fresh = context.state_dict().items()
+        fresh = run.state_dict().items()
         own = {name: part for name, part in fresh if name not in _SAME_ON_EVERY_RANK}
         own["method"] = {}
-    context.load_state_dict(state | own | {"method": state["method"] | own["method"]})
+    run.load_state_dict(state | own | {"method": state["method"] | own["method"]})
 
 
 def _weighted_means(records: Sequence[dict[str, float]], shares: Sequence[int]) -> dict[str, float]:

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 
 from mtgym.errors import require, unknown_name, warn
 from mtgym.plugins import is_file_reference, load_object
-from mtgym.training.method import Method
+from mtgym.training.method import BaseMethod
 
 _GROUP = "mtgym.methods"
 
@@ -15,7 +15,7 @@ def method_names() -> list[str]:
     return sorted(entry_points(group=_GROUP).names)
 
 
-def load_method(name: str) -> type[Method]:
+def load_method(name: str) -> type[BaseMethod]:
     if is_file_reference(name):
         found = load_object(name)
     elif name in method_names():
@@ -23,7 +23,7 @@ def load_method(name: str) -> type[Method]:
     else:
         raise unknown_name("method", name, method_names())
     require(
-        isinstance(found, type) and issubclass(found, Method),
+        isinstance(found, type) and issubclass(found, BaseMethod),
         f"{name} must be a subclass of mtgym.training.Method.",
     )
     warn_if_undecorated(found)
@@ -47,7 +47,7 @@ def warn_if_undecorated(kind: type) -> None:
         )
 
 
-def name_of(kind: type[Method]) -> str:
+def name_of(kind: type[BaseMethod]) -> str:
     """Its registered name, or its class's."""
     for point in entry_points(group=_GROUP):
         if (point.module, point.attr) == (kind.__module__, kind.__qualname__):

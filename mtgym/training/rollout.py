@@ -76,7 +76,10 @@ def play(envs: VectorEnv, indices: NDArray[np.int64], sequences: Sequences) -> P
     if not isinstance(inner, TranslationVectorEnv):
         return _play(envs, indices, actions, given)
     with inner.expecting(indices, actions, given):
-        return _play(envs, indices, actions, given)
+        played = _play(envs, indices, actions, given)
+    if envs is not inner:  # the meter counts an episode that was cut short once its row is reset
+        inner.reset(options={"index": IDLE})
+    return played
 
 
 def _play(

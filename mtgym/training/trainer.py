@@ -12,15 +12,15 @@ import torch
 
 from mtgym.errors import require, warn
 from mtgym.models.checkpoint import checked_device
-from mtgym.training.context import Context
-from mtgym.training.distributed.ranks import Ranks, joined_ranks
+from mtgym.training.distributed.ranks import joined_ranks
 from mtgym.training.initial_model import describe, start_new, start_resumed
 from mtgym.training.leaks import train_digest
-from mtgym.training.method import Method
+from mtgym.training.method import BaseMethod
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
 from mtgym.training.registry import load_method, warn_if_undecorated
 from mtgym.training.run_folder import RunFolder
+from mtgym.training.run_state import RunState
 from mtgym.training.settings import RunSettings
 from mtgym.training.tensorboard_log import mirror, require_tensorboard
 
@@ -30,7 +30,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 120
 
 
 def train(
-    method: Method | str,
+    method: BaseMethod | str,
     out: str | Path,
     settings: RunSettings | None = None,
     *,
@@ -65,7 +65,7 @@ def train(
         digest = train_digest(dataset.task, str(folder.path) if resuming else settings.init)
         description = describe(method, settings) | {"ranks": ranks.count, "train_digest": digest}
         saved, checkpoint.training = checkpoint.training, None
-        loop = _Loop(method, Context(method, checkpoint, dataset, settings, ranks), folder, ranks)
+        loop = _Loop(RunState(method, checkpoint, dataset, settings, ranks), folder)
         if saved is not None:
             loop.restore(saved)
         ranks.meet(f"step {saved['context']['spent']['steps']}" if saved else "a new run", None)
@@ -86,16 +86,16 @@ def train(
 
 
 class _Loop:
-    def __init__(self, method: Method, context: Context, folder: RunFolder, ranks: Ranks) -> None:
-        self._method, self._context, self._folder, self._ranks = method, context, folder, ranks
-        self._monitor = DevMonitor(context)
+    def __init__(self, run: RunState, folder: RunFolder) -> None:
+        self._run, self._context, self._ranks, self._folder = run, run.context, run.ranks, folder
+        self._monitor, context = DevMonitor(run), run.context
         self._saved_at = time.monotonic()
         _ = context.dataset.drawable  # reports dropped pairs now, and outside the budget
         if context.settings.wrapper:
             _ = context.envs
 
     def restore(self, saved: dict[str, Any]) -> None:
-        restore_state(self._context, self._ranks, saved["context"])
+        restore_state(self._run, saved["context"])
         self._monitor.load_state_dict(saved["monitor"])
 
     def run(self, listeners: list[Listener], *, is_new: bool) -> None:
@@ -111,18 +111,14 @@ class _Loop:
         return math.floor(self._context.progress * self._context.settings.evaluations)
 
     def _update(self) -> dict[str, float]:
-        method, context = self._method, self._context
-        before, started = replace(context.spent), time.process_time()
-        batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
-        method.update(context, batches)
-        context.spent.seconds += time.process_time() - started
-        context.spent.steps += 1
-        logged = join_update(method, context, self._ranks, before, context.take_log())
+        method, context, before = self._run.method, self._context, self._run.budget.spent
+        self._run.update()
+        logged = join_update(self._run, before)
         episodes = context.spent.episodes - before.episodes
         require(
             episodes > 0 or context.stopped or context.settings.episodes is None,
             f"{type(method).__name__} used no episode in an update, so a budget in episodes "
-            "would never end. Use --steps, or count them in context.spent.episodes.",
+            "would never end. Use --steps, or count them with context.charge.",
         )
         if before.steps == 0 and context.settings.shaping and not context.spent.reward_calls:
             warn("The first update asked for no reward, so --shaping had no effect on it.")
@@ -140,6 +136,8 @@ class _Loop:
             if evaluate:
                 dev, is_best = self._monitor.evaluate()
                 record |= dev
+            if context.stopped or context.progress >= 1:
+                record |= self._monitor.check_trained()
             self._folder.append_metrics(record)
         overdue = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
         if ranks.meet("the end of a step", evaluate or overdue)[0]:
@@ -154,7 +152,10 @@ class _Loop:
 
         If the fault comes between the two, resuming writes `best` from `last`.
         """
-        checkpoint, state = self._context.checkpoint, gather_state(self._context, self._ranks)
+        checkpoint, state = (
+            self._run.method.decoded_checkpoint(self._context),
+            gather_state(self._run),
+        )
         if self._ranks.leads:
             training = {
                 "context": state,

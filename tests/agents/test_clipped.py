@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint
-from mtgym.training import Context, RunSettings
+from mtgym.training import RunSettings
+from mtgym.training.run_state import RunState
 from mtgym_agents.clipped import clipped_loss
 from mtgym_agents.grpo import GroupRelative, standardise
 from mtgym_agents.ppo import ProximalPolicy, generalised_advantages, td_errors
 from mtgym_agents.reinforce import Reinforce
 from mtgym_agents.rloo import LeaveOneOut
-from oracles import expected_reward, table_context, table_gradient
+from oracles import expected_reward, table_context, table_gradient, take_log
 
 
 def test_a_ratio_past_the_clip_in_its_advantages_direction_gets_no_gradient():
@@ -30,9 +31,9 @@ def test_the_ratio_is_1_until_the_first_optimiser_step(agent):
         method = agent(epochs=epochs, temperature=0.7, batch_size=4, lr=0.01)
         checkpoint = Checkpoint.load("pretrained")
         dataset = Dataset(split="dev", tokenizer=checkpoint.decoder.tokenizer)
-        context = Context(method, checkpoint, dataset, RunSettings())
+        context = RunState(method, checkpoint, dataset, RunSettings()).context
         method.update(context, [context.next_batch(4)])
-        logs.append(context.take_log())
+        logs.append(take_log(context))
     assert abs(logs[0]["approx_kl"]) < 1e-7 and logs[0]["clip_fraction"] == 0
     assert logs[1]["approx_kl"] > 1e-4
 

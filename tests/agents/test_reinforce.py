@@ -18,6 +18,7 @@ from oracles import (
     table_context,
     table_gradient,
     table_row,
+    take_log,
 )
 
 INDEX = 1  # "gato negro", whose reference fits a cap of 2
@@ -105,7 +106,7 @@ def test_the_average_holds_earlier_batches_only(monkeypatch):
     advantages = []
     for row in (perfect, empty, empty):
         ascent(agent, context, monkeypatch, [row])
-        advantages.append(context.take_log()["advantage"])
+        advantages.append(take_log(context)["advantage"])
     assert advantages == [1 - 0, 0 - 1, 0 - 0.75]
 
 

@@ -12,7 +12,14 @@ from mtgym import MtgymError
 from mtgym.checks import gradient as gradient_check
 from mtgym.envs import IDLE
 from mtgym.training import RunSettings, load_method, train
-from oracles import exact_log_probs, exact_rewards, table_context, table_gradient, table_row
+from oracles import (
+    exact_log_probs,
+    exact_rewards,
+    table_context,
+    table_gradient,
+    table_row,
+    take_log,
+)
 from run_outcomes import TINY, interrupt_at, outcome
 
 PPO, A2C, DQN = (load_method(f"sb3-{name}") for name in ("ppo", "a2c", "dqn"))
@@ -74,7 +81,7 @@ def test_the_first_step_is_the_policy_gradient_averaged_over_tokens(method):
         moved.double(), table_gradient(objective, decoder), atol=1e-6, rtol=1e-3
     )
     assert context.spent.episodes == len(episodes) == method.batch_size * method.samples
-    assert context.take_log()["reward"] == pytest.approx(paid.mean().item())
+    assert take_log(context)["reward"] == pytest.approx(paid.mean().item())
 
 
 @pytest.mark.parametrize("kind", [PPO, A2C])
@@ -166,7 +173,7 @@ def test_a_wrappers_pay_reaches_sb3_but_not_for_idle_rows(tmp_path):
     method = A2C(centre=False, batch_size=3)
     context = table_context(method, wrapper=(f"{path}:per_step",))
     lengths = [len(y) for _, y in update(method, context)]
-    logged = context.take_log()
+    logged = take_log(context)
     assert logged["reward"] == pytest.approx(np.mean(lengths))
     returns = [left + 1 for length in lengths for left in range(length)]
     assert logged["advantage"] == pytest.approx(np.mean(returns))

@@ -14,7 +14,8 @@ from scipy.stats import chisquare
 from mtgym import MtgymError
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Transformer, TransformerConfig
-from mtgym.training import Context, RunSettings, train
+from mtgym.training import RunSettings, train
+from mtgym.training.run_state import RunState
 from mtgym_baselines.edits import edit_draw, log_edit_counts, switch_out
 from mtgym_baselines.mle import MaximumLikelihood
 from mtgym_baselines.raml import RewardAugmented
@@ -63,7 +64,7 @@ def edit_scripts(tokens, words):
 def transformer_context(method):
     dataset = Dataset("tiny")
     checkpoint = Checkpoint(Transformer(dataset.tokenizer, SMALL), "tiny", "es-en", 4)
-    return Context(method, checkpoint, dataset, RunSettings())
+    return RunState(method, checkpoint, dataset, RunSettings()).context
 
 
 @pytest.mark.parametrize("reward_weight", [0.0, 2.0])

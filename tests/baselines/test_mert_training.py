@@ -11,11 +11,12 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Dataset, load_task
 from mtgym.models import Checkpoint
 from mtgym.search import Translator
-from mtgym.training import Context, RunSettings, evaluate, load_method, train
+from mtgym.training import RunSettings, evaluate, load_method, train
+from mtgym.training.run_state import RunState
 from mtgym_baselines.mert.method import Mert
 from mtgym_baselines.mert.pool import Pool
 from mtgym_baselines.search_aware import SearchAware
-from oracles import all_hypotheses, random_table, table_context, table_row
+from oracles import all_hypotheses, random_table, table_context, table_row, take_log
 
 NAMES = ["mert", "pro", "mira", "mrt-linear", "search-aware"]
 TINY = Dataset("tiny")
@@ -44,7 +45,7 @@ def converge(method, context):
     for _ in range(20):
         method.update(context, [])
         if context.stopped:
-            return Translator(context.checkpoint).translate(TINY.corpus.sources)
+            return Translator(method.decoded_checkpoint(context)).translate(TINY.corpus.sources)
     raise AssertionError("no convergence")
 
 
@@ -85,12 +86,12 @@ def test_weights_that_decode_worse_are_not_kept(monkeypatch):
     method = Mert(feature_split="train")
     context = table_context(method, reward="chrf")
     converge(method, context)
-    best = context.checkpoint.log_linear["weights"]
+    best = method.decoded_checkpoint(context).log_linear["weights"]
     monkeypatch.setattr(method, "fit", lambda pool, objective, w, rng: (-w, 0.0, 0.0))
-    context.take_log()
+    take_log(context)
     method.update(context, [])
-    assert context.take_log()["reward"] < method.best_value
-    assert context.checkpoint.log_linear["weights"] == best
+    assert take_log(context)["reward"] < method.best_value
+    assert method.decoded_checkpoint(context).log_linear["weights"] == best
 
 
 @pytest.mark.parametrize("wanted", [1, 3])
@@ -128,7 +129,7 @@ def garden_path():
 @pytest.mark.parametrize(("kind", "found"), [(Mert, "a a"), (SearchAware, "black cat")])
 def test_search_aware_tuning_keeps_a_path_that_final_lists_never_show(kind, found, seed):
     method = kind(beam=2, feature_split="train")
-    context = Context(method, garden_path(), TINY, RunSettings(seed=seed))
+    context = RunState(method, garden_path(), TINY, RunSettings(seed=seed)).context
     assert converge(method, context) == ["a black cat sleeps", found, "a cat sleeps"]
 
 
@@ -176,7 +177,7 @@ def test_features_learn_only_from_the_split_that_is_named():
     start = TINY.tokenizer.vocab_size + 1
     trigram = start * TINY.tokenizer.vocab_size + TINY.tokenizer.encode("black")[0]
     for method, seen in ((Mert(), False), (Mert(feature_split="train"), True)):
-        models = table_context(method).checkpoint.log_linear
+        models = method.decoded_checkpoint(table_context(method)).log_linear
         assert (trigram in models["trigrams"]["trigrams"]) == seen
 
 

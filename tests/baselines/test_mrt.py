@@ -17,6 +17,7 @@ from oracles import (
     expected_reward,
     table_context,
     table_gradient,
+    take_log,
 )
 
 EVERYTHING = 200  # wider than the 156 hypotheses of at most 3 tokens
@@ -78,7 +79,7 @@ def test_over_the_full_space_at_temperature_one_the_gradient_is_exact():
     torch.testing.assert_close(
         table_gradient(loss, decoder), table_gradient(exact, decoder), atol=1e-6, rtol=0
     )
-    assert context.take_log()["distinct"] == len(all_hypotheses(context.tokenizer, 3))
+    assert take_log(context)["distinct"] == len(all_hypotheses(context.tokenizer, 3))
 
 
 @pytest.mark.parametrize("index", [0, 2])  # whose best hypotheses earn part of the reward
@@ -124,7 +125,7 @@ def test_the_risk_is_logged_apart_from_the_likelihood_mix(monkeypatch):
     risk = listed_risk(context, 1, rows, 2.0).item()
     mixed = risk - 0.3 * exact_log_probs(context.decoder, 1, [reference]).item()
     assert method.loss(context, context.batch([1])).item() == pytest.approx(mixed)
-    assert context.take_log()["risk"] == pytest.approx(risk)
+    assert take_log(context)["risk"] == pytest.approx(risk)
     assert method.reads_references
     assert not MinimumRisk().reads_references
 

@@ -23,6 +23,7 @@ from oracles import (
     table_context,
     table_gradient,
     table_row,
+    take_log,
 )
 
 EVERYTHING = 200  # wider than the 156 hypotheses of at most 3 tokens
@@ -235,7 +236,7 @@ def test_the_hinge_is_logged_apart_from_the_likelihood_mix():
     own = listed_loss(method, context, 1)
     mixed = own - 0.25 * score(context, 1, reference_of(context, 1))
     assert_same_loss(context, method.loss(context, context.batch([1])), mixed)
-    logged = context.take_log()
+    logged = take_log(context)
     assert logged["hinge"] == pytest.approx(own.item())
     best = []
     for _ in range(4):

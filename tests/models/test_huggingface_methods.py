@@ -8,8 +8,9 @@ import torch
 from huggingface_models import ARCHITECTURES, saved_model
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
-from mtgym.training import Context, RunSettings, load_method, method_names, train
+from mtgym.training import RunSettings, load_method, method_names, train
 from mtgym.training.initial_model import start_new
+from mtgym.training.run_state import RunState
 
 
 class PlainDecoder(HuggingFaceDecoder):
@@ -95,7 +96,7 @@ def change_by(name, settings, kind):
             checkpoint.decoder.model.model.decoder,
         ):
             stack.embed_positions.requires_grad_(False)  # the library never saves these
-    context = Context(method, checkpoint, dataset, settings)
+    context = RunState(method, checkpoint, dataset, settings).context
 
     def state():
         return torch.tensor(method.weights) if name == "mert" else learned(checkpoint)

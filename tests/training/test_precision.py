@@ -6,8 +6,9 @@ from torch import nn
 
 from mtgym import MtgymError
 from mtgym.search import sample
-from mtgym.training import Context, RunSettings, load_method, train
+from mtgym.training import RunSettings, load_method, train
 from mtgym.training.initial_model import start_new
+from mtgym.training.run_state import RunState
 from run_outcomes import TINY, interrupt_at, outcome, weights
 
 DEVICES = [
@@ -21,7 +22,7 @@ MIXED = replace(TINY, precision="bfloat16")
 
 def pretrained_context(**settings):
     method = load_method("rloo")()
-    return method, Context(method, *start_new(method, RunSettings(**settings)))
+    return method, RunState(method, *start_new(method, RunSettings(**settings))).context
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -8,10 +8,11 @@ from torch.overrides import TorchFunctionMode
 from mtgym import MtgymError, MtgymWarning
 from mtgym.envs import Reward
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
-from mtgym.training import Context, Method, RunSettings, evaluate, load_method, method_names, train
+from mtgym.training import Method, RunSettings, evaluate, load_method, method_names, train
 from mtgym.training.initial_model import start_new
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.optimizer import lr_factor
+from mtgym.training.run_state import RunState
 from oracles import table_context
 from run_outcomes import TINY, interrupt_at, outcome, weights
 
@@ -89,7 +90,7 @@ class Counting(Reward):
 
 
 def ready_to_update(method, **settings):
-    context = Context(method, *start_new(method, replace(TINY, **settings)))
+    context = RunState(method, *start_new(method, replace(TINY, **settings))).context
     return context, lambda: method.update(context, [context.next_batch(method.batch_size)])
 
 

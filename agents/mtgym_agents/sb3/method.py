@@ -11,6 +11,7 @@ import torch
 from stable_baselines3.common.logger import Logger
 
 from mtgym import MtgymError
+from mtgym.envs import IDLE
 from mtgym.models import Sequences
 from mtgym.training import Batch, Context, Method, lr_factor, optimizer_class
 from mtgym_agents.sb3.batch_env import BatchVecEnv
@@ -40,8 +41,10 @@ class StableBaselines(Method):
         raise NotImplementedError
 
     def setup(self, context: Context) -> None:
+        self._progress = context.progress
+
         def learning_rate(_: float) -> float:
-            return self.lr * lr_factor(self.schedule, self.lr_warmup, context.progress)
+            return self.lr * lr_factor(self.schedule, self.lr_warmup, self._progress)
 
         self._env = BatchVecEnv(context.envs, self.accumulate * self.batch_size * self.samples)
         self._model = self.build(
@@ -60,6 +63,7 @@ class StableBaselines(Method):
         self.policy_optimizer = self._model.policy.optimizer
 
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
+        self._progress = context.progress
         batch = context.batch(np.concatenate([each.indices for each in batches]))
         env, model = self._env, self._model
         steps = env.load(context.batch(batch.indices.repeat(self.samples)))
@@ -69,20 +73,17 @@ class StableBaselines(Method):
         model.action_space.seed(for_actions)
         with _global_numpy_seed(for_numpy):
             model.learn(steps * env.num_envs, log_interval=None)
+        context.envs.unwrapped.reset(options={"index": IDLE})  # counts episodes that were cut short
 
         recorded = model.logger.name_to_value
         figures = self.figures(recorded)
         if not all(each.isfinite().all() for each in context.decoder.parameters()):
             raise MtgymError("An update left weights that are not finite. Lower --lr.")
         context.log(lr=recorded["train/learning_rate"], **figures)
-        self._account(context, batch)
+        self._log_episodes(context, batch)
 
-    def _account(self, context: Context, batch: Batch) -> None:
+    def _log_episodes(self, context: Context, batch: Batch) -> None:
         env, episodes = self._env, len(self._env.totals)
-        context.spent.episodes += episodes
-        context.spent.reward_calls += (
-            int(env.lengths.sum()) if context.settings.shaping else episodes
-        )
         context.log(reward=env.totals.mean())
         context.log(**{key: sum(values) / episodes for key, values in env.scores.items()})
         lengths = torch.from_numpy(env.lengths)

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Beam, LogLinear, NBest, Translator, beam_search, load_features
-from mtgym.training import Batch, Context, Method
+from mtgym.training import BaseMethod, Batch, Context
 from mtgym_baselines.mert.line_search import normalized
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.pool import Floats, Pool, fingerprint
@@ -38,12 +38,8 @@ class Fit(NamedTuple):
     loss: float
 
 
-def _unused(value: Any) -> Any:
-    return field(default=value, init=False, repr=False)
-
-
 @dataclass(kw_only=True)
-class LogLinearTuning(Method):
+class LogLinearTuning(BaseMethod):
     """Tunes feature weights on dev, and leaves the decoder as it is. A subclass writes `fit`.
 
     A step is one round. The checkpoint always holds the weights that have decoded dev best.
@@ -60,15 +56,6 @@ class LogLinearTuning(Method):
     feature: tuple[str, ...] = ()
     """FILE.py:FUNCTION, a feature of your own. May be repeated."""
 
-    batch_size: int = _unused(1)
-    accumulate: int = _unused(1)
-    lr: float = _unused(0.0)
-    optimizer: Literal["adam", "sgd", "rmsprop"] = _unused("sgd")
-    schedule: Literal["linear", "cosine", "constant"] = _unused("constant")
-    lr_warmup: float = _unused(0.0)
-    weight_decay: float = _unused(0.0)
-    clip_norm: float = _unused(0.0)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("beam")
@@ -78,6 +65,15 @@ class LogLinearTuning(Method):
     @property
     def reads_references(self) -> bool:
         return True
+
+    @property
+    def decoding_features(self) -> tuple[str, ...]:
+        return self.feature
+
+    def decoded_checkpoint(self, context: Context) -> Checkpoint:
+        return replace(
+            context.checkpoint, log_linear=self._best, beam=self.beam, own_features=self._features
+        )
 
     def fit(
         self, pool: Pool, objective: Objective, weights: Floats, rng: np.random.Generator
@@ -102,20 +98,20 @@ class LogLinearTuning(Method):
         if context.settings.shaping or context.settings.wrapper:
             message = "Tuning scores finished lists, so --shaping and --wrapper have no effect."
             warnings.warn(message, MtgymWarning, stacklevel=2)
-        checkpoint.own_features = load_features(self.feature)
-        if checkpoint.log_linear is None:  # a resumed run has its own
-            checkpoint.beam = self.beam
-            checkpoint.log_linear = LogLinear.estimate(
+        self._features = load_features(self.feature)
+        if checkpoint.log_linear is not None:  # a resumed run
+            self._best = checkpoint.log_linear
+        else:
+            self._best = LogLinear.estimate(
                 context.decoder,
                 Dataset(task, split=self.feature_split, tokenizer=context.tokenizer),
                 decoders=[Checkpoint.load(run, pair=task.pair).decoder for run in self.decoder],
-                own_features=checkpoint.own_features,
+                own_features=self._features,
             ).describe()
-        self._scorer = LogLinear.from_description(
-            context.decoder, checkpoint.log_linear, checkpoint.own_features
-        )
+        self._scorer = LogLinear.from_description(context.decoder, self._best, self._features)
         self._dev, self._objective = task.split("dev"), Objective(context.reward)
-        self._batches = list(Translator(checkpoint).batches(self._dev.sources, self.beam))
+        translator = Translator(self.decoded_checkpoint(context))
+        self._batches = list(translator.batches(self._dev.sources, self.beam))
         if not self._batches:
             raise MtgymError(f"Every source of {self._dev.origin} is blank.")
         _, sources, caps = self._batches[0]
@@ -146,7 +142,7 @@ class LogLinearTuning(Method):
         decoded = pool.statistics[np.isin(pool.keys, best_keys)].sum(axis=0)
         value = float(self._objective.value(decoded))
         if value > self.best_value:
-            self.best_value, context.checkpoint.log_linear = value, scorer.describe()
+            self.best_value, self._best = value, scorer.describe()
         context.log(reward=value, pool_size=len(pool), new_hypotheses=sum(map(len, added)))
         context.log(**{f"weight/{name}": weight for name, weight in scorer.weights.items()})
 
@@ -158,13 +154,12 @@ class LogLinearTuning(Method):
         best_keys = {i: fingerprint(i, FINISHED, []) for i in range(len(self._dev))}
         for positions, sources, caps in self._batches:
             entries = self.search(scorer, sources, caps)
-            context.spent.episodes += len(entries)
-            context.spent.reward_calls += len(entries)
             keys = [fingerprint(positions[each.owner], each.stage, each.ids) for each in entries]
             for key, entry in zip(reversed(keys), reversed(entries), strict=True):
                 if entry.stage == FINISHED:
                     best_keys[positions[entry.owner]] = key
             new = {key: each for key, each in zip(keys, entries, strict=True) if key not in known}
+            context.charge(len(entries) - len(new), rewarded=True)  # the pool has their scores
             if not new:
                 continue
             owners, stages, ids = zip(*new.values(), strict=True)
@@ -191,8 +186,6 @@ class LogLinearTuning(Method):
         blank = [i for i in range(len(self._dev)) if i not in searched]
         if not blank:
             return []
-        context.spent.episodes += len(blank)
-        context.spent.reward_calls += len(blank)
         keys = np.array([fingerprint(i, FINISHED, []) for i in blank])
         features = np.zeros((len(blank), len(self.weights)))
         return [Pool(np.array(blank), keys, features, self._statistics(blank, [""] * len(blank)))]

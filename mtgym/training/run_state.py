@@ -1,0 +1,121 @@
+"""All that a run holds between updates. A method sees it only through its `Context`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtgym.data import Dataset
+from mtgym.errors import MtgymError
+from mtgym.models import Checkpoint
+from mtgym.training.budget import Budget, Spent
+from mtgym.training.context import Context, Item
+from mtgym.training.distributed.ranks import Ranks
+from mtgym.training.environment import RunEnvironment
+from mtgym.training.method import BaseMethod, Method
+from mtgym.training.optimizer import Optimizer
+from mtgym.training.precision import use_bfloat16
+from mtgym.training.settings import RunSettings
+from mtgym.training.source_stream import SourceStream
+from mtgym.training.step_log import StepLog
+
+
+class RunState:
+    """Creating it seeds torch and runs the method's `setup`."""
+
+    def __init__(
+        self,
+        method: BaseMethod,
+        checkpoint: Checkpoint,
+        dataset: Dataset,
+        settings: RunSettings,
+        ranks: Ranks | None = None,
+    ) -> None:
+        self.method, self.ranks = method, ranks or Ranks()
+        # Separate streams, so that every method meets the same sentences under one seed.
+        for_torch, for_method, for_env, for_order = (
+            int(seed) for seed in np.random.SeedSequence(settings.seed).generate_state(4)
+        )
+        torch.manual_seed(for_torch)
+        rank = self.ranks.rank
+        own = np.random.SeedSequence(settings.seed, spawn_key=(rank,)).generate_state(3).tolist()
+
+        size = method.batch_size if isinstance(method, Method) else 1
+        unit, amount = settings.budget or ("episodes", method.default_episodes)
+        self.budget = Budget(unit, amount, size / len(self.ranks.share(size)))
+        self.environment = RunEnvironment(
+            dataset, settings, self.budget.meter, seed=own[2] if rank else for_env
+        )
+        self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
+        self.context = Context(
+            checkpoint,
+            dataset,
+            settings,
+            rng=np.random.default_rng(for_method),
+            sources=self._sources,
+            environment=self.environment,
+            budget=self.budget,
+            log=self.log,
+            optimize=self._optimize,
+            method=method,
+        )
+        if settings.precision == "bfloat16":
+            use_bfloat16(checkpoint.decoder)
+        method.setup(self.context)
+        if rank:  # only now, so that every rank has built the same heads and critics
+            torch.manual_seed(own[0])
+            self.context.rng.bit_generator.state = np.random.default_rng(own[1]).bit_generator.state
+
+    def update(self) -> None:
+        """One step of the budget."""
+        method, context, started = self.method, self.context, time.process_time()
+        if isinstance(method, Method):
+            batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
+        else:
+            batches = []
+            self.environment.reward.settle()
+        method.update(context, batches)
+        self.budget.declare(steps=1, seconds=time.process_time() - started)
+
+    def state_dict(self) -> dict[str, Any]:
+        context = self.context
+        return {
+            "spent": asdict(self.budget.spent),
+            "stopped": context.stopped,
+            "drawn": self._sources.drawn,
+            "method": self.method.state_dict(),
+            "optimizer": self._optimizer.torch.state_dict() if self._optimizer else None,
+            **self.environment.state_dict(),
+            "numpy": context.rng.bit_generator.state,
+            "torch": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state() if context.device.type == "cuda" else None,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        context = self.context
+        self.budget.set(Spent(**state["spent"]))
+        context.stopped, self._sources.drawn = state["stopped"], state["drawn"]
+        self.method.load_state_dict(state["method"])
+        if self._optimizer:
+            self._optimizer.torch.load_state_dict(state["optimizer"])
+        self.environment.load_state_dict(state)
+        context.rng.bit_generator.state = state["numpy"]
+        torch.set_rng_state(state["torch"])
+        if state["cuda"] is not None and context.device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda"])
+
+    def _optimize(self, loss_of: Callable[[Item], Tensor], items: Sequence[Item]) -> None:
+        if self._optimizer is None:
+            raise MtgymError(f"{type(self.method).__name__} has no optimiser: subclass Method.")
+        self.log.add(**self._optimizer.step(loss_of, items, self.budget.progress))
+
+    @cached_property
+    def _optimizer(self) -> Optimizer | None:
+        if not isinstance(self.method, Method):
+            return None
+        return Optimizer(self.method, self.method.parameter_groups(self.context), self.ranks)

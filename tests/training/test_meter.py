@@ -1,0 +1,129 @@
+"""What a run is charged, against a reward that keeps a count of its own."""
+
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mtgym import MtgymError, MtgymWarning
+from mtgym.envs import IDLE, Meter
+from mtgym.rewards import MetricReward
+from mtgym.training import BaseMethod, Method, RunSettings, train
+
+TINY = RunSettings(task="tiny", steps=3, evaluations=1)
+
+
+@given(st.integers(0, 1000), st.sampled_from(list(gym.vector.AutoresetMode)))
+def test_the_meter_counts_each_call_of_the_reward(seed, mode):
+    calls = []
+
+    def reward(*sentence):
+        calls.append(sentence)
+        return 0.0
+
+    envs = gym.make_vec("mtgym/Translation-v0", 5, task="tiny", reward=reward, autoreset_mode=mode)
+    envs.reset(seed=seed)
+    envs.action_space.seed(seed)
+    ended = sum(envs.step(envs.action_space.sample())[2].sum() for _ in range(9))
+    assert envs.meter == Meter(episodes=ended, reward_calls=len(calls))
+
+
+def test_an_episode_that_is_given_up_counts_once_it_has_taken_a_step():
+    env = gym.make("mtgym/Translation-v0", task="tiny", shaping="potential").unwrapped
+    env.reset(seed=0)
+    env.reset()
+    assert env.meter == Meter(0, 0)
+    env.step(4)
+    branch = env.save_state()
+    for _ in range(3):
+        env.restore_state(branch)
+        env.step(env.tokenizer.eos_id)
+    assert env.meter == Meter(episodes=4, reward_calls=4)
+
+
+def test_references_can_be_kept_out_of_info_and_frames():
+    env = gym.make("mtgym/Translation-v0", task="tiny", show_references=False, render_mode="ansi")
+    env.reset(options={"index": 1})
+    *_, info = env.step(env.unwrapped.tokenizer.eos_id)
+    assert "black" not in f"{info}{env.render()}"
+
+
+def play_four_by_hand(context):
+    indices = np.full(context.envs.num_envs, IDLE)
+    indices[:4] = 0
+    context.envs.reset(options={"index": indices})
+    context.envs.step(np.full(len(indices), context.tokenizer.eos_id))
+
+
+def add_by_hand(context, episodes):
+    context.spent.episodes += episodes
+
+
+def score_two(context):
+    context.reward.score(["gato"] * 2, hypotheses=["cat", "a"], references=[["cat"]] * 2)
+
+
+def count_statistics(context):
+    assert isinstance(context.reward, MetricReward)
+    context.reward.metric.statistics(["cat"], [["cat"]])
+
+
+def roll_out_six(context):
+    context.rollout(context.next_batch(3), samples=2)
+
+
+@pytest.mark.parametrize(
+    ("work", "episodes", "reward_calls"),
+    [
+        (play_four_by_hand, 4, 4),
+        (score_two, 2, 2),
+        (count_statistics, 1, 1),
+        (lambda context: context.charge(5), 5, 0),
+        (lambda context: (roll_out_six(context), score_two(context)), 8, 8),
+        # A method that keeps its own count is charged once for each episode, in either order.
+        (lambda context: (play_four_by_hand(context), add_by_hand(context, 4)), 4, 4),
+        (lambda context: (add_by_hand(context, 2), score_two(context)), 2, 2),
+        (lambda context: (roll_out_six(context), add_by_hand(context, 3)), 9, 6),
+        (lambda context: (roll_out_six(context), add_by_hand(context, -6)), 6, 6),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::mtgym.MtgymWarning")
+def test_an_update_is_charged_for_all_that_it_scores(work, episodes, reward_calls, tmp_path):
+    class Worker(BaseMethod):
+        def update(self, context, batches):
+            work(context)
+
+    last = train(Worker(), tmp_path, TINY).metrics()[-1]
+    assert (last["episodes"], last["reward_calls"]) == (3 * episodes, 3 * reward_calls)
+
+
+def test_a_method_without_an_optimiser_is_told_so(tmp_path):
+    class Steps(BaseMethod):
+        def update(self, context, batches):
+            context.optimize(lambda item: item, [torch.zeros(())])
+
+    with pytest.raises(MtgymError, match="has no optimiser"):
+        train(Steps(), tmp_path, TINY)
+
+
+@dataclass(kw_only=True)
+class OwnNetwork(Method):
+    def setup(self, context):
+        self.network = torch.nn.Linear(1, 1)
+
+    def loss(self, context, batch):
+        play_four_by_hand(context)
+        return self.network.weight.sum()
+
+
+def test_a_run_that_leaves_the_scored_model_alone_is_warned_of_after_a_resume_too(tmp_path):
+    with pytest.warns(MtgymWarning, match="never changed the model that is scored"):
+        train(OwnNetwork(), tmp_path / "own", TINY)
+    longer = RunSettings(task="tiny", steps=5, evaluations=1)
+    with pytest.warns(MtgymWarning, match="never changed"):
+        assert "warning" in train(OwnNetwork(), tmp_path / "own", longer, resume=True).metrics()[-1]
+    assert "never changed" not in str(train("mle", tmp_path / "mle", TINY).metrics())
