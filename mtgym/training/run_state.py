@@ -51,6 +51,8 @@ class RunState:
         self.environment = RunEnvironment(
             dataset, settings, self.budget.meter, seed=own[2] if rank else for_env
         )
+        self._schedule_at = 0.0
+        """The progress as the update began. After it has collected, the last would have rate 0."""
         self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
         self.context = Context(
             checkpoint,
@@ -74,6 +76,7 @@ class RunState:
     def update(self) -> None:
         """One step of the budget."""
         method, context, started = self.method, self.context, time.process_time()
+        self._schedule_at = self.budget.progress
         if isinstance(method, Method):
             batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
         else:
@@ -112,7 +115,7 @@ class RunState:
     def _optimize(self, loss_of: Callable[[Item], Tensor], items: Sequence[Item]) -> None:
         if self._optimizer is None:
             raise MtgymError(f"{type(self.method).__name__} has no optimiser: subclass Method.")
-        self.log.add(**self._optimizer.step(loss_of, items, self.budget.progress))
+        self.log.add(**self._optimizer.step(loss_of, items, self._schedule_at))
 
     @cached_property
     def _optimizer(self) -> Optimizer | None:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mtgym import MtgymError, MtgymWarning
 from mtgym.envs import IDLE, Meter
 from mtgym.rewards import MetricReward
-from mtgym.training import BaseMethod, Method, RunSettings, train
+from mtgym.training import BaseMethod, Method, RunSettings, load_method, train
 
 TINY = RunSettings(task="tiny", steps=3, evaluations=1)
 
@@ -99,6 +99,16 @@ def test_an_update_is_charged_for_all_that_it_scores(work, episodes, reward_call
 
     last = train(Worker(), tmp_path, TINY).metrics()[-1]
     assert (last["episodes"], last["reward_calls"]) == (3 * episodes, 3 * reward_calls)
+
+
+@pytest.mark.parametrize("name", ["ppo", "grpo", "q-learning", "sb3-ppo", "rloo"])
+def test_the_rate_follows_the_share_of_episodes_spent_before_each_update(name, tmp_path):
+    method = load_method(name)(batch_size=2, lr=0.01, lr_warmup=0.0)
+    records = train(
+        method, tmp_path, RunSettings(task="tiny", episodes=24, evaluations=1)
+    ).metrics()
+    expected = [0.01 * (1 - record["episodes"] / 24) for record in records[:-1]]
+    assert [record["lr"] for record in records[1:]] == pytest.approx(expected)
 
 
 def test_a_method_without_an_optimiser_is_told_so(tmp_path):
