@@ -1,4 +1,4 @@
-"""Machine translation as a Gymnasium environment. Importing this registers its id."""
+"""Machine translation as a Gymnasium environment. Importing this registers its ids."""
 
 import gymnasium
 
@@ -11,4 +11,9 @@ gymnasium.register(
     id="mtgym/Translation-v0",
     entry_point="mtgym.envs:TranslationEnv",
     vector_entry_point="mtgym.envs:TranslationVectorEnv",
+)
+gymnasium.register(
+    id="mtgym/Grammar-v0",
+    entry_point="mtgym.envs.window:make_grammar",
+    vector_entry_point="mtgym.envs.window:make_vector_grammar",
 )

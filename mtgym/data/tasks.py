@@ -3,18 +3,19 @@
 import lzma
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.resources import files
 from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Pair
 from mtgym.data.folder import Reader, find_splits, parse_pair
+from mtgym.data.grammar import Grammar, is_grammar
 from mtgym.data.multi30k import later_tests, multi30k_splits
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tanaka import tanaka_splits
 from mtgym.data.tokenizer import Tokenizer
 from mtgym.data.words import WordTokenizer
-from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.errors import MtgymError, require, unknown_name, warn
 
 DEFAULT_TASK = "tatoeba"
 _DEV_NAMES = ("val", "valid", "validation")
@@ -32,6 +33,8 @@ class Task:
     default_tokenizer: str = "subwords"
     max_length: int | None = None
     """The task's own length cap, if it has one."""
+    radius: int | None = field(default=None, kw_only=True)
+    """If a window on the source settles each next word: how far it must reach to each side."""
     _on_request: dict[str, Reader] = field(default_factory=dict, repr=False)
     _corpora: dict[str, Corpus] = field(default_factory=dict, repr=False)
     _tokenizers: dict[str, Tokenizer] = field(default_factory=dict, repr=False)
@@ -91,7 +94,7 @@ class Task:
 
 
 def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -> Task:
-    """A registered task (`tatoeba`, `multi30k`, `tanaka`, `tiny`) or the corpus in a folder."""
+    """`tatoeba`, `multi30k`, `tanaka`, `tiny`, `grammar` with any dials, or a folder's corpus."""
     if isinstance(task, Task):
         return task
     pair = "-".join(parse_pair(pair)) if pair else None
@@ -99,11 +102,17 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
         load, pairs = _REGISTERED[task]
         require(pair in (None, *pairs), f"{task} has the pairs {', '.join(pairs)}, not {pair}.")
         return load(pair or pairs[0])
+    if isinstance(task, str) and is_grammar(task):
+        if not any(Path(task).glob("[tT][rR][aA][iI][nN].*")):
+            require(pair in (None, "es-en"), f"grammar has the pair es-en, not {pair}.")
+            return _grammar(Grammar.from_name(task))
+        warn(f"Reading the corpus in the folder {task}. For the generated task, write grammar().")
     folder = Path(task).expanduser().resolve()
     require(not folder.is_file(), f"The task {str(task)!r} is a file, not a folder. {_SPLIT_FILES}")
     if not folder.is_dir():
         raise MtgymError(
-            f"The task {str(task)!r} is neither a folder nor one of {', '.join(_REGISTERED)}."
+            f"The task {str(task)!r} is neither a folder nor one of "
+            f"{', '.join(_REGISTERED)}, grammar."
         )
     return Task(str(folder), pair, find_splits(folder, pair))
 
@@ -129,6 +138,16 @@ def _tiny(pair: str) -> Task:
     ]
     readers = {name: _in_memory(f"tiny {name}", pairs) for name in ("train", "dev", "test")}
     return Task("tiny", pair, readers, "words", max_length=4)
+
+
+@lru_cache(32)
+def _grammar(grammar: Grammar) -> Task:
+    readers = {
+        split: _in_memory(f"{grammar.name} {split}", pairs)
+        for split, pairs in grammar.generate().items()
+    }
+    cap = grammar.longest_reference + 3  # room to overrun, so that ending has to be learned
+    return Task(grammar.name, "es-en", readers, "words", cap, radius=grammar.radius)
 
 
 def _multi30k(pair: str) -> Task:

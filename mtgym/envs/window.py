@@ -1,0 +1,108 @@
+"""Flat float observations, for agents that were written for CartPole."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from mtgym.data.window import Window
+from mtgym.envs.rules import EpisodeState, Observation
+from mtgym.envs.single import METADATA, TranslationEnv
+from mtgym.envs.vector import TranslationVectorEnv
+from mtgym.errors import MtgymError
+
+Flat = NDArray[np.float32]
+
+
+class WindowObservation(gymnasium.ObservationWrapper[Flat, Any, Any], RecordConstructorArgs):
+    """Shows one-hot vectors of the source words around position t, and of the last words written.
+
+    t is the number of words written so far.
+
+    Args:
+        radius: Source words on each side of t. By default, what the task needs, or else 1.
+        history: How many of the last words written.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], radius: int | None = None, history: int = 1
+    ) -> None:
+        RecordConstructorArgs.__init__(self, radius=radius, history=history)
+        super().__init__(env)
+        self._window = _window_on(env.unwrapped, TranslationEnv, radius, history)
+        self.observation_space = _space(self._window)
+
+    def observation(self, observation: Observation) -> Flat:
+        return _one_hot(self._window, observation)
+
+    def restore_state(self, state: EpisodeState) -> Flat:
+        return self.observation(self.env.get_wrapper_attr("restore_state")(state))
+
+
+class VectorWindowObservation(VectorWrapper):
+    """`WindowObservation` for the native vector environment, in any autoreset mode."""
+
+    def __init__(self, env: VectorEnv, radius: int | None = None, history: int = 1) -> None:
+        super().__init__(env)
+        self._window = _window_on(env.unwrapped, TranslationVectorEnv, radius, history)
+        self.single_observation_space = _space(self._window)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.autoreset_mode = self.metadata["autoreset_mode"]  # TorchRL reads it here
+
+    def reset(self, **arguments: Any) -> tuple[Flat, dict[str, Any]]:
+        observations, info = self.env.reset(**arguments)
+        return _one_hot(self._window, observations), info
+
+    def step(self, actions: Any) -> tuple[Flat, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        for row in np.flatnonzero(info.get("_final_obs", ())):
+            info["final_obs"][row] = _one_hot(self._window, info["final_obs"][row])
+        return _one_hot(self._window, observations), rewards, terminated, truncated, info
+
+
+def make_grammar(
+    task: Any = "grammar", *, radius: int | None = None, history: int = 1, **arguments: Any
+) -> WindowObservation:
+    """The entry point of `mtgym/Grammar-v0`."""
+    return WindowObservation(TranslationEnv(task, **arguments), radius, history)
+
+
+make_grammar.metadata = METADATA  # type: ignore[attr-defined]  # gym.make reads the render modes
+
+
+def make_vector_grammar(
+    num_envs: int = 1,
+    task: Any = "grammar",
+    *,
+    radius: int | None = None,
+    history: int = 1,
+    **arguments: Any,
+) -> VectorWindowObservation:
+    """The vector entry point of `mtgym/Grammar-v0`."""
+    envs = TranslationVectorEnv(num_envs, task, **arguments)
+    return VectorWindowObservation(envs, radius, history)
+
+
+def _window_on(game: Any, kind: type, radius: int | None, history: int) -> Window:
+    if not isinstance(game, kind):
+        raise MtgymError(f"This wrapper needs a {kind.__name__} inside, got {game}.")
+    dataset = game.dataset  # type: ignore[attr-defined]
+    wanted = (dataset.task.radius or 1) if radius is None else radius
+    return Window(dataset.tokenizer, wanted, history)
+
+
+def _space(window: Window) -> gymnasium.spaces.Box:
+    return gymnasium.spaces.Box(0.0, 1.0, (window.size,), np.float32)
+
+
+def _one_hot(window: Window, observation: Observation) -> Flat:
+    """Of one observation, or of a batch."""
+    keys = ("source", "source_length", "prefix", "prefix_length")
+    active = window.features(*(np.atleast_2d(observation[key]) for key in keys))
+    flat = np.zeros((len(active), window.size), np.float32)
+    flat[np.arange(len(active))[:, None], active] = 1
+    return flat if observation["source"].ndim == 2 else flat[0]
