@@ -5,6 +5,7 @@ from mtgym.envs.policy_evaluation import evaluate_policy
 from mtgym.envs.rules import EpisodeState
 from mtgym.envs.single import TranslationEnv
 from mtgym.envs.vector import IDLE, TranslationVectorEnv
+from mtgym.envs.window import VectorWindowObservation, WindowObservation
 from mtgym.rewards import (
     BonusShaping,
     MetricReward,
@@ -31,6 +32,8 @@ __all__ = [
     "Step",
     "TranslationEnv",
     "TranslationVectorEnv",
+    "VectorWindowObservation",
+    "WindowObservation",
     "batched",
     "evaluate_policy",
     "make_reward",

@@ -6,8 +6,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from mtgym import MtgymError
-from mtgym.envs import evaluate_policy
-from mtgym.envs.window import VectorWindowObservation, WindowObservation
+from mtgym.envs import VectorWindowObservation, WindowObservation, evaluate_policy
 
 ID = "mtgym/Grammar-v0"
 
