@@ -2,52 +2,41 @@
 
 import json
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Languages
-from mtgym.data.lines import present_references, read_lines, read_references, warn_if_decomposed
+from mtgym.data.languages import language_code, parse_pair
+from mtgym.data.lines import (
+    DECOMPRESSORS,
+    present_references,
+    read_lines,
+    read_references,
+    warn_if_decomposed,
+)
 from mtgym.data.tsv import read_tsv
-from mtgym.errors import MtgymError
+from mtgym.errors import MtgymError, require
 
 Reader = Callable[[], Corpus]
 
-_FILE_NAME = re.compile(r"(?P<split>[^.].*?)\.(?P<kind>[a-z][^.]*)(\.(?P<number>\d+))?(\.gz)?")
+_FILE_NAME = re.compile(r"(?P<split>[^.].*?)\.(?P<kind>[a-z][^.]*)(\.(?P<number>\d+))?")
+_CONVERTIBLE = re.compile(r"\.(csv|tsv|jsonl?|parquet|tmx|zip)$")
+_FILES_SHOWN = 8
 
-
-def parse_pair(pair: str) -> Languages:
-    languages = pair.lower().split("-")
-    if len(languages) != 2 or not all(languages) or languages[0] == languages[1]:
-        raise MtgymError(f"A pair names two languages, as in 'de-en'. Got {pair!r}.")
-    return languages[0], languages[1]
+_Files = dict[str, dict[int, Path]]
+"""The files of one split, by language or ending and then by the reference's number."""
 
 
 def find_splits(folder: Path, pair: str | None) -> dict[str, Reader]:
     """A reader for each split. File names match in any letter case."""
     languages = parse_pair(pair) if pair else None
-    files: dict[str, dict[str, dict[int, Path]]] = defaultdict(lambda: defaultdict(dict))
-    for path in sorted(folder.iterdir()):
-        match = _FILE_NAME.fullmatch(path.name.lower())
-        if match and path.is_file() and match["kind"] in ("tsv", "jsonl", *(languages or ())):
-            numbered, number = files[match["split"]][match["kind"]], int(match["number"] or -1)
-            if number in numbered:
-                raise MtgymError(f"{numbered[number]} and {path} hold the same split. Keep one.")
-            numbered[number] = path
-
     splits = {}
-    for split, kinds in files.items():
-        readers: list[Reader] = [
-            partial(read, path, languages)
-            for kind, read in (("tsv", read_tsv), ("jsonl", _read_jsonl))
-            for path in kinds[kind].values()
-        ]
-        if languages and -1 in kinds[languages[0]] and kinds[languages[1]]:
-            references = [path for _, path in sorted(kinds[languages[1]].items())]
-            readers.append(partial(_read_aligned, kinds[languages[0]][-1], references))
-        if len(readers) > 1:
-            raise MtgymError(f"{folder} holds the split {split!r} in two forms. Keep one.")
+    for split, files in _files_by_split(folder, languages).items():
+        readers = _readers(split, files, languages)
+        require(len(readers) < 2, f"{folder} holds the split {split!r} in two forms. Keep one.")
         if readers:
             splits[split] = readers[0]
     if not splits:
@@ -55,9 +44,83 @@ def find_splits(folder: Path, pair: str | None) -> dict[str, Reader]:
         hint = "" if pair else " Line-aligned files need the direction, as in --pair de-en."
         raise MtgymError(
             f"No corpus in {folder}: expected NAME.{source} with NAME.{target}, NAME.tsv or "
-            f"NAME.jsonl.{hint}"
+            f"NAME.jsonl.{hint} {conversion_hint(folder, pair)}"
         )
+    # The pair's own direction has the first claim to a short name.
+    for split in sorted(splits, key=lambda split: _is_reversed(split, languages)):
+        if (short := short_name(split, pair)) not in splits:
+            splits[short] = splits.pop(split)
     return splits
+
+
+def short_name(split: str, pair: str | None) -> str:
+    """`train` for `train.de-en` and for `train.en-de`."""
+    name, _, ending = split.rpartition(".")
+    languages = parse_pair(pair) if pair else ()
+    directions = ("_".join(languages), "_".join(languages[::-1]))
+    return name if name and language_code(ending) in directions else split
+
+
+def conversion_hint(path: Path, pair: str | None) -> str:
+    """What a folder holds, and the command that would make a task of it, or of one file."""
+    inside = [path] if path.is_file() else sorted(p for p in path.iterdir() if p.name[0] != ".")
+    if not inside:
+        return "The folder is empty."
+    files = [each for each in inside if each.is_file()]
+    tables = [file for file in files if _CONVERTIBLE.search(_unpacked(file))]
+    chosen = tables or files if len(tables or files) <= _FILES_SHOWN else []
+    given = shlex.join(map(str, chosen)) if tables or len(chosen) == 2 else ""
+    command = (
+        f"mtgym prepare {given or 'FILE [FILE ...]'} --pair {pair or 'SOURCE-TARGET'} --out FOLDER"
+    )
+    names = ", ".join(each.name + "/" * each.is_dir() for each in inside[:_FILES_SHOWN])
+    more = f" and {len(inside) - _FILES_SHOWN:,} more" * (len(inside) > _FILES_SHOWN)
+    seen = "" if path.is_file() else f"It holds {names}{more}. "
+    return f"{seen}To make a task folder, run: {command}"
+
+
+def _unpacked(path: Path) -> str:
+    """The name in lower case, without the ending of its compression."""
+    return (path.stem if path.suffix.lower() in DECOMPRESSORS else path.name).lower()
+
+
+def _is_archived(path: Path) -> bool:
+    """Such a file is often kept beside the one that was unpacked from it, which is then read."""
+    return path.suffix.lower() in (".xz", ".bz2")
+
+
+def _files_by_split(folder: Path, languages: Languages | None) -> dict[str, _Files]:
+    found: dict[str, _Files] = defaultdict(lambda: defaultdict(dict))
+    for path in sorted(folder.iterdir(), key=lambda path: (_is_archived(path), path)):
+        match = _FILE_NAME.fullmatch(_unpacked(path))
+        kind = language_code(match["kind"]) if match else None
+        if match and kind in ("tsv", "jsonl", *(languages or ())) and path.is_file():
+            numbered, number = found[match["split"]][kind], int(match["number"] or -1)
+            first = numbered.setdefault(number, path)
+            require(
+                first == path or _is_archived(first) != _is_archived(path),
+                f"{first} and {path} hold the same split. Keep one.",
+            )
+    return found
+
+
+def _is_reversed(split: str, languages: Languages | None) -> bool:
+    return languages is not None and language_code(split).endswith(".{1}_{0}".format(*languages))
+
+
+def _readers(split: str, files: _Files, languages: Languages | None) -> list[Reader]:
+    is_reversed = _is_reversed(split, languages)
+    readers: list[Reader] = [
+        *(
+            partial(read_tsv, path, languages, is_reversed=is_reversed)
+            for path in files["tsv"].values()
+        ),
+        *(partial(_read_jsonl, path, languages) for path in files["jsonl"].values()),
+    ]
+    if languages and -1 in files[languages[0]] and files[languages[1]]:
+        references = [path for _, path in sorted(files[languages[1]].items())]
+        readers.append(partial(_read_aligned, files[languages[0]][-1], references))
+    return readers
 
 
 def _read_aligned(source: Path, references: list[Path]) -> Corpus:
@@ -77,14 +140,18 @@ def _read_jsonl(path: Path, languages: Languages | None) -> Corpus:
         if not line.strip():
             continue
         try:
-            texts = {key.lower(): text for key, text in json.loads(line)["translation"].items()}
+            translation = json.loads(line)["translation"]
+            texts = {language_code(key): text for key, text in translation.items()}
             source, target = (texts[language] for language in languages)
             targets = target if isinstance(target, list) else [target]
             unescaped[number - 1] = " ".join([source, *targets])  # refuses non-strings
             unescaped[number - 1].encode()  # refuses lone surrogates
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             expected = json.dumps({"translation": dict.fromkeys(languages, "text")})
-            raise MtgymError(f"{path}, line {number}: expected JSON like {expected}") from None
+            hint = conversion_hint(path, "-".join(languages))
+            raise MtgymError(
+                f"{path}, line {number}: expected JSON like {expected}. {hint}"
+            ) from None
         sources.append(source)
         references.append(present_references(targets))
     warn_if_decomposed(str(path), unescaped)

@@ -1,18 +1,30 @@
 """Text files of one sentence a line. Every reader in mtgym goes through here."""
 
+import bz2
 import gzip
+import lzma
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+from zipfile import BadZipFile
 
 from mtgym.errors import MtgymError, warn
 
 MAX_LINE_BYTES = 20_000
+DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+}
 
+# A zip with an unknown method of compression raises the last.
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, NotImplementedError)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -43,14 +55,21 @@ def iterate_lines(stream: IO[bytes] | BufferedIOBase, name: str) -> Iterator[str
 
 
 def read_lines(path: str | Path) -> list[str]:
-    """The lines of a plain or `.gz` file."""
-    path = Path(path)
+    """The lines of a plain, `.gz`, `.xz` or `.bz2` file."""
+    with reading(str(path), partial(Path(path).open, "rb")) as stream:
+        return list(iterate_lines(stream, str(path)))
+
+
+@contextmanager
+def reading(name: str, open_raw: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
+    """A file's bytes, decompressed as its name says. A failure to read them names the file."""
+    decompress = DECOMPRESSORS.get(Path(name).suffix.lower(), nullcontext)
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            return list(iterate_lines(stream, str(path)))
-    except (OSError, EOFError, zlib.error) as error:
+        with open_raw() as raw, decompress(raw) as stream:
+            yield stream
+    except _UNREADABLE as error:
         raise MtgymError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}"
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}"
         ) from error
 
 
@@ -66,7 +85,7 @@ def read_references(
         raise MtgymError("Give at least one reference file.")
     files = [(str(path), read_lines(path)) for path in paths]
     for file in files:
-        _require_same_length(aligned_with or files[0], file)
+        require_same_length(aligned_with or files[0], file)
         warn_if_decomposed(*file)
     return [present_references(row) for row in zip(*(lines for _, lines in files), strict=True)]
 
@@ -91,7 +110,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: " " if match[0].isspace() else ascii(match[0])[1:-1], text)
 
 
-def _require_same_length(*files: tuple[str, Sequence[str]]) -> None:
+def require_same_length(*files: tuple[str, Sequence[str]]) -> None:
     (short_name, short), (long_name, long) = sorted(files, key=lambda file: len(file[1]))
     if len(short) == len(long):
         return

@@ -8,8 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Pair
-from mtgym.data.folder import Reader, find_splits, parse_pair
+from mtgym.data.folder import Reader, conversion_hint, find_splits, short_name
 from mtgym.data.grammar import Grammar, is_grammar
+from mtgym.data.languages import pair_name
 from mtgym.data.multi30k import later_tests, multi30k_splits
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tanaka import tanaka_splits
@@ -55,7 +56,10 @@ class Task:
         """`dev` also finds `val`, `test` finds `test2016`, `warmup` is a tenth of `train`."""
         candidates = self._candidates(name)
         if not candidates:
-            raise unknown_name(f"split of {self.name}:", name, self.split_names)
+            error = unknown_name(f"split of {self.name}:", name, self.split_names)
+            if Path(self.name).is_absolute() and not self.has_split("train"):
+                raise MtgymError(f"{error} {conversion_hint(Path(self.name), self.pair)}")
+            raise error
         if len(candidates) > 1:
             raise MtgymError(f"In {self.name}, {name!r} could mean {' or '.join(candidates)}.")
         (found,) = candidates
@@ -77,13 +81,14 @@ class Task:
             require(
                 self.has_split("train"),
                 f"{self.name} has no train split to learn a tokenizer from, only "
-                f"{', '.join(self._readers)}. {_SPLIT_FILES}",
+                f"{', '.join(self._readers)}. {_SPLIT_FILES} `mtgym prepare` cuts them.",
             )
             self._tokenizers[kind] = _LEARNERS[name](self.split("train"), int(size or 0) or None)
         return self._tokenizers[kind]
 
     def _candidates(self, name: str) -> list[str]:
         name = name.lower()
+        name = name if name in self._readers else short_name(name, self.pair)
         if name in self.split_names or (name == "warmup" and "train" in self._readers):
             return [name]
         if name == "dev":
@@ -97,7 +102,7 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
     """`tatoeba`, `multi30k`, `tanaka`, `tiny`, `grammar` with any dials, or a folder's corpus."""
     if isinstance(task, Task):
         return task
-    pair = "-".join(parse_pair(pair)) if pair else None
+    pair = pair_name(pair) if pair else None
     if isinstance(task, str) and task in _REGISTERED:
         load, pairs = _REGISTERED[task]
         require(pair in (None, *pairs), f"{task} has the pairs {', '.join(pairs)}, not {pair}.")
@@ -108,7 +113,11 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
             return _grammar(Grammar.from_name(task))
         warn(f"Reading the corpus in the folder {task}. For the generated task, write grammar().")
     folder = Path(task).expanduser().resolve()
-    require(not folder.is_file(), f"The task {str(task)!r} is a file, not a folder. {_SPLIT_FILES}")
+    if folder.is_file():
+        raise MtgymError(
+            f"The task {str(task)!r} is a file, not a folder. {_SPLIT_FILES} "
+            f"{conversion_hint(folder, pair)}"
+        )
     if not folder.is_dir():
         raise MtgymError(
             f"The task {str(task)!r} is neither a folder nor one of "

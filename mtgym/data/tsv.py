@@ -5,14 +5,13 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from mtgym.data.columns import Headings, are_alike, heading, is_not_text, looks_like_header
 from mtgym.data.corpus import Corpus, Languages
 from mtgym.data.lines import present_references, read_lines, warn_if_decomposed
 from mtgym.errors import MtgymError, require, warn
 
-_SOURCE_HEADING = "source|src"
-_REFERENCE_HEADING = "target|tgt|trg|reference|ref|translation"
-_LANGUAGE = "[a-z]{2}|[a-z]+(ish|ese|ian)|arabic|czech|deutsch|dutch|french|german|hindi|korean"
 _MOST_TITLES = 3
+_REMEDY = "name the columns in a header, or choose two with `mtgym prepare --columns`."
 _QUOTED = re.compile(r'".*"".*"')
 
 
@@ -21,20 +20,12 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-class _Headings:
-    """What the columns of this pair may be called."""
-
-    def __init__(self, languages: Languages | None) -> None:
-        source, target = map(re.escape, languages) if languages else ("source", "target")
-        self.is_source = re.compile(f"{source}|{_SOURCE_HEADING}").fullmatch
-        self.is_reference = re.compile(rf"({target}|{_REFERENCE_HEADING})[ _.]?\d*").fullmatch
-
-
-def read_tsv(path: Path, languages: Languages | None) -> Corpus:
+def read_tsv(path: Path, languages: Languages | None, *, is_reversed: bool = False) -> Corpus:
+    """`is_reversed` says that the file's name has the opposite direction."""
     lines = read_lines(path)
     warn_if_decomposed(str(path), lines)
     rows = [_Row(n, line.split("\t")) for n, line in enumerate(lines, 1) if line.strip()]
-    headings = _Headings(languages)
+    headings = Headings(languages)
     # A spreadsheet saves a title as one cell, with or without tabs after it.
     top = next((i for i, row in enumerate(rows) if sum(map(bool, _names(row))) > 1), None)
     header = None
@@ -47,9 +38,15 @@ def read_tsv(path: Path, languages: Languages | None) -> Corpus:
             raise MtgymError(
                 f"{path}, line {number}: no tab. Expected the source, a tab, then the reference."
             )
+    require(
+        header is not None or not is_reversed,
+        f"{path} is named for the opposite direction, and its first column would be read as the "
+        f"source. Rename it, {_REMEDY}",
+    )
     if rows:
         if header is None:
-            _warn_about_first_row(path, rows[0])
+            _check_unnamed_columns(path, rows)
+            _warn_about_first_row(path, rows)
         _warn_about_rows(path, rows, header, headings)
     return Corpus(
         [cells[0] for _, cells in rows],
@@ -58,19 +55,15 @@ def read_tsv(path: Path, languages: Languages | None) -> Corpus:
     )
 
 
-def _name(cell: str) -> str:
-    return cell.strip().strip('"').lower()
-
-
 def _names(row: _Row) -> list[str]:
     """The cells as headings, up to the last that is filled."""
-    names = [_name(cell) for cell in row.cells]
+    names = [heading(cell) for cell in row.cells]
     while names and not names[-1]:
         del names[-1]
     return names
 
 
-def _is_header(path: Path, row: _Row, headings: _Headings) -> bool:
+def _is_header(path: Path, row: _Row, headings: Headings) -> bool:
     """A header that names other columns than a source and then references is refused."""
     names = _names(row)
     if not (any(map(headings.is_source, names)) and any(map(headings.is_reference, names))):
@@ -78,8 +71,13 @@ def _is_header(path: Path, row: _Row, headings: _Headings) -> bool:
     require(
         bool(headings.is_source(names[0])) and all(map(headings.is_reference, names[1:])),
         f"{path}: the header names the columns {', '.join(map(repr, names))}. The first "
-        "column must be the source, and every other a reference.",
+        "column must be the source, and every other a reference. `mtgym prepare` converts it.",
     )
+    if "translation" in names and any(name.startswith("ref") for name in names):
+        warn(
+            f"{path}: the column 'translation' is read as a reference. If a system wrote it, "
+            "remove it."
+        )
     require(
         not row.cells[0].startswith('"'),
         f"{path}: its cells are quoted, but TSV is read without quoting. Save it without.",
@@ -87,14 +85,48 @@ def _is_header(path: Path, row: _Row, headings: _Headings) -> bool:
     return True
 
 
-def _warn_about_first_row(path: Path, row: _Row) -> None:
+def _check_unnamed_columns(path: Path, rows: list[_Row]) -> None:
+    """Scores, ids and labels must not pass for sentences. What is surely no text is refused."""
+    columns = [
+        [cells[index] if index < len(cells) else "" for _, cells in rows]
+        for index in range(_usual_width(rows))
+    ]
+    if columns[2:] and all(re.fullmatch(r"\s*\d*", cell) for cell in columns[0]):
+        warn(
+            f"{path}: the first column is read as the source, but holds only numbers or blanks. "
+            "If it is an index, remove it."
+        )
+        return
+    no_text = [index for index, column in enumerate(columns) if is_not_text(column)]
+    if 0 < len(no_text) < len(columns):
+        index = no_text[0]
+        example = next(cell for cell in reversed(columns[index]) if cell.strip())
+        doubt = (
+            f"{path}: column {index + 1} holds numbers or ids, such as {example[:40]!r}, and has "
+            f"no header. Remove it, {_REMEDY}"
+        )
+        require(not columns[2:], doubt)
+        warn(doubt)  # two columns may well spell out numbers
+        return
+    for index, column in enumerate(columns[2:], 2):
+        if not are_alike(columns[1], column):
+            warn(
+                f"{path}: column 1 is read as the source and all others as references, but column "
+                f"{index + 1} has little in common with column 2. If one holds labels, ids or "
+                f"another language, remove it, {_REMEDY}"
+            )
+            return
+
+
+def _warn_about_first_row(path: Path, rows: list[_Row]) -> None:
+    row = rows[0]
     names = _names(row)
     if len(names) < 2:
         warn(
             f"{path}, line {row.number}: the first row is read as a sentence with no reference. "
             "If it is a title, remove it."
         )
-    elif all(re.fullmatch(_LANGUAGE, name) for name in names[:2]):
+    elif looks_like_header([cells for _, cells in rows]):
         warn(
             f"{path}: the first row is read as a sentence pair. If it is a header, remove it, "
             "or write the two codes of --pair in it."
@@ -107,9 +139,7 @@ def _usual_width(rows: list[_Row]) -> int:
     return max(sorted(widths), key=widths.__getitem__)
 
 
-def _warn_about_rows(
-    path: Path, rows: list[_Row], header: _Row | None, headings: _Headings
-) -> None:
+def _warn_about_rows(path: Path, rows: list[_Row], header: _Row | None, headings: Headings) -> None:
     """Each of these rows could be meant as it stands, so none is refused or changed."""
     width = len(_names(header)) if header else _usual_width(rows)
     all_quoted = all(cell[:1] == cell[-1:] == '"' for _, cells in rows for cell in cells if cell)
@@ -122,7 +152,7 @@ def _warn_about_rows(
         "top, below nothing but titles of one cell.": (
             n
             for n, cells in rows
-            if headings.is_source(_name(cells[0])) and headings.is_reference(_name(cells[1]))
+            if headings.is_source(heading(cells[0])) and headings.is_reference(heading(cells[1]))
         ),
         f"more than the table's {width} columns. A tab inside a sentence cuts it in two; if these "
         "are further references, name their columns in a header.": (
@@ -132,8 +162,3 @@ def _warn_about_rows(
     for doubt, numbers in suspects.items():
         if number := next(numbers, None):
             warn(f"{path}, line {number}: {doubt}")
-    if width > 2 and not header and all(re.fullmatch(r"\s*\d*", cells[0]) for _, cells in rows):
-        warn(
-            f"{path}: the first column is read as the source, but holds only numbers or blanks. "
-            "If it is an index, remove it."
-        )

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 
 import pytest
 
@@ -18,6 +20,12 @@ PAIRS = list(zip(SOURCES, TARGETS, strict=True))
 FORMS = {
     "aligned": {"train.de": SOURCES, "train.en": TARGETS},
     "upper case and gzip": {"Train.DE.gz": SOURCES, "TRAIN.en": TARGETS},
+    "xz and bz2": {"train.de.xz": SOURCES, "train.en.BZ2": TARGETS},
+    "named for the pair": {"train.de-en.de": SOURCES, "train.de-en.en": TARGETS},
+    "named for the other direction": {"train.en-de.de.gz": SOURCES, "train.en-de.en": TARGETS},
+    "tsv with long headings": {
+        "train.de-en.tsv": ["source_text\tTarget Text", *(f"{a}\t{b}" for a, b in PAIRS)]
+    },
     "tsv": {"train.tsv": [f"{a}\t{b}" for a, b in PAIRS]},
     "tsv with header": {"train.tsv": ["DE\tEN", *(f"{a}\t{b}\t" for a, b in PAIRS), ""]},
     "tsv with titles": {
@@ -34,7 +42,8 @@ FORMS = {
 def write(folder, files, save=str.encode):
     for name, lines in files.items():
         content = save("\n".join(lines) + "\n")
-        (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+        packer = {"gz": gzip, "xz": lzma, "bz2": bz2}.get(name.lower().rpartition(".")[2])
+        (folder / name).write_bytes(packer.compress(content) if packer else content)
     return folder
 
 
@@ -87,6 +96,14 @@ def test_split_aliases_and_warmup(folder_task):
         ({"train.tsv": b'"de"\t"en"\n"a"\t"b"\n'}, "cells are quoted"),
         ({"train.tsv": b""}, "holds no sentences"),
         ({"train.tsv.gz": b"plain"}, "Cannot read .*train.tsv.gz"),
+        ({"train.tsv.xz": b"plain text"}, "Cannot read .*train.tsv.xz"),
+        ({"train.en-de.tsv": b"dog\tHund\n"}, "named for the opposite direction"),
+        (
+            {"all.csv": b"", "notes.md": b""},
+            r"all.csv, notes.md\..*prepare \S*all.csv --pair de-en",
+        ),
+        ({"all.de": b"a", "all.en": b"b"}, r"mtgym prepare \S*all.de \S*all.en --pair de-en"),
+        ({"train.jsonl": b'{"de": "a", "en": "b"}'}, r"mtgym prepare \S*train.jsonl"),
         ({"train.jsonl": b'\n{"translation": {"de": "a", "en": 3}}'}, "line 2: expected JSON"),
         ({"train.tsv": b"a\tb", "train.jsonl": b""}, "two forms"),
         ({"train.fr": b"a", "train.en": b"b"}, "expected NAME.de with NAME.en"),
