@@ -55,7 +55,7 @@ def check_method(
             "Not measured. If this method estimates the gradient of the expected reward, "
             'give its class family = "policy-gradient".'
         )
-        yield Finding("bias", True, message)
+        yield Finding("bias", True, message, measured=False)
 
 
 def _check_repeats(method: Method, folder: Path, shared: RunSettings) -> Iterator[Finding]:
@@ -65,7 +65,13 @@ def _check_repeats(method: Method, folder: Path, shared: RunSettings) -> Iterato
         first, second = (train(method, folder / name, settings) for name in ("first", "second"))
     except MtgymError as error:
         raise MtgymError(f"The method does not train and save: {error}") from error
-    repeats = _same_run(first, second)
+    if _same_weights(first.last, folder / "random"):
+        message = f"Not measured, since {_SHORT_RUN} updates did not change the decoder."
+        yield from (
+            Finding(name, True, message, measured=False) for name in ("seed", "save and load")
+        )
+        return
+    repeats = _same_weights(first.last, second.last)
     yield Finding(
         "seed",
         repeats,
@@ -82,7 +88,11 @@ def _check_repeats(method: Method, folder: Path, shared: RunSettings) -> Iterato
         train(method, folder / "broken", settings, on_step=interrupt)
     except _StopError:
         train(method, folder / "broken", settings, resume=True)
-    resumes = _same_run(first, RunFolder(folder / "broken"))
+    else:
+        message = "Not measured, since the method stopped before it could be interrupted."
+        yield Finding("save and load", True, message, measured=False)
+        return
+    resumes = _same_weights(first.last, RunFolder(folder / "broken").last)
     remedy = (
         "Keep its state in attributes of the method whose names do not start with _."
         if repeats
@@ -97,8 +107,8 @@ def _check_repeats(method: Method, folder: Path, shared: RunSettings) -> Iterato
     )
 
 
-def _same_run(*runs: RunFolder) -> bool:
-    first, second = (Checkpoint.load(run.last).decoder.state_dict() for run in runs)
+def _same_weights(*checkpoints: Path) -> bool:
+    first, second = (Checkpoint.load(path).decoder.state_dict() for path in checkpoints)
     return all(torch.equal(first[name], second[name]) for name in first)
 
 

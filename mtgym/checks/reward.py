@@ -69,6 +69,16 @@ class RewardCheck:
     """Degenerate policies whose mean total is at least the reference's."""
     tempted_by: list[str]
     """Other degenerate policies whose mean total is above the flawed reference's."""
+    references_over_cap: float
+    """The share of the training references that are longer than an episode can be."""
+    references_unspellable: float
+    """The share that the vocabulary cannot write."""
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether anything is amiss. A changed total alone is not: any bonus changes it."""
+        out_of_reach = self.references_over_cap or self.references_unspellable
+        return bool(self.hackable_by or self.tempted_by or self.changed_optima or out_of_reach)
 
 
 def check_reward(
@@ -80,9 +90,12 @@ def check_reward(
     pair: str | None = None,
     tokenizer: str | None = None,
     max_length: int | None = None,
+    bleu_tokenize: str | None = None,
 ) -> RewardCheck:
     """Play fixed policies on some of the task's training sentences, and every episode of `tiny`."""
-    dataset = Dataset(task, pair=pair, tokenizer=tokenizer, max_length=max_length)
+    dataset = Dataset(
+        task, pair=pair, tokenizer=tokenizer, max_length=max_length, bleu_tokenize=bleu_tokenize
+    )
     indices = np.random.default_rng(0).permutation(dataset.drawable)[:_SENTENCES].tolist()
     policies = _fixed_policies(dataset, indices)
     game = _Game(dataset, reward, shaping, wrappers)
@@ -108,6 +121,7 @@ def check_reward(
     except MtgymError as failure:  # a reward may well know only its own task's sentences
         changed, error = [], str(failure)
     gap = float(np.abs(totals - scores).max())
+    reach = dataset.reach(dataset.drawable)
     return RewardCheck(
         sentences=len(indices),
         keeps_total=gap <= _ROUNDING,
@@ -118,6 +132,8 @@ def check_reward(
         earnings=earnings,
         hackable_by=hacks,
         tempted_by=[name for name in tempting if name not in hacks],
+        references_over_cap=reach.over_cap / reach.references,
+        references_unspellable=reach.unspellable / reach.references,
     )
 
 

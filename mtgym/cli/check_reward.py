@@ -1,5 +1,6 @@
 """`mtgym check-reward`."""
 
+import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -31,6 +32,11 @@ class Options:
     """words or subwords, optionally sized as in subwords:8000. By default the task's."""
     max_length: int | None = None
     """The cap in tokens. By default twice the source's tokens plus 10."""
+    bleu_tokenize: str | None = None
+    """sacreBLEU's tokenizer for the reward. By default the target language's."""
+    strict: bool = False
+    """Exit with status 1 if the reward is hackable or tempting, the optimal policy is changed,
+    or references are out of reach."""
     json: bool = False
     """Print one JSON object."""
 
@@ -45,10 +51,17 @@ def run(arguments: list[str]) -> None:
         pair=options.pair,
         tokenizer=options.tokenizer,
         max_length=options.max_length,
+        bleu_tokenize=options.bleu_tokenize,
     )
     if options.json:
         print_json(asdict(result))
-        return
+    else:
+        _show(result)
+    if options.strict and result.has_findings:
+        sys.exit(1)
+
+
+def _show(result: RewardCheck) -> None:
     print_table(
         ["policy", "reward", "total paid", "≥ reference", "example"],
         [
@@ -68,6 +81,11 @@ def run(arguments: list[str]) -> None:
 
 
 def _verdicts(result: RewardCheck) -> Iterator[str]:
+    if result.references_over_cap or result.references_unspellable:
+        yield (
+            f"Out of reach: {100 * result.references_over_cap:.3g}% of the references exceed the "
+            f"cap, and {100 * result.references_unspellable:.3g}% cannot be spelled."
+        )
     if result.hackable_by:
         yield f"Hackable. Paid at least as much as the reference: {', '.join(result.hackable_by)}."
     else:

@@ -8,8 +8,9 @@ from mtgym.metrics import Bleu
 
 @dataclass(frozen=True, kw_only=True)
 class MetricOptions:
-    tokenize: str = "13a"
-    """sacreBLEU's tokenizer for BLEU: 13a, intl, zh, char, none, ..."""
+    tokenize: str | None = None
+    """sacreBLEU's tokenizer for BLEU: 13a, intl, zh, char, none, ... By default the run's, or the
+    target language's."""
     lowercase: bool = False
     """Ignore case in BLEU."""
     smooth: Literal["exp", "floor", "add-k", "none"] = "exp"

@@ -6,8 +6,10 @@ from typing import Literal
 import torch
 from tyro.conf import Positional
 
+from mtgym.data.dataset import require_cap
 from mtgym.errors import require
 from mtgym.search import Translator
+from mtgym.training.settings import MOST_THREADS
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class ModelOptions:
 
     def load(self, pair: str | None) -> Translator:
         require(self.threads >= 1, f"threads must be positive, got {self.threads}.")
+        require(self.threads <= MOST_THREADS, f"threads must be at most {MOST_THREADS:,}.")
         torch.set_num_threads(self.threads)
         return Translator.load(
             self.run,
@@ -50,3 +53,11 @@ class DecodeOptions(ModelOptions):
     Without it, a tuned run uses its own beam and any other is greedy."""
     beam: int | None = None
     """Short for --decode "beam(WIDTH)"."""
+    max_length: int | None = None
+    """The cap in tokens. By default the run's, or twice the source's tokens plus 10."""
+
+    def load(self, pair: str | None) -> Translator:
+        require_cap(self.max_length)
+        translator = super().load(pair)
+        translator.checkpoint.max_length = self.max_length or translator.checkpoint.max_length
+        return translator

@@ -10,9 +10,10 @@ from mtgym.cli.display import print_json, print_score, print_scores
 from mtgym.cli.metric_options import MetricOptions
 from mtgym.data import read_lines, read_references
 from mtgym.data.lines import iterate_lines, warn_if_decomposed
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError
 from mtgym.metrics import Chrf, score_corpus
 from mtgym.metrics.metric_names import make_metrics
+from mtgym.scoring import segmentation_for
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Options(MetricOptions):
     """The translations, one a line, or - for standard input."""
     ref: tuple[str, ...] = ()
     """A file of references. Repeat the flag for more; a blank line is a missing reference."""
+    pair: str | None = None
+    """The direction, as in en-zh. Its target language chooses the tokenizer."""
     chrf_word_order: int = 0
     """2 gives chrF++."""
     metric: tuple[str, ...] = ()
@@ -39,10 +42,12 @@ def run(arguments: list[str]) -> None:
     else:
         name, hypotheses = options.hyp, read_lines(options.hyp)
     warn_if_decomposed(name, hypotheses)
-    bleu, chrf = options.bleu(), Chrf(word_order=options.chrf_word_order)
+    segmentation = segmentation_for(options.pair, options.tokenize)
+    bleu, chrf = options.bleu().adapted(segmentation), Chrf(word_order=options.chrf_word_order)
     metrics = make_metrics(
         {text: {"bleu": bleu, "chrf": chrf}.get(text, text) for text in options.metric}
     )
+    metrics = {text: metric.adapted(segmentation) for text, metric in metrics.items()}
     references: list[tuple[str, ...]] = [()] * len(hypotheses)
     if options.ref or not metrics or any(each.needs_references for each in metrics.values()):
         references = read_references(options.ref, aligned_with=(name, hypotheses))
@@ -50,7 +55,6 @@ def run(arguments: list[str]) -> None:
         scores = score_corpus(hypotheses, references, bleu=bleu, chrf=chrf)
         print_scores(scores, as_json=options.json)
         return
-    require(len(hypotheses) > 0, "There is no sentence to score.")
     sources = None if options.source is None else read_lines(options.source)
     if sources is not None and len(sources) != len(hypotheses):
         raise MtgymError(

@@ -2,12 +2,11 @@
 
 import sys
 from dataclasses import dataclass
-from itertools import islice
 
 from mtgym.cli import parse
+from mtgym.cli.line_batches import line_batches
 from mtgym.cli.model_options import DecodeOptions
 from mtgym.data import printable
-from mtgym.data.lines import iterate_lines
 from mtgym.errors import MtgymError, require
 from mtgym.search.decoding import BeamDecoding
 from mtgym.search.moses import moses_line
@@ -37,9 +36,8 @@ def run(arguments: list[str]) -> None:
         if not isinstance(decoding, BeamDecoding) or decoding.length_penalty:
             raise MtgymError(f"--nbest lists a plain beam, and cannot list {decoding}.")
         beam = decoding.width
-    lines = iterate_lines(sys.stdin.buffer, "standard input")
     done = 0
-    while chunk := list(islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
+    for chunk in line_batches(sys.stdin.buffer, "standard input", _LINES_AT_ONCE):
         if options.nbest is None:
             output = translator.translate(chunk, decode=decoding)
         else:

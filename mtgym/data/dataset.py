@@ -6,17 +6,26 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mtgym.data.reach import Reach
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizer import Tokenizer
 from mtgym.errors import MtgymError, require, warn
 
 MAX_TRAINING_TOKENS = 256
+_LARGEST_CAP = 100_000
 _TRAINING_SPLITS = ("train", "warmup")
 
 
 def length_cap(source_tokens: int, max_length: int | None) -> int:
     """The most actions in an episode, the end token included."""
     return max_length or 2 * source_tokens + 10
+
+
+def require_cap(max_length: int | None) -> None:
+    require(
+        max_length is None or 1 <= max_length <= _LARGEST_CAP,
+        f"max_length must be at least 1 and at most {_LARGEST_CAP:,}, got {max_length}.",
+    )
 
 
 class Dataset:
@@ -30,11 +39,9 @@ class Dataset:
         split: str = "train",
         tokenizer: str | Tokenizer | None = None,
         max_length: int | None = None,
+        bleu_tokenize: str | None = None,
     ) -> None:
-        require(
-            max_length is None or max_length >= 1,
-            f"max_length must be at least 1, got {max_length}.",
-        )
+        require_cap(max_length)
         self.task = load_task(task, pair)
         self.split = split.lower()
         self.corpus = self.task.split(split)
@@ -42,6 +49,8 @@ class Dataset:
             tokenizer if isinstance(tokenizer, Tokenizer) else self.task.tokenizer(tokenizer)
         )
         self.max_length = max_length or self.task.max_length
+        self.bleu_tokenize = bleu_tokenize
+        """sacreBLEU's tokenizer for rewards and scores. None leaves it to the target language."""
         self.source_ids = [self.tokenizer.encode_source(text) for text in self.corpus.sources]
         self.source_lengths = np.array([len(ids) for ids in self.source_ids])
         self.caps = np.array([length_cap(len(ids), self.max_length) for ids in self.source_ids])
@@ -62,7 +71,15 @@ class Dataset:
                 f"{self.corpus.origin}: {(~fit).sum():,} of {len(fit):,} pairs dropped from "
                 f"training, because {cause}. The first is pair {fit.argmin() + 1}."
             )
-        return np.flatnonzero(fit)
+        indices = np.flatnonzero(fit)
+        for problem in self.reach(indices).problems():
+            warn(f"{self.corpus.origin}: {problem}")
+        return indices
+
+    def reach(self, indices: NDArray[np.int64]) -> Reach:
+        """How many of these sentences' references no episode can write."""
+        references = [self.corpus.references[index] for index in indices.tolist()]
+        return Reach.measure(self.tokenizer, references, self.caps[indices].tolist())
 
     @cached_property
     def source_width(self) -> int:

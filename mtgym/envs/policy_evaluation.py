@@ -9,6 +9,7 @@ from mtgym.envs.single import TranslationEnv
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu
 from mtgym.metrics.corpus import Evaluation, score_corpus
+from mtgym.scoring import segmentation_for
 
 
 def evaluate_policy(
@@ -34,7 +35,9 @@ def evaluate_policy(
             observation, _, terminated, truncated, _ = env.step(act(observation))
         state = game.save_state()  # `info` has no hypothesis if a wrapper cut the episode short
         hypotheses.append(game.tokenizer.decode(state.prefix[0, : state.prefix_length[0]]))
-    scores = score_corpus(hypotheses, corpus.references, bleu=bleu)
+    bleu, dataset = bleu or Bleu(), game.dataset
+    segmentation = segmentation_for(dataset.task.pair, bleu.given_tokenize or dataset.bleu_tokenize)
+    scores = score_corpus(hypotheses, corpus.references, bleu=bleu.adapted(segmentation))
     return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
 
 

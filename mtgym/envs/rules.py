@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from mtgym.data import Dataset, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, length_cap
 from mtgym.data.spelling import SpellingTokenizer, decode_rows
+from mtgym.envs.frames import draw_frame
 from mtgym.envs.meter import Meter
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu
@@ -22,6 +23,7 @@ from mtgym.rewards.reward_names import RewardLike, make_reward
 from mtgym.rewards.shaping import PotentialShaping, Shaping, Step, checked_bonus, checked_potential
 from mtgym.rewards.shaping_names import ShapingLike, make_shaping
 from mtgym.rewards.user_rewards import BatchReward
+from mtgym.scoring import segmentation_for
 
 if TYPE_CHECKING:
     from mtgym.rewards.prefix_bleu import PrefixBleu
@@ -80,6 +82,8 @@ class EpisodeRules:
         self.tokenizer = tokenizer = dataset.tokenizer
         self.reward = make_reward(reward)
         self.shaping = make_shaping(shaping, self.reward)
+        self._segmentation = segmentation_for(dataset.task.pair, dataset.bleu_tokenize)
+        self._adapt_rewards()
         self.action_mask = tokenizer.action_mask()
 
         source_width = dataset.source_width
@@ -100,6 +104,11 @@ class EpisodeRules:
             finished=np.ones(rows, np.bool_),
         )
 
+    def _adapt_rewards(self) -> None:
+        self.reward.adapt_to(self._segmentation)
+        if self.shaping:
+            self.shaping.adapt_to(self._segmentation)
+
     def seed(self, seed: int | None) -> None:
         if seed is not None and self._manage_reward:
             self.reward.reset(seed)
@@ -110,6 +119,7 @@ class EpisodeRules:
 
     def start(self, rows: IntArray, indices: IntArray) -> None:
         self._check_indices(indices)
+        self._adapt_rewards()  # an environment of another language may share them
         if self._manage_reward:
             self.reward.settle()
         self.give_up(rows)
@@ -239,7 +249,7 @@ class EpisodeRules:
             "prefix_length": state.prefix_length[:, None].copy(),
         }
 
-    def render(self) -> list[str]:
+    def render(self, mode: str) -> list[Any]:
         """A frame for each row. References show only once the episode is over."""
         frames = []
         texts = self.texts(np.arange(len(self.state.index)))
@@ -248,7 +258,7 @@ class EpisodeRules:
             lines = [f"source:     {source}", f"hypothesis: {text}"]
             lines += [f"reference:  {reference}" for reference in references if shown]
             frames.append("".join(printable(line) + "\n" for line in lines))
-        return frames
+        return list(map(draw_frame, frames)) if mode == "rgb_array" else frames
 
     def save(self) -> EpisodeState:
         return self.state.select(np.arange(len(self.state.index)))

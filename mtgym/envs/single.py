@@ -15,7 +15,7 @@ from mtgym.errors import require, unknown_name
 from mtgym.rewards.reward_names import RewardLike
 from mtgym.rewards.shaping_names import ShapingLike
 
-METADATA: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}
+METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 
 
 class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
@@ -30,6 +30,7 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
             over the steps.
         max_length: The cap in tokens. By default, twice the source's tokens plus 10.
         tokenizer: Sets the actions: `words`, `subwords`, or a `Tokenizer`.
+        bleu_tokenize: sacreBLEU's tokenizer for rewards and scores, if not the target language's.
         meter: Counts episodes and reward calls. By default the environment has its own.
         show_references: False keeps them out of `info` and of rendered frames.
     """
@@ -46,6 +47,7 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         shaping: ShapingLike = None,
         max_length: int | None = None,
         tokenizer: str | Tokenizer | None = None,
+        bleu_tokenize: str | None = None,
         render_mode: str | None = None,
         meter: Meter | None = None,
         show_references: bool = True,
@@ -53,7 +55,12 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         self.meter = meter or Meter()
         self.render_mode = checked_render_mode(render_mode)
         self.dataset = Dataset(
-            task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
+            task,
+            pair=pair,
+            split=split,
+            tokenizer=tokenizer,
+            max_length=max_length,
+            bleu_tokenize=bleu_tokenize,
         )
         self.tokenizer = self.dataset.tokenizer
         self._episodes = EpisodeRules(
@@ -89,7 +96,7 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         return self._observe(), float(outcome.rewards[0]), len(outcome.ended) > 0, False, info
 
     def render(self) -> Any:
-        return self._episodes.render()[0] if self.render_mode else None
+        return self._episodes.render(self.render_mode)[0] if self.render_mode else None
 
     def action_masks(self) -> BoolArray:
         """(V,) False for padding and the start token, which write nothing but use up a step."""

@@ -47,6 +47,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         shaping: ShapingLike = None,
         max_length: int | None = None,
         tokenizer: str | Tokenizer | None = None,
+        bleu_tokenize: str | None = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         manage_reward: bool = True,
@@ -59,7 +60,12 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
         self.dataset = Dataset(
-            task, pair=pair, split=split, tokenizer=tokenizer, max_length=max_length
+            task,
+            pair=pair,
+            split=split,
+            tokenizer=tokenizer,
+            max_length=max_length,
+            bleu_tokenize=bleu_tokenize,
         )
         self.tokenizer = self.dataset.tokenizer
         self._episodes = EpisodeRules(
@@ -132,7 +138,7 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         return self._episodes.observe(), outcome.rewards, terminated, truncated, info
 
     def render(self) -> Any:
-        return tuple(self._episodes.render()) if self.render_mode else None
+        return tuple(self._episodes.render(self.render_mode)) if self.render_mode else None
 
     def action_masks(self) -> BoolArray:
         """(B, V) False for padding and the start token."""

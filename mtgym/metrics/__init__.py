@@ -6,6 +6,17 @@ from mtgym.metrics.chrf import Chrf
 from mtgym.metrics.corpus import Scores, score_corpus
 from mtgym.metrics.gleu import Gleu
 from mtgym.metrics.metric_names import make_metric
+from mtgym.metrics.segmentation import Segmentation
 from mtgym.metrics.ter import Ter
 
-__all__ = ["Bleu", "Chrf", "Gleu", "Metric", "Scores", "Ter", "make_metric", "score_corpus"]
+__all__ = [
+    "Bleu",
+    "Chrf",
+    "Gleu",
+    "Metric",
+    "Scores",
+    "Segmentation",
+    "Ter",
+    "make_metric",
+    "score_corpus",
+]

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
-from itertools import repeat
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mtgym.errors import MtgymError, require
+from mtgym.metrics.segmentation import Segmentation
 
 FloatArray = NDArray[np.float64]
 
@@ -49,6 +51,10 @@ class Metric(ABC):
         """The same, for rows that each describe a single sentence."""
         return self.score(statistics)
 
+    def adapted(self, segmentation: Segmentation) -> Self:
+        """This metric, or a copy that cuts words this way. Options that were given still hold."""
+        return self
+
     def statistics(
         self,
         hypotheses: Sequence[str],
@@ -56,15 +62,22 @@ class Metric(ABC):
         *,
         sources: Sequence[str] | None = None,
     ) -> FloatArray:
-        """(N, width) for N hypotheses and each one's references."""
+        """(N, width) for N hypotheses. A reference that is blank or None is a missing one."""
         if len(hypotheses) != len(references):
             raise MtgymError(
                 f"Got {len(hypotheses)} hypotheses and references for {len(references)} "
                 "sentences. Give references as [sentence][reference]."
             )
-        lacks_references = self.needs_references and not all(references)
+        lacks_references = self.needs_references and not all(
+            each is not None and len(each) for each in references
+        )
         if any(map(isinstance, [hypotheses, *references], repeat(str))) or lacks_references:
             raise MtgymError("Give a list of hypotheses, and a non-empty list of references each.")
+        require(
+            all(map(isinstance, hypotheses, repeat(str))),
+            "Each hypothesis must be a string. Give an empty one for a missing translation.",
+        )
+        references = without_missing(references)
         if type(self).rows is Metric.rows:
             return self._rows(hypotheses, references)
         return self._checked_rows(sources, hypotheses, references)
@@ -100,15 +113,24 @@ class Metric(ABC):
         *,
         sources: Sequence[str] | None = None,
     ) -> float:
-        return float(
-            self.score(self.statistics(hypotheses, references, sources=sources).sum(axis=0))
-        )
+        return float(self.score(self.corpus_statistics(hypotheses, references, sources=sources)))
+
+    def corpus_statistics(
+        self,
+        hypotheses: Sequence[str],
+        references: Sequence[Sequence[str]],
+        *,
+        sources: Sequence[str] | None = None,
+    ) -> FloatArray:
+        """(width,) summed over a corpus whose score is to be reported."""
+        require(len(hypotheses) > 0, "There is no sentence to score.")
+        return self.statistics(hypotheses, references, sources=sources).sum(axis=0)
 
     def signature(self, references: Sequence[Sequence[str]]) -> str:
         """sacreBLEU's signature for a corpus score against these references, if it has one."""
         if self._sacrebleu is None:
             return ""
-        counts = {len(each) for each in references}
+        counts = {len(each) for each in without_missing(references)}
         described = copy(self._sacrebleu)
         described.num_refs = counts.pop() if len(counts) == 1 else -1  # -1 prints as "var"
         return str(described.get_signature())
@@ -124,6 +146,20 @@ class RowByRowMetric(Metric):
         pairs = list(zip(hypotheses, map(tuple, references), strict=True))
         rows = {pair: self._row(*pair) for pair in set(pairs)}  # samples often repeat
         return np.array([rows[pair] for pair in pairs], dtype=np.float64).reshape(-1, self.width)
+
+
+def without_missing(references: Sequence[Sequence[Any]]) -> Sequence[Sequence[str]]:
+    """Drop references that are blank or None: a length of 0 would cancel the brevity penalty."""
+    with suppress(TypeError):
+        if all(map(str.strip, chain.from_iterable(references))):
+            return references
+    for text in chain.from_iterable(references):
+        require(
+            text is None or isinstance(text, str),
+            f"A reference must be a string, or None if it is missing. Got {text!r}.",
+        )
+    present = (tuple(text for text in each if text and text.strip()) for each in references)
+    return [kept or ("",) * bool(len(each)) for kept, each in zip(present, references, strict=True)]
 
 
 def divide(numerator: FloatArray, denominator: FloatArray) -> FloatArray:

@@ -1,13 +1,17 @@
 """BLEU (Papineni et al., 2002). Its compiled parts load on first use, since numba is slow to."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import accumulate, chain
+from typing import Self
 
 import numpy as np
 from sacrebleu.metrics import BLEU
 
-from mtgym.errors import MtgymError, unknown_name
+from mtgym.errors import MtgymError, unknown_name, warn
 from mtgym.metrics.base import FloatArray, Metric
+from mtgym.metrics.cautions import warn_if_tokenised, warn_if_unspaced
+from mtgym.metrics.segmentation import AT_SPACES, Segmentation
 
 ORDER = 4
 _BLOCK = 1024  # sentences counted together, which bounds the memory
@@ -18,6 +22,7 @@ class Bleu(Metric):
 
     Args:
         tokenize: One of sacreBLEU's tokenizers: `13a`, `intl`, `zh`, `char`, `none`, ...
+            Without it 13a, until an environment or a run adapts it to the target language.
         smooth: `exp`, `floor`, `add-k` or `none`.
         smooth_value: The floor, or k. The default is sacreBLEU's.
     """
@@ -31,30 +36,66 @@ class Bleu(Metric):
     def __init__(
         self,
         *,
-        tokenize: str = "13a",
+        tokenize: str | None = None,
         lowercase: bool = False,
         smooth: str = "exp",
         smooth_value: float | None = None,
     ) -> None:
-        if tokenize not in BLEU.TOKENIZERS:
-            raise unknown_name("BLEU tokenizer", tokenize, BLEU.TOKENIZERS)
         if smooth not in BLEU.SMOOTH_DEFAULTS:
             raise unknown_name("smoothing", smooth, BLEU.SMOOTH_DEFAULTS)
         if smooth_value is not None and not smooth_value >= 0:
             raise MtgymError(f"smooth_value must not be negative, got {smooth_value}.")
+        self.given_tokenize, self._lowercase = tokenize, lowercase
+        self._smooth, self._given_smooth_value = smooth, smooth_value
+        default = BLEU.SMOOTH_DEFAULTS[smooth] or 0.0
+        self._smooth_value = default if smooth_value is None else smooth_value
+        self._use(Segmentation.of(None, tokenize))
+
+    def adapted(self, segmentation: Segmentation) -> Self:
+        keeps_its_own = self.given_tokenize and segmentation.tokenize != self._tokenize
+        if keeps_its_own or segmentation == self.segmentation:
+            return self
+        other = copy(self)
+        other._use(segmentation)
+        return other
+
+    def _use(self, segmentation: Segmentation) -> None:
+        tokenize = segmentation.tokenize
         try:
             self._sacrebleu = BLEU(
                 tokenize=tokenize,
-                lowercase=lowercase,
-                smooth_method=smooth,
-                smooth_value=smooth_value,
+                lowercase=self._lowercase,
+                smooth_method=self._smooth,
+                smooth_value=self._given_smooth_value,
             )
         except (ImportError, RuntimeError, OSError) as error:
             raise MtgymError(f"Cannot load the tokenizer {tokenize}: {error}") from error
-        self._tokenize, self._lowercase, self._smooth = tokenize, lowercase, smooth
-        self._counts_text_unchanged = tokenize == "13a" and not lowercase
-        default = BLEU.SMOOTH_DEFAULTS[smooth] or 0.0
-        self._smooth_value = default if smooth_value is None else smooth_value
+        self.segmentation, self._tokenize = segmentation, tokenize
+        self._counts_text_unchanged = tokenize == "13a" and not self._lowercase
+        self._met_unspaced = False
+
+    def check_spacing(self, references: Sequence[Sequence[str]]) -> None:
+        """Warn, once, if the tokenizer needs spaces that these references lack."""
+        if self._tokenize in AT_SPACES and not self._met_unspaced:
+            self._met_unspaced = warn_if_unspaced(f"the tokenizer {self._tokenize}", references)
+
+    def corpus_statistics(
+        self,
+        hypotheses: Sequence[str],
+        references: Sequence[Sequence[str]],
+        *,
+        sources: Sequence[str] | None = None,
+    ) -> FloatArray:
+        totals = super().corpus_statistics(hypotheses, references, sources=sources)
+        if self._tokenize != "none":
+            warn_if_tokenised(hypotheses)
+        too_short = totals[self.MATCHES].any() and not totals[self.TOTALS].all()
+        if too_short and not self._met_unspaced and self.score(totals) == 0:
+            warn(
+                f"Corpus BLEU is 0, as in sacreBLEU, because no translation has {ORDER} tokens "
+                f"and so there is no {ORDER}-gram to match. For text this short, read chrF."
+            )
+        return totals
 
     def words(self, text: str) -> list[str]:
         """The tokens that BLEU counts."""
@@ -66,6 +107,7 @@ class Bleu(Metric):
         return tokenize(text).split()
 
     def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+        self.check_spacing(references)
         rows = np.empty((len(hypotheses), self.width))
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)

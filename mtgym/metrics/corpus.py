@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mtgym.errors import require, warn
+from mtgym.errors import warn
 from mtgym.metrics.base import Metric, divide
 from mtgym.metrics.bleu import Bleu
 from mtgym.metrics.chrf import Chrf
@@ -49,12 +49,19 @@ def score_corpus(
     further: Mapping[str, Metric] | None = None,
     sources: Sequence[str] | None = None,
 ) -> Scores:
-    """Score with sacreBLEU's defaults, or with the metrics given. `further` may read `sources`."""
-    require(len(hypotheses) > 0, "There is no sentence to score.")
-    bleu, chrf, ter = bleu or Bleu(), chrf or Chrf(), ter or Ter()
-    totals = bleu.statistics(hypotheses, references).sum(axis=0)
+    """Score with sacreBLEU's defaults, or with the metrics given. `further` may read `sources`.
+
+    TER and the further metrics follow `bleu` in how they cut words, unless told otherwise.
+    """
+    bleu, chrf = bleu or Bleu(), chrf or Chrf()
+    totals = bleu.corpus_statistics(hypotheses, references)
+    if ter is None:
+        ter = Ter().adapted(bleu.segmentation)
+        ter._checks_spacing &= not bleu._met_unspaced  # one warning will do
     others = {
-        name: metric.corpus_score(hypotheses, references, sources=sources)
+        name: metric.adapted(bleu.segmentation).corpus_score(
+            hypotheses, references, sources=sources
+        )
         for name, metric in (further or {}).items()
     }
     return Scores(

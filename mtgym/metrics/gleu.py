@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from copy import copy
 from functools import lru_cache
+from typing import Self
 
-from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide
+from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide, without_missing
 from mtgym.metrics.bleu import ORDER, Bleu
 from mtgym.metrics.ngrams import count_matches, count_ngrams
+from mtgym.metrics.segmentation import Segmentation
 
 
 class Gleu(RowByRowMetric):
@@ -18,9 +21,20 @@ class Gleu(RowByRowMetric):
 
     width = 2
 
-    def __init__(self, *, tokenize: str = "13a", lowercase: bool = False) -> None:
-        self._words = Bleu(tokenize=tokenize, lowercase=lowercase).words
-        self._settings = f"case:{'lc' if lowercase else 'mixed'}|tok:{tokenize}"
+    def __init__(self, *, tokenize: str | None = None, lowercase: bool = False) -> None:
+        self._bleu = Bleu(tokenize=tokenize, lowercase=lowercase)
+        self._case = "lc" if lowercase else "mixed"
+
+    def adapted(self, segmentation: Segmentation) -> Self:
+        if (bleu := self._bleu.adapted(segmentation)) is self._bleu:
+            return self
+        other = copy(self)
+        other._bleu = bleu
+        return other
+
+    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+        self._bleu.check_spacing(references)
+        return super()._rows(hypotheses, references)
 
     def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
         ours = self._ngrams(hypothesis)
@@ -35,12 +49,13 @@ class Gleu(RowByRowMetric):
 
     def signature(self, references: Sequence[Sequence[str]]) -> str:
         """In sacreBLEU's form, although sacreBLEU has no GLEU."""
-        counts = {len(each) for each in references}
-        return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}|{self._settings}"
+        counts = {len(each) for each in without_missing(references)}
+        settings = f"case:{self._case}|tok:{self._bleu.segmentation.tokenize}"
+        return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}|{settings}"
 
     def _ngrams(self, text: str) -> Counter[Hashable]:
         pooled: Counter[Hashable] = Counter()
-        for counts in count_ngrams(self._words(text), ORDER):
+        for counts in count_ngrams(self._bleu.words(text), ORDER):
             pooled.update(counts)
         return pooled
 

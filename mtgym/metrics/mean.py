@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mtgym.metrics.base import FloatArray, Metric, divide
 from mtgym.metrics.checked_calls import References, checked_batch, checked_value
+from mtgym.metrics.segmentation import Segmentation
 
 
 class MeanMetric(Metric):
@@ -28,6 +29,21 @@ class MeanMetric(Metric):
 
     def score(self, statistics: FloatArray) -> FloatArray:
         return divide(statistics[..., 0], statistics[..., 1])
+
+
+class RewardMean(MeanMetric):
+    """The mean of a reward, whose state stays as it was."""
+
+    def __init__(self, reward: Any, *, higher_is_better: bool = True) -> None:
+        super().__init__(self._previewed, higher_is_better=higher_is_better)
+        self._reward = reward
+
+    def adapted(self, segmentation: Segmentation) -> Self:
+        self._reward.adapt_to(segmentation)
+        return self
+
+    def _previewed(self, *sentences: Any) -> Any:
+        return self._reward.preview(*sentences).scores
 
 
 def one_by_one(

@@ -10,7 +10,7 @@ from mtgym.metrics.base import Metric
 from mtgym.metrics.bleu import Bleu
 from mtgym.metrics.chrf import Chrf
 from mtgym.metrics.gleu import Gleu
-from mtgym.metrics.mean import MeanMetric, one_by_one
+from mtgym.metrics.mean import MeanMetric, RewardMean, one_by_one
 from mtgym.metrics.ter import Ter
 from mtgym.plugins import installed, load_installed, load_object
 
@@ -78,10 +78,6 @@ def _from_object(given: Any, term: Term, defaults: Mapping[str, Any]) -> Metric:
         return given
     higher_is_better = getattr(given, "higher_is_better", True)
     if hasattr(given, "preview"):  # a reward, which this folder lies below
-        return MeanMetric(partial(_previewed, given), higher_is_better=higher_is_better)
+        return RewardMean(given, higher_is_better=higher_is_better)
     require(callable(given), f"A metric is text, a function, a Metric or a Reward, not {given!r}.")
     return MeanMetric(partial(one_by_one, "metric", given), higher_is_better=higher_is_better)
-
-
-def _previewed(reward: Any, *sentences: Any) -> Any:
-    return reward.preview(*sentences).scores

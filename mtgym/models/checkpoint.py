@@ -1,5 +1,6 @@
 """A checkpoint: one file that holds all it takes to translate."""
 
+import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -53,6 +54,8 @@ class Checkpoint:
     """The user's feature functions. They are code, so they are never saved or loaded."""
     history: History = ()
     """The splits that this model and its ancestors were trained on in mtgym."""
+    bleu_tokenize: str | None = None
+    """sacreBLEU's tokenizer for its scores. None leaves it to the target language."""
 
     def save(self, path: str | Path, *, half: bool = False) -> None:
         """Write atomically. `half` stores the weights as float16."""
@@ -64,6 +67,7 @@ class Checkpoint:
             "pair": self.pair,
             "max_length": self.max_length,
             "training": self.training,
+            "bleu_tokenize": self.bleu_tokenize,
             "log_linear": self.log_linear,
             "beam": self.beam,
             "history": [asdict(each) for each in self.history],
@@ -125,7 +129,19 @@ class Checkpoint:
             log_linear=tree.get("log_linear"),
             beam=tree.get("beam"),
             history=read_history(path),
+            bleu_tokenize=tree.get("bleu_tokenize") or _tokenizer_of_run(path),
         )
+
+
+def _tokenizer_of_run(path: Path) -> str | None:
+    """For a checkpoint that names none: the one that its run was given. 13a was the default."""
+    if path not in (checkpoint_path(path.parent, last=last) for last in (True, False)):
+        return None
+    try:
+        name = json.loads(path.with_name("run.json").read_bytes())["settings"]["bleu_tokenize"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return None if name == "13a" else name
 
 
 def require_no_framing(run: str | Path, prefix: str | None, languages: str | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mtgym.metrics import Metric
+from mtgym.metrics import Metric, Segmentation
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References, checked_batch
 
@@ -48,6 +48,11 @@ class Reward(ABC):
             return self.feedback(sources, hypotheses, references)
         finally:
             self.load_state_dict(state)
+
+    def adapt_to(self, segmentation: Segmentation) -> None:
+        """Cut words as the target language needs, wherever no tokenizer was given."""
+        for child in self.children:
+            child.adapt_to(segmentation)
 
     def reset(self, seed: int) -> None:
         """Forget everything, and draw from this seed."""
@@ -99,6 +104,10 @@ class MetricReward(Reward):
 
     def __init__(self, metric: Metric) -> None:
         self.metric = metric
+
+    def adapt_to(self, segmentation: Segmentation) -> None:
+        super().adapt_to(segmentation)
+        self.metric = self.metric.adapted(segmentation)
 
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References

@@ -25,7 +25,9 @@ class CorpusBleuReward(MetricReward):
     _history: FloatArray
     _pending: FloatArray
 
-    def __init__(self, *, memory: int = 30, tokenize: str = "13a", lowercase: bool = False) -> None:
+    def __init__(
+        self, *, memory: int = 30, tokenize: str | None = None, lowercase: bool = False
+    ) -> None:
         require(memory >= 1, f"memory must be at least 1, got {memory}.")
         super().__init__(Bleu(tokenize=tokenize, lowercase=lowercase))
         self._memory = memory

@@ -5,51 +5,58 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtgym.errors import require
-from mtgym.metrics import Bleu
-from mtgym.metrics.base import FloatArray
+from mtgym.metrics import Bleu, Segmentation
+from mtgym.metrics.base import FloatArray, without_missing
 from mtgym.metrics.checked_calls import References
 from mtgym.rewards.base import Reward
 
 
-class Length(Reward):
+class _WordCost(Reward):
+    def __init__(self, *, tokenize: str | None = None) -> None:
+        self._bleu = Bleu(tokenize=tokenize)
+
+    def adapt_to(self, segmentation: Segmentation) -> None:
+        self._bleu = self._bleu.adapted(segmentation)
+
+    def _words(self, texts: Sequence[str], references: References) -> list[list[str]]:
+        self._bleu.check_spacing(without_missing(references))
+        return list(map(self._bleu.words, texts))
+
+
+class Length(_WordCost):
     """The number of words."""
 
-    def __init__(self, *, tokenize: str = "13a") -> None:
-        self._words = Bleu(tokenize=tokenize).words
-
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        return np.array([len(self._words(text)) for text in hypotheses], np.float64)
+        return np.array(list(map(len, self._words(hypotheses, references))), np.float64)
 
 
-class LengthError(Reward):
+class LengthError(_WordCost):
     """|words − reference words| / reference words, for the reference that makes it least."""
 
-    def __init__(self, *, tokenize: str = "13a") -> None:
-        self._words = Bleu(tokenize=tokenize).words
-
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        return np.array(list(map(self._error, hypotheses, references)))
+        lengths = map(len, self._words(hypotheses, references))
+        return np.array(list(map(self._error, lengths, without_missing(references))))
 
-    def _error(self, hypothesis: str, references: Sequence[str]) -> float:
-        length, *wanted = (len(self._words(text)) for text in (hypothesis, *references))
+    def _error(self, length: int, references: Sequence[str]) -> float:
+        wanted = (len(self._bleu.words(text)) for text in references)
         return min(abs(length - each) / max(each, 1) for each in wanted)
 
 
-class Repetition(Reward):
+class Repetition(_WordCost):
     """The share of n-grams that repeat an earlier one, whatever their case."""
 
-    def __init__(self, *, order: int = 2, tokenize: str = "13a") -> None:
+    def __init__(self, *, order: int = 2, tokenize: str | None = None) -> None:
         require(order >= 1, f"order must be at least 1, got {order}.")
-        self._order, self._words = order, Bleu(tokenize=tokenize, lowercase=True).words
+        self._order, self._bleu = order, Bleu(tokenize=tokenize, lowercase=True)
 
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        return np.array([self._share(self._words(text)) for text in hypotheses])
+        return np.array(list(map(self._share, self._words(hypotheses, references))))
 
     def _share(self, words: list[str]) -> float:
         ngrams = [tuple(words[i : i + self._order]) for i in range(len(words) - self._order + 1)]

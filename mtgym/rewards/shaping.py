@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from mtgym.errors import require
+from mtgym.metrics import Segmentation
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References, RewardError, checked_batch, checked_value
 from mtgym.rewards.base import draws_at_random
@@ -46,6 +47,9 @@ class Shaping:
         """(N,) for the steps that N episodes have just taken."""
         return np.zeros(len(steps))
 
+    def adapt_to(self, segmentation: Segmentation) -> None:
+        """Cut words as the target language needs, wherever no tokenizer was given."""
+
     @property
     def has_potential(self) -> bool:
         return type(self).potential is not Shaping.potential
@@ -80,6 +84,9 @@ class PotentialShaping(Shaping):
             "away what it hides. To reveal them on purpose, name one, as in potential(bleu).",
         )
 
+    def adapt_to(self, segmentation: Segmentation) -> None:
+        self.reward.adapt_to(segmentation)
+
     def potential(
         self, sources: Sequence[str], prefixes: Sequence[str], references: References
     ) -> FloatArray:
@@ -112,6 +119,10 @@ class ShapingSum(Shaping):
         gammas = {each.gamma for _, each in self._potentials} or {1.0}
         require(len(gammas) == 1, "The potentials of a sum must have the same gamma.")
         (self.gamma,) = gammas
+
+    def adapt_to(self, segmentation: Segmentation) -> None:
+        for _, each in (*self._potentials, *self._bonuses):
+            each.adapt_to(segmentation)
 
     def potential(
         self, sources: Sequence[str], prefixes: Sequence[str], references: References

@@ -13,6 +13,7 @@ from mtgym.errors import MtgymError, require, warn
 from mtgym.plugins import load_object
 from mtgym.rewards import Reward, make_reward, make_shaping
 from mtgym.rewards.shaping_names import ShapingLike
+from mtgym.scoring import segmentation_for
 from mtgym.training.settings import RunSettings
 from mtgym.training.user_state import restore_objects, save_objects, users_shapings
 
@@ -30,6 +31,7 @@ class RunEnvironment:
             seed,
         )
         self.reward = make_reward(settings.reward)
+        self.reward.adapt_to(segmentation_for(dataset.task.pair, dataset.bleu_tokenize))
         self.reward.reset(seed)
         self._shaping = make_shaping(settings.shaping, self.reward)
         if self._shaping and self._shaping.gamma != 1:
@@ -85,6 +87,7 @@ def rollout_environment(
         shaping=shaping,
         max_length=dataset.max_length,
         tokenizer=dataset.tokenizer,
+        bleu_tokenize=dataset.bleu_tokenize,
         autoreset_mode=AutoresetMode.DISABLED,
         manage_reward=False,
         meter=meter,
@@ -100,7 +103,7 @@ def wrap(envs: VectorEnv, references: Sequence[str]) -> VectorEnv:
         function = load_object(reference)
         try:
             envs = function(envs)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise MtgymError(f"The wrapper {reference} raised {error!r}.") from error
         require(isinstance(envs, VectorEnv), f"{reference} must return a vector environment.")
     return envs

@@ -11,6 +11,7 @@ from mtgym.metrics.corpus import Evaluation
 from mtgym.metrics.metric_names import MetricLike, make_metrics
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.loading import exported_settings, is_huggingface
+from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.search.decoding_names import DecodingLike
 
@@ -30,12 +31,15 @@ def evaluate(
 
     Args:
         decode, beam: As in `Translator.translate`.
+        bleu: BLEU with options of your own. Its tokenizer is the run's unless it names one.
         metrics: What to report in `scores.further`: names, or metrics under names of your own.
     """
     translator = (
         run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))
     )
-    corpus = task_for(translator.checkpoint, task, pair).split(split)
+    loaded, bleu = task_for(translator.checkpoint, task, pair), bleu or Bleu()
+    corpus = loaded.split(split)
+    bleu = bleu.adapted(segmentation_for(loaded.pair, bleu.given_tokenize, translator.checkpoint))
     further = make_metrics(metrics, device=translator.checkpoint.decoder.device.type)
     hypotheses = translator.translate(corpus.sources, decode=decode, beam=beam)
     scores = score_corpus(

@@ -11,9 +11,11 @@ from mtgym.data import Dataset, load_task
 from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
+from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
 from mtgym.models import Checkpoint, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
+from mtgym.scoring import segmentation_for
 from mtgym.training.evaluation import pair_for, task_for
 from mtgym.training.leaks import leaks, trained_held_out
 from mtgym.training.method import BaseMethod
@@ -32,7 +34,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     if init == "none":
         require_no_framing("random weights", settings.prefix, settings.languages)
         task = load_task(settings.task or DEFAULT_TASK, settings.pair)
-        torch.manual_seed(settings.seed)
+        torch.manual_seed(settings.seed % 2**64)  # all that torch takes
         decoder = Transformer(task.tokenizer(settings.tokenizer), settings.model)
         checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
         if method.needs_warm_start and task.name != "tiny":
@@ -66,11 +68,13 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
             checkpoint.task = task.name
 
     inherited = checkpoint.max_length if task.name == checkpoint.task else None
+    bleu_tokenize = segmentation_for(task.pair, settings.bleu_tokenize, checkpoint).tokenize
     dataset = Dataset(
         task,
         split=settings.split,
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=inherited if settings.max_length is None else settings.max_length,
+        bleu_tokenize=bleu_tokenize,
     )
     for leak in (*trained_held_out(dataset), *leaks(task, init)):
         warn(leak)
@@ -78,6 +82,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         "task": task.name,
         "pair": task.pair,
         "max_length": dataset.max_length,
+        "bleu_tokenize": bleu_tokenize,
     }
     return (
         replace(checkpoint, training=None, **resolved),
@@ -98,6 +103,9 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
     for name in ("task", "init"):
         if name in given and _absolute(given[name]) == getattr(saved, name):
             given[name] = getattr(saved, name)
+    require_installed(saved.bleu_tokenize)  # falling back would change the reward in mid-run
+    if "bleu_tokenize" in given:
+        given["bleu_tokenize"] = available_tokenizer(given["bleu_tokenize"])
     settings = replace(saved, **given)
     _require_unchanged(folder, description, describe(method, settings))
     if not folder.last.is_file():
@@ -110,6 +118,8 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
         split=settings.split,
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=checkpoint.max_length,
+        # In a run without this key, the setting chose the tokenizer of dev BLEU alone.
+        bleu_tokenize=description.get("reward_tokenize", DEFAULT_TOKENIZER),
     )
     for leak in leaks(dataset.task, str(folder.path)):
         warn(leak)

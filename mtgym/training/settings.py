@@ -8,6 +8,7 @@ from mtgym.errors import require
 from mtgym.models import TransformerConfig
 
 BUDGET_UNITS = ("steps", "episodes", "seconds")
+MOST_THREADS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +49,9 @@ class RunSettings:
     """With random weights: the shape of the Transformer."""
     evaluations: int = 10
     """How often to decode dev and save checkpoints, evenly over the budget."""
-    bleu_tokenize: str = "13a"
-    """sacreBLEU's tokenizer for the dev BLEU that chooses the best checkpoint."""
+    bleu_tokenize: str | None = None
+    """sacreBLEU's tokenizer for rewards and scores. By default that of --init, or else the
+    target language's: zh, ja-mecab, ko-mecab, and 13a for all others."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the model runs."""
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -66,6 +68,7 @@ class RunSettings:
             value = getattr(self, name)
             require(0 < value < math.inf, f"{name} must be positive, got {value}.")
         require(self.seed >= 0, f"seed must not be negative, got {self.seed}.")
+        require(self.threads <= MOST_THREADS, f"threads must be at most {MOST_THREADS:,}.")
         require(
             self.precision in ("float32", "bfloat16"),
             f"precision must be float32 or bfloat16, got {self.precision!r}.",

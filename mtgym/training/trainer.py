@@ -64,6 +64,7 @@ def train(
         )
         digest = train_digest(dataset.task, str(folder.path) if resuming else settings.init)
         description = describe(method, settings) | {"ranks": ranks.count, "train_digest": digest}
+        description["reward_tokenize"] = dataset.bleu_tokenize
         saved, checkpoint.training = checkpoint.training, None
         loop = _Loop(RunState(method, checkpoint, dataset, settings, ranks), folder)
         if saved is not None:
@@ -90,7 +91,7 @@ class _Loop:
         self._run, self._context, self._ranks, self._folder = run, run.context, run.ranks, folder
         self._monitor, context = DevMonitor(run), run.context
         self._saved_at = time.monotonic()
-        _ = context.dataset.drawable  # reports dropped pairs now, and outside the budget
+        _ = context.dataset.drawable  # reports what is out of reach now, and outside the budget
         if context.settings.wrapper:
             _ = context.envs
 

@@ -61,5 +61,6 @@ class BleuCallback(BaseCallback):
             split=self._split,
             tokenizer=dataset.tokenizer,
             max_length=dataset.max_length,
+            bleu_tokenize=dataset.bleu_tokenize,
         )
         return evaluate_policy(self.model, env).scores

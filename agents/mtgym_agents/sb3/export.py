@@ -6,6 +6,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from mtgym import MtgymError
 from mtgym.models import Checkpoint
+from mtgym.scoring import segmentation_for
 
 
 def to_checkpoint(model: BaseAlgorithm) -> Checkpoint:
@@ -29,4 +30,11 @@ def to_checkpoint(model: BaseAlgorithm) -> Checkpoint:
             "Make the environment with tokenizer=checkpoint.decoder.tokenizer."
         )
     task = dataset.task
-    return replace(checkpoint, task=task.name, pair=task.pair, max_length=dataset.max_length)
+    bleu_tokenize = segmentation_for(task.pair, dataset.bleu_tokenize, checkpoint).tokenize
+    return replace(
+        checkpoint,
+        task=task.name,
+        pair=task.pair,
+        max_length=dataset.max_length,
+        bleu_tokenize=bleu_tokenize,
+    )

@@ -11,6 +11,7 @@ from mtgym.cli import parse, print_json, print_table
 from mtgym.data import read_references
 from mtgym.metrics import Bleu, Chrf, Metric, Ter
 from mtgym.rewards import MetricReward
+from mtgym.scoring import segmentation_for
 from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
 from mtgym_baselines.mert.line_search import maximize
 from mtgym_baselines.mert.nbest_file import read_nbest
@@ -31,7 +32,9 @@ class Options:
     """A file of references. Repeat the flag for more; a blank line is a missing reference."""
     metric: Literal["bleu", "chrf", "ter"] = "bleu"
     """The corpus score to optimise."""
-    tokenize: str = "13a"
+    pair: str | None = None
+    """The direction, as in en-zh. Its target language chooses the tokenizer."""
+    tokenize: str | None = None
     """sacreBLEU's tokenizer for BLEU. Use none for text that is tokenised already."""
     lowercase: bool = False
     """Ignore case in BLEU and chrF. TER always does."""
@@ -48,15 +51,17 @@ class Options:
         for name in ("restarts", "seed"):
             if getattr(self, name) < 0:
                 raise MtgymError(f"{name} must be 0 or more, got {getattr(self, name)}.")
-        if self.tokenize != Options.tokenize and self.metric != "bleu":
+        if self.tokenize not in (None, "13a") and self.metric != "bleu":
             raise MtgymError(f"--tokenize belongs to BLEU, and {self.metric} has its own rules.")
         if self.plot:
             check_plot_path(self.plot)
 
     def make_metric(self) -> Metric:
         if self.metric == "bleu":
-            return Bleu(tokenize=self.tokenize, lowercase=self.lowercase)
-        return Chrf(lowercase=self.lowercase) if self.metric == "chrf" else Ter()
+            metric: Metric = Bleu(lowercase=self.lowercase)
+        else:
+            metric = Chrf(lowercase=self.lowercase) if self.metric == "chrf" else Ter()
+        return metric.adapted(segmentation_for(self.pair, self.tokenize))
 
 
 def run(arguments: list[str]) -> None:
