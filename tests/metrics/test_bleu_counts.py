@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import sacrebleu
 
+from mtgym.data.lines import present_references
 from mtgym.metrics import Bleu
 
 
 def sacrebleu_rows(hypotheses, references, **options):
     bleu = sacrebleu.BLEU(effective_order=True, **options)
-    scores = map(bleu.sentence_score, hypotheses, references)
+    scores = map(bleu.sentence_score, hypotheses, map(present_references, references))
     return [[each.sys_len, each.ref_len, *each.counts, *each.totals] for each in scores]
 
 

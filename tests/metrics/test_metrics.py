@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtgym import MtgymError
+from mtgym import MtgymError, MtgymWarning
 from mtgym.data import read_lines, read_references
+from mtgym.data.lines import present_references
 from mtgym.metrics import Bleu, Chrf, Ter, score_corpus
 
 PIECES = [*"aA3.,-é' \n\t\xa0  ", "the", "3.5", "&amp;", "&quot;", "<skipped>", "(x)", "中文"]
@@ -24,9 +26,10 @@ tokenizers = st.sampled_from(["13a", "13a", "intl", "zh", "char", "none"])
 
 def assert_same_as_sacrebleu(ours, theirs, corpus):
     hypotheses, references = zip(*corpus, strict=True)
+    present = list(map(present_references, references))
     streams = [
-        [each[i] if i < len(each) else None for each in references]
-        for i in range(max(map(len, references)))
+        [each[i] if i < len(each) else None for each in present]
+        for i in range(max(map(len, present)))
     ]
     expected = theirs.corpus_score(hypotheses, streams).score
     assert ours.corpus_score(hypotheses, references) == pytest.approx(expected, abs=1e-9)
@@ -46,7 +49,7 @@ def test_sentence_bleu(sentence, smoothing):
     hypothesis, references = sentence
     bleu = Bleu(smooth=smoothing[0], smooth_value=smoothing[1])
     (score,) = bleu.sentence_score(bleu.statistics([hypothesis], [references]))
-    expected = sacrebleu.sentence_bleu(hypothesis, references, *smoothing).score
+    expected = sacrebleu.sentence_bleu(hypothesis, present_references(references), *smoothing).score
     assert score == pytest.approx(expected, abs=1e-9)
 
 
@@ -79,6 +82,44 @@ def test_the_formula_takes_any_leading_shape(metric):
 def test_misshapen_references_are_refused(references):
     with pytest.raises(MtgymError, match="references"):
         score_corpus(["a", "b"], references)
+
+
+@pytest.mark.parametrize("missing", ["", " \n", None])
+def test_a_missing_reference_is_the_same_in_python_as_in_a_file(missing, cli, tmp_path):
+    for name, line in {"hyp": "a b c d", "one": "a b c d e f g h i j", "two": ""}.items():
+        (tmp_path / name).write_text(line + "\n")
+    files = [tmp_path / "hyp", "--ref", tmp_path / "one", "--ref", tmp_path / "two"]
+    scores = score_corpus(["a b c d"], np.array([["a b c d e f g h i j", missing]]))
+    assert json.loads(cli("score", *files, "--json").out).items() <= vars(scores).items()
+    assert scores.bleu == pytest.approx(100 * np.exp(1 - 10 / 4))  # the brevity penalty
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "references"),
+    [
+        ([None], [["a"]]),
+        (["a"], [["a", float("nan")]]),
+        (["a"], [None]),
+        (["a"], [[b"a"]]),
+        ([], []),
+    ],
+)
+def test_what_is_not_text_is_refused(hypotheses, references):
+    with pytest.raises(MtgymError):
+        Chrf().corpus_score(hypotheses, references)
+
+
+@pytest.mark.parametrize("lines", [99, 100])
+def test_tokenised_text_is_warned_about_where_sacrebleu_warns(lines, caplog, recwarn):
+    texts = ["it is a cat ."] * lines
+    sacrebleu.corpus_bleu(texts, [texts])
+    Bleu().corpus_score(texts, [[text] for text in texts])
+    assert len(recwarn) == ("tokenized period" in caplog.text) == (lines == 100)
+
+
+def test_a_perfect_translation_too_short_for_bleu_is_explained():
+    with pytest.warns(MtgymWarning, match="no translation has 4 tokens"):
+        assert Bleu().corpus_score(["Good morning."], [["Good morning."]]) == 0
 
 
 def test_the_official_wmt22_scores(outside_data):
