@@ -25,10 +25,12 @@ from mtgym.models.huggingface.loading import exported_settings, is_huggingface, 
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
+from mtgym.models.window import WindowDecoder
 
 _DECODERS: dict[str, type[Decoder]] = {
     Transformer.kind: Transformer,
     TableDecoder.kind: TableDecoder,
+    WindowDecoder.kind: WindowDecoder,
     HuggingFaceDecoder.kind: HuggingFaceDecoder,
 }
 _TOKENIZERS: dict[str, type[Tokenizer]] = {

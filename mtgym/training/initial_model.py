@@ -7,14 +7,16 @@ from typing import Any, get_origin, get_type_hints
 
 import torch
 
-from mtgym.data import Dataset, load_task
+from mtgym.data import Dataset, Task, load_task
+from mtgym.data.grammar import is_grammar
 from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
 from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
-from mtgym.models import Checkpoint, Transformer, TransformerConfig
+from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
+from mtgym.models.window import WindowDecoder
 from mtgym.scoring import segmentation_for
 from mtgym.training.evaluation import pair_for, task_for
 from mtgym.training.leaks import leaks, trained_held_out
@@ -35,9 +37,9 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         require_no_framing("random weights", settings.prefix, settings.languages)
         task = load_task(settings.task or DEFAULT_TASK, settings.pair)
         torch.manual_seed(settings.seed % 2**64)  # all that torch takes
-        decoder = Transformer(task.tokenizer(settings.tokenizer), settings.model)
+        decoder = _random_decoder(task, settings)
         checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
-        if method.needs_warm_start and task.name != "tiny":
+        if method.needs_warm_start and task.name != "tiny" and not task.radius:
             warn(
                 "Starting from random weights, where almost no translation earns a reward. "
                 "First run `mtgym train mle --split warmup --out WARM` on this task, "
@@ -100,6 +102,8 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
         for name, value in vars(settings).items()
         if value is not None or (name in BUDGET_UNITS and settings.budget)
     }
+    if is_grammar(str(given.get("task"))):  # its dials may be written in any order
+        given["task"] = load_task(given["task"]).name
     for name in ("task", "init"):
         if name in given and _absolute(given[name]) == getattr(saved, name):
             given[name] = getattr(saved, name)
@@ -163,6 +167,14 @@ def _settings_from_json(saved: dict[str, Any]) -> RunSettings:
         return RunSettings(**(saved | typed))
     except (KeyError, TypeError) as error:
         raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
+
+
+def _random_decoder(task: Task, settings: RunSettings) -> Decoder:
+    """The small network where a window suffices, unless the settings ask for something else."""
+    tokenizer = task.tokenizer(settings.tokenizer)
+    if task.radius and settings.model == TransformerConfig() and tokenizer.kind == "words":
+        return WindowDecoder(tokenizer, task.radius)
+    return Transformer(tokenizer, settings.model)
 
 
 def _absolute(name: str) -> str:
