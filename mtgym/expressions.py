@@ -103,7 +103,7 @@ def create(term: Term, factory: Callable[..., Any], defaults: Mapping[str, Any])
         return factory(*values, **options | typed_options(term, factory))
     except MtgymError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         name = getattr(factory, "__name__", term.name)
         raise MtgymError(f"Cannot create {name}(): {error!r}") from error
 

@@ -37,7 +37,7 @@ def load_installed(group: str, name: str) -> Any:
     point = installed(group)[name]
     try:
         return point.load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise MtgymError(f"Cannot load {name} from {point.value}: {error!r}") from error
 
 
@@ -113,7 +113,7 @@ def _import_file(path: Path) -> ModuleType:
     _offer_neighbours(path.parent)
     try:
         exec(compile(source, path, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         del sys.modules[module_name]
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         place = f"{path}, line {frames[-1].lineno}" if frames else path

@@ -96,8 +96,12 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
 
     # An inherited excuse would cover whatever mistake the subclass adds.
     excuse = getattr(method, "known_bias", None) if "known_bias" in vars(type(method)) else None
+    measured = True
     if along.high < -1:
         passed, verdict = False, "The gradient points the wrong way: check the loss's sign."
+    elif along.holds_zero and across.holds_zero and along.low < -1:
+        measured = False
+        passed, verdict = True, "Not measured: the noise could hide even a gradient of 0."
     elif along.holds_zero and across.holds_zero:
         passed, verdict = True, "No bias found against the exact gradient."
     elif excuse and along.low > -1:
@@ -115,7 +119,9 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
         f"{verdict} Bias along the exact gradient {along}, across it {across}; "
         f"{CONFIDENCE:.1%} intervals over {len(estimates)} updates."
     )
-    return Finding("bias", passed, message, {"along": vars(along), "across": vars(across)})
+    return Finding(
+        "bias", passed, message, {"along": vars(along), "across": vars(across)}, measured
+    )
 
 
 def _context(method: Method, settings: RunSettings) -> Context:

@@ -12,7 +12,7 @@ from mtgym.cli import parse
 from mtgym.cli.display import TrainingProgress
 from mtgym.cli.flags import joined
 from mtgym.data import printable
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 from mtgym.training import (
     BaseMethod,
     Method,
@@ -48,14 +48,20 @@ def run(arguments: list[str]) -> None:
     )
     name, *flags = arguments
     options = _parse(load_method(name), name, flags)
-    with TrainingProgress(silent=not is_leader()) as progress:
-        folder = train(
-            options.method,
-            options.output.out,
-            options.run,
-            resume=options.output.resume,
-            on_step=partial(progress.show, name),
-        )
+    try:
+        with TrainingProgress(silent=not is_leader()) as progress:
+            folder = train(
+                options.method,
+                options.output.out,
+                options.run,
+                resume=options.output.resume,
+                on_step=partial(progress.show, name),
+            )
+    except SystemExit as stop:  # with a status of 0 it would pass for a finished run
+        raise MtgymError(
+            f"The run was cut short: the method, or other code of yours, raised {stop!r}. "
+            "To end a run early, a method sets context.stopped."
+        ) from stop
     if is_leader():
         print(printable(_summary(folder)), file=sys.stderr)
 

@@ -97,7 +97,7 @@ class Metric(ABC):
             rows = np.asarray(self.rows(given, hypotheses, references), np.float64)
         except MtgymError as error:
             raise type(error)(f"{error}{hint}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise MtgymError(f"The metric {name} raised {error!r}.{hint}") from error
         require(
             not count or (rows.shape == (count, self.width) and bool(np.isfinite(rows).all())),

@@ -21,7 +21,7 @@ def checked_value(role: str, call: Callable[[], Any], source: str, hypothesis: s
     """What `call` returns for this sentence."""
     try:
         result = call()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise _failure(role, f"raised {error!r}", source, hypothesis) from error
     return _number(role, result, source, hypothesis)
 
@@ -40,7 +40,7 @@ def checked_batch(
         result = function(sources, hypotheses, *others)
     except RewardError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise _blame(role, function, [sources, hypotheses, *others], error) from error
     if isinstance(result, np.ndarray):
         usual = result.dtype == np.float64 and result.shape == (len(hypotheses),)
@@ -71,7 +71,7 @@ def _blame(
             smaller = [column[half] for column in columns]
             try:
                 function(*smaller)
-            except Exception as again:
+            except (Exception, SystemExit) as again:
                 columns, error = smaller, again
                 break
         else:

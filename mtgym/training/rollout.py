@@ -122,7 +122,7 @@ def _play(
 def _step(envs: VectorEnv, actions: NDArray[np.int64], live: NDArray[np.int64]) -> tuple[Any, ...]:
     try:
         return envs.step(actions)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, MtgymError) or envs is envs.unwrapped:
             raise
         sentences = ", ".join(map(str, dict.fromkeys(live.tolist())))

@@ -128,3 +128,19 @@ def test_a_mistake_in_the_shaping_is_not_blamed_on_the_method(cli, tmp_path):
     assert result.status == 1
     assert result.err.startswith("mtgym: error: hurry takes one argument")
     assert "bonus(FILE.py:FUNCTION)" in result.err
+
+
+def test_what_was_not_measured_is_not_marked_ok(cli, tmp_path):
+    (tmp_path / "idle.py").write_text(
+        "from dataclasses import dataclass\nfrom mtgym.training import Method\n"
+        "@dataclass(kw_only=True)\nclass Idle(Method):\n"
+        "    def update(self, context, batches): context.stopped = True\n"
+    )
+    lines = cli("check", f"{tmp_path}/idle.py:Idle").out.splitlines()
+    marks = [line.partition(":")[0] for line in lines]
+    assert marks == ["skip seed", "skip save and load", "FAIL learning", "skip bias"]
+
+
+def test_noise_that_could_hide_any_bias_proves_nothing():
+    exact, noise = torch.ones(2), 100 * torch.tensor([[1.0, 2], [1, 2], [-1, -2], [-1, -2]])
+    assert not gradient_check._bias(load_method("rloo")(), exact + noise, exact).measured

@@ -28,3 +28,47 @@ def test_running_out_of_memory_is_one_message(allocate, cli, monkeypatch):
     monkeypatch.setattr("mtgym.cli.methods.run", lambda _: allocate(2**55))
     result = cli("methods")
     assert result.status == 1 and result.err.startswith("mtgym: error: out of memory")
+
+
+EXITS = """
+import sys
+from dataclasses import dataclass
+
+from gymnasium.wrappers.vector import TransformReward
+
+from mtgym.envs import batched
+from mtgym.training import Method
+
+def leave(*_):
+    sys.exit(0)
+
+together = batched(leave)
+
+def wrap(envs):
+    return TransformReward(envs, leave)
+
+@dataclass(kw_only=True)
+class Agent(Method):
+    loss = leave
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train rloo --reward my.py:leave",
+        "train rloo --reward my.py:together",
+        "train rloo --shaping bonus(my.py:leave)",
+        "train rloo --wrapper my.py:wrap",
+        "train my.py:Agent",
+        "check-reward --reward my.py:leave",
+        "check-reward --reward on_import.py:anything",
+    ],
+)
+def test_code_that_exits_with_0_does_not_pass_for_success(command, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my.py").write_text(EXITS)
+    (tmp_path / "on_import.py").write_text("raise SystemExit(0)")
+    budget = ["--steps", 1, "--out", "run"] if command.startswith("train") else []
+    result = cli(*command.split(), "--task", "tiny", *budget)
+    assert result.status == 1 and "SystemExit" in result.err.splitlines()[-1]
