@@ -1,18 +1,12 @@
 """One episode of a trained model, word by word."""
 
-import shlex
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
-from mtgym.data import Dataset
-from mtgym.errors import require, warn
-from mtgym.models import Checkpoint
+from mtgym.errors import require
 from mtgym.search import sample
-from mtgym.training import BaseMethod, RunFolder, RunSettings, load_method, method_names
-from mtgym.training.initial_model import saved_settings
-from mtgym.training.run_state import RunState
+from mtgym.training.loaded_run import load_run
 
 
 @dataclass(frozen=True)
@@ -42,30 +36,22 @@ def inspect_episode(
     top: int,
     seed: int | None,
     method_file: str | None,
-    reward: str | None,
-    shaping: str | None,
+    **settings: str | None,
 ) -> Inspection:
     """Decode one sentence with the run's last checkpoint, the one that holds its critic.
 
     Args:
         seed: Sample with this seed. None decodes greedily.
         method_file: The `file.py:Class` that the run was trained with, for its values.
+        settings: The `reward`, `shaping` and `decoder_class`, as for `load_run`.
     """
-    checkpoint = Checkpoint.load(run, last=True)
-    folder = RunFolder(run)
-    method, payment = _method(folder, method_file), _payment(folder, reward=reward, shaping=shaping)
-    dataset = Dataset(
-        checkpoint.task,
-        pair=checkpoint.pair,
-        split=split,
-        tokenizer=checkpoint.decoder.tokenizer,
-        max_length=checkpoint.max_length,
-    )
-    require(0 <= index < len(dataset), f"The index must be from 0 to {len(dataset) - 1}.")
     require(top >= 0, f"top must not be negative, got {top}.")
-    context = RunState(method, checkpoint, dataset, RunSettings(seed=seed or 0, **payment)).context
-    if checkpoint.training and type(method) is not BaseMethod:
-        method.load_state_dict(checkpoint.training["context"]["method"])
+    loaded = load_run(
+        run, method=method_file, only_critic=True, split=split, seed=seed or 0, **settings
+    )
+    method, context, dataset = loaded.method, loaded.context, loaded.context.dataset
+    require(0 <= index < len(dataset), f"The index must be from 0 to {len(dataset) - 1}.")
+    torch.manual_seed((seed or 0) % 2**64)
 
     batch, tokenizer = context.batch([index]), context.tokenizer
     temperature = 0.0 if seed is None else 1.0
@@ -96,29 +82,3 @@ def inspect_episode(
         rollout.scores.item(),
         steps,
     )
-
-
-def _method(folder: RunFolder, method_file: str | None) -> BaseMethod:
-    """The run's method, unless building it would run code that only the folder names."""
-    if not folder.exists():
-        return BaseMethod()
-    description = folder.description()
-    name = method_file or description["method"]
-    if not method_file and name not in method_names():
-        warn(f"Values are left out. To see them, add --method FILE.py:{name}.")
-        return BaseMethod()
-    kind = load_method(name)
-    return BaseMethod() if kind.values is BaseMethod.values else saved_settings(folder, kind)[0]
-
-
-def _payment(folder: RunFolder, **given: str | None) -> dict[str, Any]:
-    """The reward and shaping that were given, or else the run's own, unless those are code."""
-    saved = folder.description()["settings"] if folder.exists() else {}
-    payment = {}
-    for key, value in given.items():
-        if not value and ".py:" in (saved.get(key) or ""):
-            flag = f"--{key} {shlex.quote(saved[key])}"
-            warn(f"The run's {key} is code, so it is left out unless you add {flag}")
-        elif value or saved.get(key):
-            payment[key] = value or saved[key]
-    return payment

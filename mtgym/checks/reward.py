@@ -96,6 +96,7 @@ def check_reward(
     dataset = Dataset(
         task, pair=pair, tokenizer=tokenizer, max_length=max_length, bleu_tokenize=bleu_tokenize
     )
+    dataset.corpus.require_references("Checking a reward")
     indices = np.random.default_rng(0).permutation(dataset.drawable)[:_SENTENCES].tolist()
     policies = _fixed_policies(dataset, indices)
     game = _Game(dataset, reward, shaping, wrappers)

@@ -29,6 +29,8 @@ class Options:
     """By default the run's own."""
     method: str | None = None
     """The FILE.py:CLASS that the run was trained with, to see its values."""
+    decoder_class: str | None = None
+    """FILE.py:CLASS, if the run's decoder is one of your own."""
     json: bool = False
     """Print one JSON object."""
 
@@ -44,6 +46,7 @@ def run(arguments: list[str]) -> None:
         method_file=options.method,
         reward=options.reward,
         shaping=options.shaping,
+        decoder_class=options.decoder_class,
     )
     if options.json:
         print_json(asdict(episode))

@@ -24,6 +24,8 @@ class ModelOptions:
     """torch threads."""
     feature: tuple[str, ...] = ()
     """FILE.py:FUNCTION, for each feature of your own that the run was tuned with."""
+    decoder_class: str | None = None
+    """FILE.py:CLASS, if the run's decoder is one of your own."""
     pair: str | None = None
     """The direction, as in de-en. By default the run's own."""
     prefix: str | None = None
@@ -40,6 +42,7 @@ class ModelOptions:
             last=self.last,
             device=self.device,
             features=self.feature,
+            decoder_class=self.decoder_class,
             pair=pair,
             prefix=self.prefix,
             languages=self.languages,

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mtgym.errors import require
+
 SAMPLE_SIZE = 1024
 
 Languages = tuple[str, str]
@@ -33,6 +35,17 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    @property
+    def has_references(self) -> bool:
+        """False for a split of sources alone, each of which has an empty tuple."""
+        return any(self.references)
+
+    def require_references(self, reader: str, remedy: str = "") -> None:
+        require(
+            self.has_references,
+            f"{reader} needs references, but {self.origin} has only sources. {remedy}".strip(),
+        )
 
     @cached_property
     def digest(self) -> str:

@@ -60,8 +60,8 @@ class Dataset:
 
     @cached_property
     def drawable(self) -> NDArray[np.int64]:
-        """The indices that random draws choose from. Only `train` and `warmup` lose any."""
-        if self.split not in _TRAINING_SPLITS:
+        """The indices that random draws choose from. Only splits for training lose any."""
+        if self.split not in _TRAINING_SPLITS and self.corpus.has_references:
             return np.arange(len(self))
         fit = np.array([self._fit_for_training(index) for index in range(len(self))])
         cause = f"a side is blank or longer than {MAX_TRAINING_TOKENS} tokens"
@@ -72,7 +72,7 @@ class Dataset:
                 f"training, because {cause}. The first is pair {fit.argmin() + 1}."
             )
         indices = np.flatnonzero(fit)
-        for problem in self.reach(indices).problems():
+        for problem in self.reach(indices).problems() if self.corpus.has_references else ():
             warn(f"{self.corpus.origin}: {problem}")
         return indices
 

@@ -39,6 +39,8 @@ def find_splits(folder: Path, pair: str | None) -> dict[str, Reader]:
         require(len(readers) < 2, f"{folder} holds the split {split!r} in two forms. Keep one.")
         if readers:
             splits[split] = readers[0]
+        elif languages and (path := files[languages[0]].get(-1)) and _stands_alone(path, split):
+            splits[split] = partial(_read_sources, path)
     if not splits:
         source, target = languages or ("de", "en")
         hint = "" if pair else " Line-aligned files need the direction, as in --pair de-en."
@@ -121,6 +123,19 @@ def _readers(split: str, files: _Files, languages: Languages | None) -> list[Rea
         references = [path for _, path in sorted(files[languages[1]].items())]
         readers.append(partial(_read_aligned, files[languages[0]][-1], references))
     return readers
+
+
+def _stands_alone(path: Path, split: str) -> bool:
+    """A namesake may be a misnamed file of references, and a test set is useless without them."""
+    namesakes = (
+        each for each in path.parent.iterdir() if each.name.lower().startswith(f"{split}.")
+    )
+    return not split.startswith("test") and all(each == path for each in namesakes)
+
+
+def _read_sources(path: Path) -> Corpus:
+    sources = read_lines(path)
+    return Corpus(sources, [()] * len(sources), str(path))
 
 
 def _read_aligned(source: Path, references: list[Path]) -> Corpus:

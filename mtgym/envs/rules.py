@@ -18,7 +18,7 @@ from mtgym.envs.meter import Meter
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu
 from mtgym.metrics.base import FloatArray
-from mtgym.rewards.base import MetricReward, walk
+from mtgym.rewards.base import MetricReward, needs_references, walk
 from mtgym.rewards.reward_names import RewardLike, make_reward
 from mtgym.rewards.shaping import PotentialShaping, Shaping, Step, checked_bonus, checked_potential
 from mtgym.rewards.shaping_names import ShapingLike, make_shaping
@@ -82,6 +82,11 @@ class EpisodeRules:
         self.tokenizer = tokenizer = dataset.tokenizer
         self.reward = make_reward(reward)
         self.shaping = make_shaping(shaping, self.reward)
+        if needs_references(self.reward) or (self.shaping and self.shaping.needs_references):
+            dataset.corpus.require_references(
+                "The reward" if needs_references(self.reward) else "The shaping",
+                "Choose one that needs none, such as similarity(MODEL, against=source).",
+            )
         self._segmentation = segmentation_for(dataset.task.pair, dataset.bleu_tokenize)
         self._adapt_rewards()
         self.action_mask = tokenizer.action_mask()

@@ -56,7 +56,12 @@ def one_by_one(
     """(N,) what a user's `function(source, hypothesis, references)` returns for each sentence."""
     return np.array(
         [
-            checked_value(role, partial(function, source, text, list(each)), source, text)
+            checked_value(
+                role if len(each) else f"{role}, given no reference,",
+                partial(function, source, text, list(each)),
+                source,
+                text,
+            )
             for source, text, each in zip(sources, hypotheses, references, strict=True)
         ]
     )

@@ -18,21 +18,13 @@ from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
 from mtgym.models.checkpoint_files import SHIPPED as SHIPPED
 from mtgym.models.checkpoint_files import checkpoint_path as checkpoint_path
 from mtgym.models.decoder import Decoder
+from mtgym.models.decoder_classes import identify, load_decoder_class, saved_class
 from mtgym.models.history import History, history_from_plain, of_decoder, read_history
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.models.huggingface.export import export_model
 from mtgym.models.huggingface.loading import exported_settings, is_huggingface, load_model
 from mtgym.models.storage import load_tree, save_tree
-from mtgym.models.table import TableDecoder
-from mtgym.models.transformer import Transformer
-from mtgym.models.window import WindowDecoder
 
-_DECODERS: dict[str, type[Decoder]] = {
-    Transformer.kind: Transformer,
-    TableDecoder.kind: TableDecoder,
-    WindowDecoder.kind: WindowDecoder,
-    HuggingFaceDecoder.kind: HuggingFaceDecoder,
-}
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     WordTokenizer.kind: WordTokenizer,
     SubwordTokenizer.kind: SubwordTokenizer,
@@ -96,6 +88,7 @@ class Checkpoint:
         pair: str | None = None,
         prefix: str | None = None,
         languages: str | None = None,
+        decoder_class: str | None = None,
     ) -> "Checkpoint":
         """Open a run folder's `best` or `last`, a checkpoint file, a warm start or `hf:NAME`.
 
@@ -103,8 +96,11 @@ class Checkpoint:
             pair: The direction of `hf:NAME`. Any other model keeps its own.
             prefix: The text before each source of `hf:NAME`, if not what follows from the pair.
             languages: Its codes for the two languages, if they are not the pair's.
+            decoder_class: `FILE.py:CLASS`, for a decoder that is neither installed nor imported.
         """
+        own_class = load_decoder_class(decoder_class) if decoder_class else None
         if is_huggingface(run):
+            require(own_class is None, f"{run} brings its own decoder, so it takes no class.")
             chosen = checked_device(device)
             model, pair, max_length = load_model(str(run), pair, prefix, languages)
             history = history_from_plain(exported_settings(str(run)).get("history", []))
@@ -116,7 +112,7 @@ class Checkpoint:
             tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(
                 tree["tokenizer"]["model"]
             )
-            decoder = unpack_decoder(tree["decoder"], tokenizer)
+            decoder = unpack_decoder(tree["decoder"], tokenizer, own_class)
         except MtgymError:
             raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -159,14 +155,22 @@ def pack_decoder(decoder: Decoder, *, half: bool = False) -> dict[str, Any]:
         name: tensor.half() if half and tensor.is_floating_point() else tensor
         for name, tensor in decoder.state_dict().items()
     }
-    return {"kind": decoder.kind, "shape": decoder.describe(), "weights": weights}
+    return {**identify(decoder), "shape": decoder.describe(), "weights": weights}
 
 
-def unpack_decoder(packed: dict[str, Any], tokenizer: Tokenizer) -> Decoder:
+def unpack_decoder(
+    packed: dict[str, Any], tokenizer: Tokenizer, own_class: type[Decoder] | None = None
+) -> Decoder:
+    kind = saved_class(packed, own_class)
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
-        decoder = _DECODERS[packed["kind"]].from_description(tokenizer, packed["shape"])
-    decoder.load_state_dict(packed["weights"])
-    return decoder
+        decoder = kind.from_description(tokenizer, packed["shape"])
+    try:
+        decoder.load_state_dict(packed["weights"])
+    except RuntimeError as error:
+        if "code" not in packed:
+            raise
+        raise MtgymError(f"{kind.__name__} has changed since it was saved: {error}") from error
+    return decoder.eval()
 
 
 def checked_device(name: str) -> torch.device:

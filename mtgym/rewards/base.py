@@ -26,6 +26,8 @@ class Reward(ABC):
     children: Sequence["Reward"] = ()
     """The rewards that this one is built on. They are reset, settled and saved with it."""
     is_random: bool = False
+    needs_references: bool = False
+    """Declaring it has a split of sources alone refused before training, not at the first score."""
 
     @abstractmethod
     def score(
@@ -85,6 +87,10 @@ def draws_at_random(reward: Reward) -> bool:
     return any(each.is_random for each in walk(reward))
 
 
+def needs_references(reward: Reward) -> bool:
+    return any(each.needs_references for each in walk(reward))
+
+
 class DerivedReward(Reward):
     """A reward that is worked out from its children's feedback."""
 
@@ -103,7 +109,7 @@ class MetricReward(Reward):
     """A metric's sentence score in [0, 1]. An error rate pays max(0, 1 − rate)."""
 
     def __init__(self, metric: Metric) -> None:
-        self.metric = metric
+        self.metric, self.needs_references = metric, metric.needs_references
 
     def adapt_to(self, segmentation: Segmentation) -> None:
         super().adapt_to(segmentation)

@@ -35,6 +35,8 @@ class Length(_WordCost):
 class LengthError(_WordCost):
     """|words − reference words| / reference words, for the reference that makes it least."""
 
+    needs_references = True
+
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:

@@ -15,6 +15,7 @@ from mtgym.rewards.base import MetricReward, Reward, WeightedSum
 from mtgym.rewards.corpus_bleu import CorpusBleuReward
 from mtgym.rewards.imperfect import Noisy, Stars, Withheld
 from mtgym.rewards.penalties import Length, LengthError, Repetition
+from mtgym.rewards.trl import TrlFunction, follows_trl, from_trl
 from mtgym.rewards.user_rewards import (
     BatchReward,
     CheckedReward,
@@ -54,6 +55,21 @@ def make_reward(
         terms = parse(reward, "reward", [*reward_names(), *named])
         return reward_from_terms(terms, named, defaults or {})
     return _from_object(reward, Term(1.0, ""), defaults or {})
+
+
+def to_trl(
+    reward: RewardLike, *, source: str = "source", reference: str = "reference", seed: int = 0
+) -> Callable[..., list[float]]:
+    """Make a reward function for TRL's `GRPOTrainer`.
+
+    Args:
+        source, reference: The data set's columns. A reference may be a list of several.
+        seed: For a reward that draws at random.
+    """
+    made = make_reward(reward)
+    made.reset(seed)
+    name = reward if isinstance(reward, str) else getattr(reward, "__name__", type(reward).__name__)
+    return TrlFunction(made, name, source, reference)
 
 
 def reward_from_terms(
@@ -99,14 +115,17 @@ def _from_object(given: Any, term: Term, defaults: Mapping[str, Any]) -> Reward:
     if isinstance(given, Metric):
         return _from_metric(given)
     require(callable(given), f"A reward is text, a function or a Reward, not {given!r}.")
-    return FunctionReward(given)
+    return from_trl(given) if follows_trl(given) else FunctionReward(given)
 
 
 def _from_metric(metric: Metric) -> Reward:
     if not isinstance(metric, MeanMetric):
         return MetricReward(metric)
     sign = 1 if metric.higher_is_better else -1
-    return BatchReward(lambda *sentences: sign * np.asarray(metric.values(*sentences)))
+    return BatchReward(
+        lambda *sentences: sign * np.asarray(metric.values(*sentences)),
+        needs_references=metric.needs_references,
+    )
 
 
 def _checked(reward: Reward) -> Reward:

@@ -10,7 +10,7 @@ from mtgym.errors import require
 from mtgym.metrics import Segmentation
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References, RewardError, checked_batch, checked_value
-from mtgym.rewards.base import draws_at_random
+from mtgym.rewards.base import draws_at_random, needs_references
 from mtgym.rewards.reward_names import RewardLike, make_reward
 
 
@@ -36,6 +36,7 @@ class Shaping:
     """
 
     gamma: float = 1.0
+    needs_references: bool = False
 
     def potential(
         self, sources: Sequence[str], prefixes: Sequence[str], references: References
@@ -76,6 +77,7 @@ class PotentialShaping(Shaping):
     def __init__(self, reward: RewardLike, *, gamma: float = 1.0) -> None:
         require(0 < gamma <= 1, f"gamma must be above 0 and at most 1, got {gamma}.")
         self.reward, self.gamma = make_reward(reward), gamma
+        self.needs_references = needs_references(self.reward)
         # The last prefix is the whole hypothesis. Its clean score would undo the noise, and
         # a noisy one would be a second opinion.
         require(
@@ -119,6 +121,7 @@ class ShapingSum(Shaping):
         gammas = {each.gamma for _, each in self._potentials} or {1.0}
         require(len(gammas) == 1, "The potentials of a sum must have the same gamma.")
         (self.gamma,) = gammas
+        self.needs_references = any(each.needs_references for _, each in terms)
 
     def adapt_to(self, segmentation: Segmentation) -> None:
         for _, each in (*self._potentials, *self._bonuses):

@@ -31,8 +31,8 @@ class FunctionReward(Reward):
 class BatchReward(Reward):
     """A user's function over lists. It meets each distinct sentence of a batch once."""
 
-    def __init__(self, function: BatchFunction) -> None:
-        self.function = function
+    def __init__(self, function: BatchFunction, *, needs_references: bool = False) -> None:
+        self.function, self.needs_references = function, needs_references
         self._ahead: dict[_Sentence, float] = {}
 
     def score(
@@ -57,7 +57,8 @@ class BatchReward(Reward):
         distinct = list(dict.fromkeys(sentences))
         if not distinct:
             return {}
-        values = checked_batch("reward", self._call, *zip(*distinct, strict=True))
+        role = "reward" if distinct[0][2] else "reward, given no reference,"
+        values = checked_batch(role, self._call, *zip(*distinct, strict=True))
         return dict(zip(distinct, values.tolist(), strict=True))
 
     def _call(

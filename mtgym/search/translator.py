@@ -34,6 +34,8 @@ class Translator:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+        self.run: str | Path | None = None
+        """What `load` opened."""
         self.tokenizer = checkpoint.decoder.tokenizer
         self.scorer: Decoder | LogLinear = checkpoint.decoder
         if checkpoint.log_linear is not None:
@@ -52,18 +54,27 @@ class Translator:
         pair: str | None = None,
         prefix: str | None = None,
         languages: str | None = None,
+        decoder_class: str | None = None,
     ) -> "Translator":
         """Open a run folder, a checkpoint file, `hf:NAME`, `pretrained` or `pretrained-full`.
 
         Args:
             features: `file.py:function` for each feature of the user's that it was tuned with.
+            decoder_class: `FILE.py:CLASS`, for a decoder of the user's.
             pair, prefix, languages: For `hf:NAME`, as in `Checkpoint.load`.
         """
         checkpoint = Checkpoint.load(
-            run, last=last, device=device, pair=pair, prefix=prefix, languages=languages
+            run,
+            last=last,
+            device=device,
+            decoder_class=decoder_class,
+            pair=pair,
+            prefix=prefix,
+            languages=languages,
         )
         checkpoint.own_features = load_features(features)
         translator = cls(checkpoint)
+        translator.run = run
         for name in checkpoint.own_features:
             require(
                 name in (checkpoint.log_linear or {}).get("own_features", ()),

@@ -177,5 +177,7 @@ class Context:
     def log_length_ratio(self, batch: Batch, sequences: Sequences) -> None:
         """Log tokens written over the first references' tokens, both with the end token."""
         references = self.dataset.corpus.references
+        if not references[0]:  # a split of sources alone
+            return
         wanted = [len(self.tokenizer.encode(references[i][0])) + 1 for i in batch.indices.tolist()]
         self.log(length_ratio=sequences.lengths.float().mean() / float(np.mean(wanted)))

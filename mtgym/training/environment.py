@@ -30,10 +30,10 @@ class RunEnvironment:
             meter,
             seed,
         )
-        self.reward = make_reward(settings.reward)
+        self.reward = make_reward(settings.reward, {"device": settings.device})
         self.reward.adapt_to(segmentation_for(dataset.task.pair, dataset.bleu_tokenize))
         self.reward.reset(seed)
-        self._shaping = make_shaping(settings.shaping, self.reward)
+        self._shaping = make_shaping(settings.shaping, self.reward, {"device": settings.device})
         if self._shaping and self._shaping.gamma != 1:
             warn(
                 f"The shaping is for a discount of {self._shaping.gamma}. For an agent that does "

@@ -39,6 +39,7 @@ def evaluate(
     )
     loaded, bleu = task_for(translator.checkpoint, task, pair), bleu or Bleu()
     corpus = loaded.split(split)
+    corpus.require_references("Evaluation")
     bleu = bleu.adapted(segmentation_for(loaded.pair, bleu.given_tokenize, translator.checkpoint))
     further = make_metrics(metrics, device=translator.checkpoint.decoder.device.type)
     hypotheses = translator.translate(corpus.sources, decode=decode, beam=beam)

@@ -15,6 +15,7 @@ from mtgym.errors import MtgymError, require, warn
 from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
+from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.window import WindowDecoder
 from mtgym.scoring import segmentation_for
@@ -27,7 +28,15 @@ from mtgym.training.settings import BUDGET_UNITS, RunSettings
 
 Start = tuple[Checkpoint, Dataset, RunSettings]
 
-_FREE_TO_CHANGE = (*BUDGET_UNITS, "evaluations", "device", "threads", "tensorboard")
+_FREE_TO_CHANGE = (
+    *BUDGET_UNITS,
+    "evaluations",
+    "metric",
+    "decoder_class",
+    "device",
+    "threads",
+    "tensorboard",
+)
 
 
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
@@ -37,7 +46,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         require_no_framing("random weights", settings.prefix, settings.languages)
         task = load_task(settings.task or DEFAULT_TASK, settings.pair)
         torch.manual_seed(settings.seed % 2**64)  # all that torch takes
-        decoder = _random_decoder(task, settings)
+        decoder = (_own_decoder if settings.decoder_class else _random_decoder)(task, settings)
         checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
         if method.needs_warm_start and task.name != "tiny" and not task.radius:
             warn(
@@ -54,6 +63,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         checkpoint = Checkpoint.load(
             init,
             device=settings.device,
+            decoder_class=settings.decoder_class,
             pair=pair_for(init, settings.task, settings.pair),
             prefix=settings.prefix,
             languages=settings.languages,
@@ -78,6 +88,8 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         max_length=inherited if settings.max_length is None else settings.max_length,
         bleu_tokenize=bleu_tokenize,
     )
+    if method.reads_references:
+        dataset.corpus.require_references(name_of(type(method)))
     for leak in (*trained_held_out(dataset), *leaks(task, init)):
         warn(leak)
     resolved: dict[str, Any] = {
@@ -96,7 +108,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
 def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) -> Start:
     """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
     description = folder.description()
-    saved = _settings_from_json(description["settings"])
+    saved = settings_from_json(description["settings"])
     given = {
         name: value
         for name, value in vars(settings).items()
@@ -114,7 +126,9 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
     _require_unchanged(folder, description, describe(method, settings))
     if not folder.last.is_file():
         return start_new(method, settings)
-    checkpoint = Checkpoint.load(folder.last, device=settings.device)
+    checkpoint = Checkpoint.load(
+        folder.last, device=settings.device, decoder_class=settings.decoder_class
+    )
     require(checkpoint.training is not None, f"{folder.last} holds no training state.")
     dataset = Dataset(
         checkpoint.task,
@@ -155,14 +169,15 @@ def saved_settings(folder: RunFolder, kind: type[BaseMethod]) -> tuple[BaseMetho
         for name, value in description["method_settings"].items()
         if name in hints
     }
-    return kind(**typed), _settings_from_json(description["settings"])
+    return kind(**typed), settings_from_json(description["settings"])
 
 
-def _settings_from_json(saved: dict[str, Any]) -> RunSettings:
+def settings_from_json(saved: dict[str, Any]) -> RunSettings:
     try:
         typed: dict[str, Any] = {
             "model": TransformerConfig(**saved["model"]),
             "wrapper": tuple(saved["wrapper"]),
+            "metric": tuple(saved.get("metric", ())),
         }
         return RunSettings(**(saved | typed))
     except (KeyError, TypeError) as error:
@@ -175,6 +190,22 @@ def _random_decoder(task: Task, settings: RunSettings) -> Decoder:
     if task.radius and settings.model == TransformerConfig() and tokenizer.kind == "words":
         return WindowDecoder(tokenizer, task.radius)
     return Transformer(tokenizer, settings.model)
+
+
+def _own_decoder(task: Task, settings: RunSettings) -> Decoder:
+    kind, tokenizer = (
+        load_decoder_class(str(settings.decoder_class)),
+        task.tokenizer(settings.tokenizer),
+    )
+    if issubclass(kind, Transformer):
+        return kind(tokenizer, settings.model)
+    require(settings.model == TransformerConfig(), f"--model.* does not shape a {kind.__name__}.")
+    try:
+        return kind.from_description(tokenizer, {}).eval()
+    except (KeyError, TypeError) as error:
+        raise MtgymError(
+            f"Cannot create {settings.decoder_class} from an empty description: {error!r}"
+        ) from error
 
 
 def _absolute(name: str) -> str:
@@ -197,6 +228,7 @@ def _require_unchanged(folder: RunFolder, saved: dict[str, Any], wanted: dict[st
         {"method": each["method"], **each["method_settings"], **each["settings"]}
         for each in (saved, wanted)
     )
+    before.setdefault("select_by", RunSettings.select_by)
     for name, value in before.items():
         if name not in _FREE_TO_CHANGE and after.get(name) != value:
             raise MtgymError(

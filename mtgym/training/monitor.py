@@ -1,17 +1,24 @@
 """Watching a run on dev: its scores, its best checkpoint, and whether it has collapsed."""
 
 import hashlib
+import math
 from typing import Any
 
 import torch
 
+from mtgym.data import Corpus
 from mtgym.errors import warn
 from mtgym.metrics import Bleu
+from mtgym.metrics.metric_names import make_metrics
+from mtgym.rewards.base import needs_references
 from mtgym.search import Translator
+from mtgym.training.drift import Drift
 from mtgym.training.evaluation import evaluate
 from mtgym.training.precision import in_float32
 from mtgym.training.run_state import RunState
 
+_ALWAYS_LOGGED = ("bleu", "reward")
+_WATCHED = ("dev_bleu", "dev_length_ratio")
 _SAMPLE_TRANSLATIONS = 3
 _COLLAPSED_SHARE = 0.8
 _UNTRAINED_BLEU = 5.0  # a model that starts below this has nothing to lose
@@ -23,50 +30,81 @@ class DevMonitor:
         self._method, self._context, self._reward = run.method, context, run.environment.reward
         self._start_digest: str | None = self._digest()
         self._bleu = Bleu(tokenize=context.settings.bleu_tokenize)
-        self._best = -1.0
+        self._best = -math.inf
         self._start: dict[str, float] = {}
         self._collapsed = False
-        task = context.dataset.task
-        self._dev = task.split("dev") if task.has_split("dev") else None
-        if self._dev is None:
+        settings, task = context.settings, context.dataset.task
+        self._select_by = settings.select_by
+        names = [name for name in (*settings.metric, self._select_by) if name not in _ALWAYS_LOGGED]
+        self._further = make_metrics(names, device=settings.device)
+        self._dev = dev = task.split("dev") if task.has_split("dev") else None
+        if dev is None:
             warn(f"{task.name} has no dev split, so the best checkpoint is simply the latest.")
+            return
+        self._drift = Drift(run.method, context.decoder, dev.sources)
+        for name, metric in self._further.items():
+            if metric.needs_references:
+                dev.require_references(f"The metric {name}")
+        # Where only train has references, a user's reward is likely to read them.
+        self._can_pay = dev.has_references or not (
+            needs_references(self._reward) or context.dataset.corpus.has_references
+        )
+        if self._select_by == "reward" and not self._can_pay:
+            dev.require_references("Selecting by the reward")
+        if self._select_by == "bleu" and not dev.has_references:
+            warn(
+                f"{dev.origin} has no references, so the best checkpoint is simply the latest. "
+                "To choose it on dev, add --select-by reward."
+            )
 
     def evaluate(self) -> tuple[dict[str, Any], bool]:
         """What to log, and whether this model is the best so far."""
-        if self._dev is None:
+        if (dev := self._dev) is None:
             return {}, True
-        context = self._context
-        with in_float32(context.decoder):
-            translator, task = (
-                Translator(self._method.decoded_checkpoint(context)),
-                context.dataset.task,
-            )
-            result = evaluate(translator, task=task, split="dev", bleu=self._bleu)
-        figures = {
-            f"dev_{name}": getattr(result.scores, name)
-            for name in ("bleu", "chrf", "ter", "length_ratio")
-        }
-        shown = range(0, len(self._dev), -(-len(self._dev) // _SAMPLE_TRANSLATIONS))
-        samples = [
+        checkpoint = self._method.decoded_checkpoint(self._context)
+        with in_float32(self._context.decoder):
+            hypotheses, record = self._score(Translator(checkpoint), dev)
+        record |= self._drift.measure(checkpoint)
+        if self._can_pay:
+            paid = self._reward.preview(dev.sources, hypotheses, dev.references)
+            record["dev_reward"] = float(paid.scores.mean())
+            record |= {f"dev_reward/{name}": float(x.mean()) for name, x in paid.parts.items()}
+        record["translations"] = [
             {
-                "source": result.sources[i],
-                "hypothesis": result.hypotheses[i],
-                "reference": result.references[i][0],
+                "source": dev.sources[i],
+                "hypothesis": hypotheses[i],
+                "reference": next(iter(dev.references[i]), ""),
             }
-            for i in shown
+            for i in range(0, len(dev), -(-len(dev) // _SAMPLE_TRANSLATIONS))
         ]
-        # A tie goes to the later model: BLEU is 0 throughout where no sentence has four words.
-        is_best = result.scores.bleu >= self._best
-        self._best = max(self._best, result.scores.bleu)
-        paid = self._reward.preview(result.sources, result.hypotheses, result.references)
-        record = {
-            **figures,
-            "dev_reward": float(paid.scores.mean()),
-            **{f"dev_reward/{name}": float(part.mean()) for name, part in paid.parts.items()},
-            "dev_signature": result.scores.signature,
-            "translations": samples,
-        }
-        return record | self._check_collapse(figures), is_best
+        if dev.has_references:
+            record |= self._check_collapse({name: record[name] for name in _WATCHED})
+        return record, self._is_best(record)
+
+    def _score(self, translator: Translator, dev: Corpus) -> tuple[list[str], dict[str, Any]]:
+        if not dev.has_references:
+            hypotheses = translator.translate(dev.sources)
+            return hypotheses, {
+                f"dev_{name}": metric.corpus_score(hypotheses, dev.references, sources=dev.sources)
+                for name, metric in self._further.items()
+            }
+        task = self._context.dataset.task
+        result = evaluate(
+            translator, task=task, split="dev", bleu=self._bleu, metrics=self._further
+        )
+        usual = ("bleu", "chrf", "ter", "length_ratio", "signature")
+        scores = {name: getattr(result.scores, name) for name in usual} | result.scores.further
+        return result.hypotheses, {f"dev_{name}": score for name, score in scores.items()}
+
+    def _is_best(self, record: dict[str, Any]) -> bool:
+        """A tie goes to the later model: BLEU is 0 throughout where no sentence has four words."""
+        score, metric = (
+            record.get(f"dev_{self._select_by}", 0.0),
+            self._further.get(self._select_by),
+        )
+        merit = -score if metric and not metric.higher_is_better else score
+        is_best, self._best = merit >= self._best, max(self._best, merit)
+        return is_best
 
     def check_trained(self) -> dict[str, str]:
         """At the end of a run: a warning if what is scored is still what it started from."""
@@ -112,8 +150,11 @@ class DevMonitor:
             "start": self._start,
             "collapsed": self._collapsed,
             "start_digest": self._start_digest,
+            "warm_start": self._drift.state_dict() if self._dev else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best, self._start, self._collapsed = state["best"], state["start"], state["collapsed"]
         self._start_digest = state.get("start_digest")
+        if self._dev:
+            self._drift.load_state_dict(state.get("warm_start"))

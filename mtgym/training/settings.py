@@ -47,6 +47,12 @@ class RunSettings:
     """With random weights: words or subwords, optionally sized as in subwords:8000."""
     model: TransformerConfig = field(default_factory=TransformerConfig)
     """With random weights: the shape of the Transformer."""
+    decoder_class: str | None = None
+    """FILE.py:CLASS of a decoder of your own: that of --init, or one to start with --init none."""
+    metric: tuple[str, ...] = ()
+    """A further metric to log on dev, such as chrf++ or FILE.py:NAME. Repeat the flag for more."""
+    select_by: str = "bleu"
+    """The metric that chooses the best checkpoint on dev, or reward for the training reward."""
     evaluations: int = 10
     """How often to decode dev and save checkpoints, evenly over the budget."""
     bleu_tokenize: str | None = None
@@ -73,6 +79,7 @@ class RunSettings:
             self.precision in ("float32", "bfloat16"),
             f"precision must be float32 or bfloat16, got {self.precision!r}.",
         )
+        require(not isinstance(self.metric, str), "metric takes a tuple of metrics.")
         require(not isinstance(self.wrapper, str), "wrapper takes a tuple of FILE.py:FUNCTION.")
 
     @property

@@ -51,7 +51,7 @@ def train(
     warn_if_undecorated(kind)
     settings, folder = settings or RunSettings(), RunFolder(out)
     device = checked_device(settings.device)
-    with joined_ranks(device) as ranks, _own_torch_state(settings), ExitStack() as held:
+    with joined_ranks(device) as ranks, own_torch_state(settings), ExitStack() as held:
         # Whatever can be refused is refused before the folder is made.
         require_spreadable(method, ranks)
         if settings.tensorboard:
@@ -92,7 +92,11 @@ class _Loop:
         self._monitor, context = DevMonitor(run), run.context
         self._saved_at = time.monotonic()
         _ = context.dataset.drawable  # reports what is out of reach now, and outside the budget
-        if context.settings.wrapper:
+        is_unpaired = (
+            not getattr(run.method, "learns_offline", False)
+            and not context.dataset.corpus.has_references
+        )
+        if context.settings.wrapper or is_unpaired:  # creating it checks them
             _ = context.envs
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -181,7 +185,7 @@ def _check_folder(folder: RunFolder, resume: bool) -> bool:
 
 
 @contextmanager
-def _own_torch_state(settings: RunSettings) -> Iterator[None]:
+def own_torch_state(settings: RunSettings) -> Iterator[None]:
     """Leave the caller's random generator and thread count as they were."""
     on_gpu, threads = settings.device == "cuda", torch.get_num_threads()
     torch.set_num_threads(settings.threads)
