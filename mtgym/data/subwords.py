@@ -13,6 +13,7 @@ from mtgym.data.spelling import SpellingTokenizer
 from mtgym.errors import MtgymError, require
 
 DEFAULT_SIZE = 4_000
+_LARGEST_SIZE = 1_000_000
 
 
 class SubwordTokenizer(SpellingTokenizer):
@@ -39,7 +40,7 @@ class SubwordTokenizer(SpellingTokenizer):
                 sentence_iterator=iter(texts),
                 model_writer=model,
                 model_type="bpe",
-                vocab_size=size,
+                vocab_size=min(size, _LARGEST_SIZE),
                 hard_vocab_limit=False,
                 byte_fallback=True,
                 normalization_rule_name="identity",
