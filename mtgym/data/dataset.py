@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mtgym.data.given_tokenizer import given_tokenizer
 from mtgym.data.reach import Reach
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizer import Tokenizer
@@ -45,9 +46,7 @@ class Dataset:
         self.task = load_task(task, pair)
         self.split = split.lower()
         self.corpus = self.task.split(split)
-        self.tokenizer = (
-            tokenizer if isinstance(tokenizer, Tokenizer) else self.task.tokenizer(tokenizer)
-        )
+        self.tokenizer = given_tokenizer(self.task, tokenizer)
         self.max_length = max_length or self.task.max_length
         self.bleu_tokenize = bleu_tokenize
         """sacreBLEU's tokenizer for rewards and scores. None leaves it to the target language."""

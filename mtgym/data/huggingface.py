@@ -68,7 +68,9 @@ class HuggingFaceTokenizer(Tokenizer):
             self._library = library = read_tokenizer(folder)
         self.eos_id, self.unk_id = library.eos_token_id, library.unk_token_id
         # T5 and Marian have no start token of their own, and BART's decoder starts from the end.
-        self.pad_id = self.bos_id = library.pad_token_id
+        # GPT-2 has no padding either.
+        padding = library.pad_token_id
+        self.pad_id = self.bos_id = self.eos_id if padding is None else padding
 
         added = library.added_tokens_decoder
         self._special = {*library.all_special_ids, *(i for i in added if added[i].special)}

@@ -29,7 +29,7 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         shaping: Text, a `Shaping`, or a potential function. `potential` spreads the same total
             over the steps.
         max_length: The cap in tokens. By default, twice the source's tokens plus 10.
-        tokenizer: Sets the actions: `words`, `subwords`, or a `Tokenizer`.
+        tokenizer: Sets the actions: `words`, `subwords`, a `Tokenizer` or one of transformers.
         bleu_tokenize: sacreBLEU's tokenizer for rewards and scores, if not the target language's.
         meter: Counts episodes and reward calls. By default the environment has its own.
         show_references: False keeps them out of `info` and of rendered frames.
