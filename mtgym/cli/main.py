@@ -16,6 +16,7 @@ from mtgym.errors import MtgymError, unknown_name
 _COMMANDS = {
     "demo": "Watch agents learn to translate from BLEU rewards.",
     "methods": "List the training methods.",
+    "prepare": "Turn CSV, Parquet, TMX, line files and the like into a task folder.",
     "train": "Train a method into a run folder.",
     "translate": "Translate standard input, line for line.",
     "evaluate": "Score a run on a split of its task.",

@@ -1,0 +1,279 @@
+"""`mtgym prepare`: each form gives the pairs that were written into it, or names its fault."""
+
+import csv
+import gzip
+import io
+import json
+import lzma
+import sys
+import warnings
+import zipfile
+from xml.sax.saxutils import escape
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+from mtgym import MtgymError, MtgymWarning
+from mtgym.data import load_task
+from mtgym.data.cutting import cut
+from mtgym.data.prepare.choice import Wanted
+from mtgym.data.prepare.reading import read_pairs
+
+PAIRS = [
+    ("Hallo, du; Käse.", "Hello, you; cheese."),
+    ('"Ja", sagt er.', '"Yes," he says.'),
+    ("NA", "null"),
+    ("=1 < 2 & 你好", "007"),
+]
+ROWS = [(n, en, 0.5, de) for n, (de, en) in enumerate(PAIRS)]
+GERMAN, ENGLISH = ("".join(f"{text}\n" for text in side) for side in zip(*PAIRS, strict=True))
+
+
+def table(rows, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def as_parquet(records):
+    parquet.write_table(pa.Table.from_pylist(records), content := io.BytesIO())
+    return content.getvalue()
+
+
+def as_zip(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def as_tmx(units):
+    variant = '<tuv xml:lang="{}"><note>no text</note><seg>{}</seg></tuv>'
+    body = ("<tu>" + "".join(variant.format(*v) for v in unit.items()) + "</tu>" for unit in units)
+    return f"<tmx><header/><body>{''.join(body)}</body></tmx>"
+
+
+HEADED = [("id", "EN", "score", "de"), *ROWS]
+RECORDS = [{"source": "web", "de": de, "en": en} for de, en in PAIRS]
+NESTED = [{"id": 1, "translation": {"de": de, "en": en}} for de, en in PAIRS]
+UNITS = [
+    {"EN-GB": escape(en), "fr": "non", "de": f"<bpt>&lt;b&gt;</bpt><hi>{escape(de)}</hi><ph/>"}
+    for de, en in PAIRS
+]
+RAW_TSV = "".join(f"{de}\t{en}\n" for de, en in PAIRS)
+FORMS = {
+    "csv": {"a.csv": table(HEADED)},
+    "csv from Excel": {
+        "A.CSV": "\ufeffsep=;\r\nMy corpus;;;\r\n;;;\r\n" + table(HEADED, delimiter=";")
+    },
+    "csv from a Mac": {"a.csv": table(HEADED, lineterminator="\r")},
+    "joined csv": {"a.csv": table([*HEADED[:3], HEADED[0], *HEADED[3:]])},
+    "two tables": {
+        "a.csv.gz": gzip.compress(table(HEADED[:3]).encode()),
+        "b.jsonl": json_lines(RECORDS[2:]),
+    },
+    "csv without header": {"a.csv": table(PAIRS, delimiter=";")},
+    "tsv": {"a.tsv": "source_text\ttarget_text\n" + RAW_TSV},
+    "tsv as text": {"a.txt": RAW_TSV},
+    "tsv from pandas": {"a.tsv": table([("", *HEADED[0][1:]), *ROWS], delimiter="\t")},
+    "tsv from R": {"a.tsv": table(HEADED, delimiter="\t", quoting=csv.QUOTE_NONNUMERIC)},
+    "jsonl": {"a.jsonl.xz": lzma.compress(json_lines(RECORDS).encode())},
+    "json array": {"a.json": json.dumps(NESTED, indent=1)},
+    "parquet": {"a.parquet": as_parquet(RECORDS)},
+    "nested parquet": {"a.parquet": as_parquet(NESTED)},
+    "tmx": {"a.tmx": as_tmx(UNITS)},
+    "tmx in UTF-16": {"a.tmx.gz": gzip.compress(as_tmx(UNITS).encode("utf-16"))},
+    "line files": {"a.en": ENGLISH + "\n", "b.DE.gz": gzip.compress(GERMAN.encode())},
+    "line files by role": {"target.txt": ENGLISH, "source.txt": GERMAN},
+    "line files in order": {"z.txt": GERMAN, "a.txt": ENGLISH},
+    "zip": {
+        "de-en.txt.zip": as_zip(
+            {"c/X.de-en.en": ENGLISH, "c/X.de-en.de": GERMAN, "README": "", "__MACOSX/._X.de": "?"}
+        )
+    },
+    "zip of a table": {"a.zip": as_zip({"a.csv": table(HEADED), "LICENSE": "free"})},
+}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [folder / name for name in files]
+
+
+@pytest.fixture
+def prepare(cli, tmp_path):
+    def run(files, *flags, pair="de-en"):
+        out = tmp_path / "task"
+        result = cli("prepare", *write(tmp_path, files), "--pair", pair, "--out", out, *flags)
+        assert out.exists() == (result.status == 0)
+        if out.exists():
+            task = load_task(out, pair)
+            corpora = {name: task.split(name) for name in task.split_names}
+            result.splits = {
+                name: [
+                    (s, r) for s, each in zip(c.sources, c.references, strict=True) for r in each
+                ]
+                for name, c in corpora.items()
+            }
+            result.pairs = sorted(pair for pairs in result.splits.values() for pair in pairs)
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_task(prepare, form):
+    result = prepare(FORMS[form])
+    assert (result.status, result.err) == (0, "")
+    assert result.splits == cut(PAIRS, {"test": 1, "dev": 1})
+
+
+@pytest.mark.parametrize(
+    ("files", "columns"),
+    [
+        (
+            {"a.csv": table([("Nr", "Englisch", "Note", "Deutscher Satz"), *ROWS])},
+            ("deutscher satz", "Englisch"),
+        ),
+        ({"a.csv": table(ROWS)}, (4, 2)),
+        ({"a.csv": table(HEADED)}, (4, 2)),
+        (
+            {"a.jsonl": json_lines({"in": de, "out": {"gold": en}} for de, en in PAIRS)},
+            ("in", "out.gold"),
+        ),
+    ],
+)
+def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
+    assert prepare(files, "--columns", *columns).pairs == sorted(PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.csv": table(ROWS)}, "Choose two with --columns"),
+        (
+            {"a.csv": table([("English", "German"), *PAIRS])},
+            "found 'English' and 'German', but not",
+        ),
+        ({"a.csv": "src,translation,reference\na,b,c\n"}, "could each be meant"),
+        ({"a.csv": "de,en,en\na,b,c\n"}, "could each be meant"),
+        ({"a.csv": "Eins, zwei;One, two\n"}, "commas or semicolons"),
+        (
+            {"a.csv": "de,en,note\na,b,\nJa, gut,Fine,\nc,d,\n"},
+            "line 3: expected 3 cells and found 4",
+        ),
+        ({"a.csv": "de,en\na,broken\nline\n"}, "line 3: expected 2 cells and found 1"),
+        ({"a.csv": 'de,en\n"a,b\nc,d\n'}, "line 2: not valid CSV"),
+        ({"a.csv": "de,en\nKäse,cheese\n".encode("cp1252")}, "line 2: not UTF-8"),
+        ({"a.csv": "de,en\n"}, "No pair is left"),
+        ({"a.csv": ""}, "is empty"),
+        ({"a.tsv": "0.5\tA dog sleeps.\n0.7\tIt rains.\n"}, "numbers or ids"),
+        ({"news.en-de.tsv": RAW_TSV}, "opposite direction"),
+        ({"a.jsonl": '{"de": "a", "en": "b"}\n{"de": "a", "en": 3}'}, "line 2: expected text"),
+        ({"a.jsonl": '{"de": "a", "en": "\\ud83d"}'}, "surrogate"),
+        ({"a.jsonl": '{"de": "a", "fr": "b"}'}, "found 'de' and 'fr', but not"),
+        ({"a.parquet": "de,en"}, "as Parquet"),
+        ({"a.tmx": as_tmx(UNITS)[:-9]}, "as TMX"),
+        ({"a.tmx": as_tmx([{"de": "a", "en-GB": "b", "en-US": "c"}])}, "several are 'en'"),
+        ({"a.zip": "plain"}, "Cannot read"),
+        ({"a.zip": as_zip({"a.fr": "x", "a.it": "y"})}, "holds 'a.fr' and 'a.it'"),
+        ({"a.de": GERMAN, "a.en": "One line\n"}, "Unequal line counts"),
+        ({"a.fr": GERMAN, "a.en": ENGLISH}, "neither de nor en"),
+        ({"a.de": "1\tJa\n", "a.en": "1\tYes\n"}, "holds a tab"),
+        ({"a.xlsx": "PK"}, "no partner for 'a.xlsx'"),
+    ],
+)
+def test_a_doubtful_input_is_refused_by_its_cause_and_leaves_no_folder(prepare, files, message):
+    assert message in prepare(files).err
+
+
+def test_it_cleans_and_cuts_by_linked_groups_and_says_so(prepare):
+    chains = [(f"Satz {n // 2}", f"sentence {(n + 1) // 2} of {n // 4}") for n in range(400)]
+    messy = [
+        ("Satz  0\n", " sentence 0 of 0"),
+        ("", "blank"),
+        ("Ba\u0308r", "bear"),
+        ("Bär", "bear"),
+    ]
+    files = {"a.csv": table([("de", "pt-BR"), *chains, *messy, *chains[:5]])}
+    result = prepare(files, "--test-size", 20, pair="de-pt-BR")
+    assert result.pairs == sorted([*chains, ("Bär", "bear")])
+    sentences = [{text for pair in pairs for text in pair} for pairs in result.splits.values()]
+    assert sum(map(len, sentences)) == len(set().union(*sentences))
+    assert 16 < len(result.splits["test"]) <= 20 and 36 < len(result.splits["dev"]) <= 40
+    for line in ("Read 409 pairs", "Duplicates removed: 7.", "Removed for a blank side: 1."):
+        assert line in result.out
+
+
+def test_a_given_test_set_stays_and_leaves_train(prepare):
+    train = [("de", "en"), *PAIRS, ("Eins.", "One.")]
+    test = [("de", "en"), ("EINS.", "A one."), ("Zwei.", "Two.")]
+    result = prepare({"train.csv": table(train), "newstest2014.csv": table(test)})
+    assert result.splits["test"] == test[1:]
+    assert sorted(result.splits["train"] + result.splits["dev"]) == sorted(PAIRS)
+
+
+def test_numbered_columns_are_further_references_however_many(prepare):
+    rows = [("de", "ref1", "ref2"), *(("Ja.", f"Yes {n}.", f"Aye {n}.") for n in range(1000))]
+    result = prepare({"a.csv": table(rows)}, "--dev-size", 0, "--test-size", 0)
+    assert result.pairs == sorted(("Ja.", text) for row in rows[1:] for text in row[1:])
+
+
+def test_a_folder_in_use_is_left_alone(cli, tmp_path):
+    (path,) = write(tmp_path, FORMS["csv"])
+    assert "not an empty folder" in cli("prepare", path, "--pair", "de-en", "--out", tmp_path).err
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_parquet_without_pyarrow_gives_the_install_command(prepare, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "pip install 'mtgym[parquet]'" in prepare(FORMS["parquet"]).err
+
+
+def read_back(folder, files):
+    """The pairs, and whether there was a warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MtgymWarning)
+        found, _ = read_pairs(write(folder, files), Wanted(("de", "en")))
+    return [pair for each in found for pair in each.pairs], bool(caught)
+
+
+_TEXT = st.text("aß ,;|\t\n\"\\'<", max_size=6).map(lambda text: text.strip() or "x")
+_TEXT_PAIRS = st.lists(st.tuples(_TEXT, _TEXT), min_size=1, max_size=4)
+
+
+@settings(max_examples=200)
+@given(_TEXT_PAIRS, st.sampled_from(",;|\t"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, pairs, separator, quoting):
+    text = table([("de", "en"), *pairs], delimiter=separator, quoting=quoting)
+    assert read_back(tmp_path_factory.mktemp("csv"), {"a.csv": text}) == (pairs, False)
+
+
+@given(st.lists(st.tuples(*[st.text('a ,"', min_size=1, max_size=4).filter(str.strip)] * 2)))
+def test_quotation_marks_in_a_plain_tsv_stay_text(tmp_path_factory, pairs):
+    pairs = [*pairs, ('Er sagt "ja".', "He agrees.")]
+    text = "de\ten\n" + "".join(f"{de}\t{en}\n" for de, en in pairs)
+    assert read_back(tmp_path_factory.mktemp("tsv"), {"a.tsv": text}) == (pairs, False)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(list(FORMS)), st.floats(0, 1), st.integers(0, 3), st.binary(max_size=2))
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(
+    tmp_path_factory, form, place, removed, added
+):
+    (name, content), *others = FORMS[form].items()
+    content = content if isinstance(content, bytes) else content.encode()
+    at = int(place * len(content))
+    files = {name: content[:at] + added + content[at + removed :], **dict(others)}
+    try:
+        pairs, _ = read_back(tmp_path_factory.mktemp("damaged"), files)
+    except MtgymError:
+        return
+    assert all(isinstance(text, str) for pair in pairs for text in pair)
