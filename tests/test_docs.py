@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mtgym.bench.results import Results
+from mtgym.bench import load_results
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,5 +32,5 @@ def test_the_gymnasium_loop_improves_its_policy(capsys):
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("benchmarks/results/*")), ids=lambda f: f.name)
 def test_published_results_come_from_the_shipped_configuration(folder):
     (config,) = ROOT.glob(f"benchmarks/**/{folder.name}.toml")
-    results = Results.load(folder)
+    results = load_results(folder)
     assert (results.config, results.failures) == (config.read_text(encoding="utf-8"), {})

@@ -1,5 +1,9 @@
 """Comparing methods. The names of `mtgym.checks` can be imported here too."""
 
+from mtgym.bench.results import Results
+from mtgym.bench.results_file import load_results
+from mtgym.bench.runner import run_benchmark
+from mtgym.bench.scripts.trial import Trial
 from mtgym.checks import Finding, check_method
 
-__all__ = ["Finding", "check_method"]
+__all__ = ["Finding", "Results", "Trial", "check_method", "load_results", "run_benchmark"]

@@ -8,63 +8,89 @@ import numpy as np
 
 from mtgym.bench.changed_sentences import changed
 from mtgym.bench.plan import TaskPlan
-from mtgym.bench.planned_run import Job, JobFiles
-from mtgym.bench.results import Example, Row, Run, TaskResults, metrics_for
+from mtgym.bench.planned_run import Job
+from mtgym.bench.results import (
+    CHECKPOINTS,
+    Example,
+    MetricResults,
+    Row,
+    Run,
+    TaskResults,
+    TestResults,
+    Variants,
+)
+from mtgym.bench.scoring_plan import Spelled, TestSet
 from mtgym.bench.table_types import typed
+from mtgym.metrics import Bleu
 
 
 def collect(plan: TaskPlan, rows: Sequence[tuple[Row, list[Job]]], examples: int) -> TaskResults:
-    """Each row comes with a job for each seed. The first row is the warm start."""
-    test, metrics = plan.task.split("test"), metrics_for(plan.entry.bleu_tokenize)
-    variants: list[dict[tuple[float, ...], int]] = [{} for _ in range(len(test))]
+    """Each row comes with its finished jobs. The first is the warm start, which has one."""
+    scoring, (start,) = plan.untrained.scoring, rows[0][1]
+    variants = {
+        (test.label, metric.label): Variants(len(test.corpus))
+        for test in scoring.tests
+        for metric in scoring.metrics
+    }
 
-    def numbered(decoded: dict[str, Any]) -> list[int]:
-        statistics = np.hstack([decoded["statistics"][name] for name in metrics]).tolist()
-        pairs = zip(variants, map(tuple, statistics), strict=True)
-        return [known.setdefault(row, len(known)) for known, row in pairs]
+    def numbered(job: Job, test: TestSet, decoding: Spelled) -> dict[str, dict[str, list[int]]]:
+        found: dict[str, dict[str, list[int]]] = {name: {} for name in CHECKPOINTS}
+        for metric in scoring.metrics:
+            saved = job.files.statistics(test, decoding, metric).read()
+            for name in CHECKPOINTS:
+                found[name][metric.label] = variants[test.label, metric.label].number(saved[name])
+        return found
 
     def run_of(job: Job) -> Run:
-        files = JobFiles(job.folder)
-        decodings = {
-            str(beam): {name: numbered(each) for name, each in files.test(beam).items()}
-            for beam in files.widths(job.beams)
+        tests = {
+            test.label: {each.label: numbered(job, test, each) for each in job.decodings()}
+            for test in scoring.tests
         }
-        return typed(files.summary() | {"test": decodings}, Run, str(job.folder))
+        return typed(job.files.summary.read() | {"test": tests}, Run, str(job.folder))
 
-    def examples_of(job: Job, start: Job) -> tuple[Example, ...]:
-        beam = JobFiles(job.folder).widths(job.beams)[0]
-        before, after = (JobFiles(each.folder).test(beam)["last"] for each in (start, job))
-        scores = (
-            metrics["bleu"].sentence_score(np.array(each["statistics"]["bleu"]))
-            for each in (before, after)
-        )
-        rose, fell = changed(*scores, better=examples, worse=examples)
-        return tuple(
-            Example(
-                change="better" if i in rose else "worse",
-                source=test.sources[i],
-                before=before["hypotheses"][i],
-                after=after["hypotheses"][i],
-                reference=test.references[i][0],
-            )
-            for i in rose + fell
-        )
+    def metric_results(test: TestSet, metric: Spelled) -> MetricResults:
+        about = start.files.statistics(test, scoring.decodings[0], metric).read()["about"]
+        return MetricResults(**about, variants=variants[test.label, metric.label].listed())
 
-    starts = [job for job in rows[0][1] if job.is_done()]
-    collected = []
-    for row, jobs in rows:
-        if jobs and starts and all(job.is_done() for job in jobs):
-            shown = examples_of(jobs[0], starts[0]) if row.role == "method" else ()
-            row = replace(row, runs=tuple(map(run_of, jobs)), examples=shown)
-        collected.append(row)
+    collected = tuple(
+        replace(
+            row,
+            runs=tuple(map(run_of, jobs)),
+            examples=_examples(jobs[0], start, examples) if jobs and row.role == "method" else (),
+        )
+        for row, jobs in rows
+    )
+    tests = {
+        test.label: TestResults(
+            sentences=len(test.corpus),
+            digest=test.corpus.digest,
+            metrics={metric.label: metric_results(test, metric) for metric in scoring.metrics},
+        )
+        for test in scoring.tests
+    }
     return TaskResults(
-        label=plan.label,
-        track=plan.entry.track,
-        signatures={name: metric.signature(test.references) for name, metric in metrics.items()},
-        leaks=plan.leaks,
-        rows=tuple(collected),
-        variants=[
-            [[int(count) if count.is_integer() else count for count in row] for row in known]
-            for known in variants
-        ],
+        label=plan.label, track=plan.entry.track, rows=collected, tests=tests, leaks=plan.leaks
+    )
+
+
+def _examples(job: Job, start: Job, count: int) -> tuple[Example, ...]:
+    """Sentences of the first test set that changed, with the warm start decoded alike."""
+    test, bleu, own = job.scoring.tests[0], job.scoring.metrics[0], job.decodings()[0]
+    sides = (start, own if own in start.decodings() else start.decodings()[0]), (job, own)
+
+    def last(file: Any) -> Any:
+        return file.read()["last"]
+
+    before, after = (last(each.files.translations(test, way)) for each, way in sides)
+    rows = (np.array(last(each.files.statistics(test, way, bleu))) for each, way in sides)
+    rose, fell = changed(*map(Bleu().sentence_score, rows), better=count, worse=count)
+    return tuple(
+        Example(
+            change="better" if i in rose else "worse",
+            source=test.corpus.sources[i],
+            before=before[i],
+            after=after[i],
+            reference=test.corpus.references[i][0],
+        )
+        for i in rose + fell
     )

@@ -27,6 +27,8 @@ WARM_SPLIT = {"feedback": "warmup", "polish": "train"}
 class Recipe:
     """How `mle` trains a warm start from random weights."""
 
+    task: str | None = None
+    """Another task, all of whose train split it then reads."""
     steps: int | None = None
     episodes: int | None = None
     evaluations: int = 10
@@ -37,6 +39,13 @@ class Recipe:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TestEntry:
+    task: str | None = None
+    split: str = "test"
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskEntry:
     task: str = DEFAULT_TASK
     pair: str | None = None
@@ -44,8 +53,10 @@ class TaskEntry:
     label: str = ""
     init: str = ""
     warm_start: Recipe | None = None
+    decoder_class: str | None = None
     max_length: int | None = None
-    bleu_tokenize: str = "13a"
+    bleu_tokenize: str | None = None
+    tests: tuple[str | TestEntry, ...] = ("test",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +68,8 @@ class Tuning:
 
 @dataclass(frozen=True, kw_only=True)
 class MethodEntry(Tuning):
-    method: str
+    method: str = ""
+    script: str = ""
     label: str = ""
     show: dict[str, Any] = field(default_factory=dict)
     """Lists of values. Each combination gets a row."""
@@ -80,7 +92,11 @@ class Config:
     tuning_seeds: tuple[int, ...] | None = None
     evaluations: int = 5
     rewards: tuple[str, ...] = ("bleu",)
-    beams: tuple[int, ...] = (1,)
+    decode: tuple[str, ...] | None = None
+    beams: tuple[int, ...] | None = None
+    metrics: tuple[str, ...] = ()
+    select_by: str = "bleu"
+    baseline: str | None = None
     logged: tuple[str, ...] = ()
     examples: int = 3
     device: Literal["cpu", "cuda"] = "cpu"
@@ -95,13 +111,19 @@ class Config:
             (self.episodes is None) != (self.seconds is None),
             "Give one budget, above the first table: episodes or seconds.",
         )
-        for name in ("seeds", "tuning_seeds", "rewards", "beams", "tasks", "methods"):
+        for name in ("seeds", "tuning_seeds", "rewards", "decode", "beams", "tasks", "methods"):
             if (values := getattr(self, name)) is not None:
                 require_distinct(values, name)
         seeds = (*self.seeds, *(self.tuning_seeds or ()))
         require(min(seeds) >= 0, f"A seed must not be negative, got {min(seeds)}.")
-        require(min(self.beams) >= 1, f"A beam must be at least 1, got {min(self.beams)}.")
+        require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
+        narrowest = min(self.beams or [1])
+        require(narrowest >= 1, f"A beam must be at least 1, got {narrowest}.")
         require(self.examples >= 0, f"examples must be 0 or more, got {self.examples}.")
+
+    @property
+    def decodings(self) -> tuple[str, ...]:
+        return self.decode or tuple(f"beam({width})" for width in self.beams or [1])
 
 
 def require_distinct(values: tuple[Any, ...], place: str) -> None:

@@ -1,5 +1,6 @@
 """From a track's controls and a configuration's methods to rows, and their candidate jobs."""
 
+import inspect
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,9 +23,10 @@ from mtgym.bench.planned_run import Job, code_of
 from mtgym.bench.results import Role, spelled
 from mtgym.bench.table_types import field_hints, typed_keys
 from mtgym.errors import MtgymError, require
+from mtgym.plugins import load_object
 from mtgym.rewards import make_reward, make_shaping
 from mtgym.search import load_features
-from mtgym.training import Method, load_method
+from mtgym.training import BaseMethod, Method, load_method
 
 # mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
 _CONTROL_RATES = [1e-4, 1e-3]
@@ -85,10 +87,11 @@ def plan_rows(
     entry: MethodEntry, role: Role, place: str, config: Config, task: TaskEntry, base: Job
 ) -> Iterator[RowPlan]:
     with placed(place):
-        kind = load_method(entry.method)
-        own = field_hints(kind)
+        require(bool(entry.method) != bool(entry.script), "Give either method or script.")
+        entrant, is_script = entry.method or entry.script, bool(entry.script)
+        own = _script_hints(entry) if is_script else field_hints(load_method(entrant))
         clashes = sorted(own.keys() & _RUN_HINTS.keys())
-        require(not clashes, f"{entry.method} has settings that every run has already: {clashes}.")
+        require(not clashes, f"{entrant} has settings that every run has already: {clashes}.")
         hints = own | _RUN_HINTS
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
         fixed = typed_keys(entry.settings, hints, "settings")
@@ -107,14 +110,32 @@ def plan_rows(
         budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(config, role)
 
         for shown in _combinations(show):
-            name = entry.label or entry.method.rpartition(":")[2]
+            name = entry.label or (entrant if is_script else entrant.rpartition(":")[2])
             label = f"{name} {spelled(shown)}".strip()
-            job = replace(base, label=base.label + label, method=entry.method)
+            job = replace(base, label=base.label + label, method=entrant, is_script=is_script)
             candidates = [
                 _candidate(job, budget | fixed | shown, chosen, task)
                 for chosen in _combinations(choose)
             ]
-            yield RowPlan(label, role, entry.method, fixed | shown, candidates)
+            yield RowPlan(label, role, entrant, fixed | shown, candidates)
+
+
+def _script_hints(entry: MethodEntry) -> dict[str, Any]:
+    """The parameters of the script's function, after the trial."""
+    main = load_object(entry.script)
+    require(callable(main), f"{entry.script} must be a function of a trial.")
+    is_method = isinstance(main, type) and issubclass(main, BaseMethod)
+    require(not is_method, f'{entry.script} is a method: write method = "{entry.script}".')
+    parameters = list(inspect.signature(main).parameters.values())[1:]
+    names = {
+        each.name
+        for each in parameters
+        if each.kind < each.VAR_POSITIONAL or each.kind is each.KEYWORD_ONLY
+    }
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        given = (*entry.settings, *entry.show, *entry.choose)
+        names |= {name.replace("-", "_") for name in given} - _RUN_HINTS.keys()
+    return dict.fromkeys(names, Any)
 
 
 def _shared_budget(config: Config, role: Role) -> dict[str, Any]:
@@ -128,29 +149,35 @@ def _candidate(
 ) -> Candidate:
     own = given | chosen
     changes = {name: own.pop(name) for name in _RUN_HINTS if name in own}
+    entrant, kind = str(base.method), Method if base.is_script else load_method(str(base.method))
     if changes.pop("init", None) == "none":
+        require(not base.is_script, "A script starts from nothing unless it calls warm_start().")
         recipe = task.warm_start or Recipe()
         changes |= {"init": "none", "tokenizer": recipe.tokenizer, "model": recipe.model}
-    kind = load_method(str(base.method))
     if changes.get("episodes") == "default":
         changes["episodes"] = kind.default_episodes
     settings = replace(base.settings, **changes)
+    make_shaping(settings.shaping, make_reward(settings.reward))
     try:
-        method = kind(**own)
+        if base.is_script:
+            require(settings.steps is None, "A script's budget is in episodes or seconds.")
+            inspect.signature(load_object(entrant)).bind("trial", **own)
+            resolved, reads_references = own, False
+        else:
+            method = kind(**own)
+            load_features(method.decoding_features)
+            resolved, reads_references = method.settings(), method.reads_references
     except (TypeError, ValueError) as error:  # a setting without a default, or a user's own check
         raise MtgymError(str(error)) from error
-    if method.family == "log-linear":
-        load_features(own.get("feature", ()))
-    make_shaping(settings.shaping, make_reward(settings.reward))
     job = replace(
         base,
         label=f"{base.label} {spelled(chosen)}".strip(),
         method_settings=own,
-        code=code_of(kind, method.settings()),
+        code=code_of(object if base.is_script else kind, resolved),
         settings=settings,
-        inputs=base.inputs | setting_inputs(str(base.method), method.settings(), settings),
+        inputs=base.inputs | setting_inputs(entrant, resolved, settings),
     )
-    return Candidate(chosen, method.reads_references, job)
+    return Candidate(chosen, reads_references, job)
 
 
 def _combinations(lists: dict[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:

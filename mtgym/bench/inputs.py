@@ -9,7 +9,9 @@ from typing import Any
 
 from mtgym.data import Task
 from mtgym.expressions import Term, parse
+from mtgym.metrics.metric_names import metric_files
 from mtgym.models.checkpoint import SHIPPED, checkpoint_path
+from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.plugins import is_file_reference, load_object
 from mtgym.rewards.reward_names import REWARD_NAMES
 from mtgym.training import RunSettings
@@ -35,17 +37,31 @@ def setting_inputs(method: str, method_settings: dict[str, Any], settings: RunSe
     values = [
         each
         for value in method_settings.values()
-        for each in (value if isinstance(value, tuple) else [value])
+        for each in (value if isinstance(value, tuple | list) else [value])
         if isinstance(each, str)
     ]
-    inputs = {}
-    for reference in [*settings.wrapper, *filter(is_file_reference, [*names, *values])]:
-        load_object(reference)
-        written = reference.rpartition(":")[0]
-        inputs[written] = _with_neighbours(Path(written).expanduser().absolute())
+    references = [*settings.wrapper, *filter(is_file_reference, [*names, *values])]
+    inputs = code_inputs([*references, *metric_files(settings.select_by)])
     for value in values:
         if file := _named_file(value):
             inputs[value] = (file,)
+    return inputs
+
+
+def decoder_inputs(decoder_class: str | None) -> Inputs:
+    if decoder_class is None:
+        return {}
+    load_decoder_class(decoder_class)
+    return code_inputs(filter(is_file_reference, [decoder_class]))
+
+
+def code_inputs(references: Iterable[str]) -> Inputs:
+    """The files behind each FILE.py:NAME."""
+    inputs = {}
+    for reference in references:
+        load_object(reference)
+        written = reference.rpartition(":")[0]
+        inputs[written] = _with_neighbours(Path(written).expanduser().absolute())
     return inputs
 
 

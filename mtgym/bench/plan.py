@@ -1,24 +1,27 @@
-"""From a configuration to its tasks and jobs. Whatever can be refused is refused here."""
+"""Validating a configuration and expanding it into runs, before any training starts."""
 
 import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mtgym.bench import config as configuration
 from mtgym.bench.config import Config, TaskEntry, placed
 from mtgym.bench.grid import RowPlan, plan_rows, track_entries
-from mtgym.bench.inputs import task_inputs
+from mtgym.bench.inputs import decoder_inputs, task_inputs
 from mtgym.bench.planned_run import Job
 from mtgym.bench.results import WARM_START
+from mtgym.bench.scoring_plan import Scoring, plan_scoring
 from mtgym.bench.warm_start import given_warm_start, recipe_job
 from mtgym.data import Task, load_task
-from mtgym.errors import require
+from mtgym.errors import require, unknown_name
 from mtgym.metrics import Bleu
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED
+from mtgym.scoring import segmentation_for
 from mtgym.training import RunFolder, RunSettings
-from mtgym.training.leaks import leaks
+from mtgym.training.leaks import leaks, readable
 
 MAX_RUNS = 10_000
 
@@ -34,7 +37,7 @@ class TaskPlan:
     rows: list[RowPlan]
     leaks: tuple[str, ...]
 
-    def started(self, job: Job, seed: int = 0, beams: tuple[int, ...] = ()) -> Job:
+    def started(self, job: Job, seed: int = 0, *, is_scored: bool = False) -> Job:
         """A job that is ready to run, once the warm start exists."""
         settings, inputs, init = replace(job.settings, seed=seed), job.inputs, self.warm_start
         if settings.init is None:
@@ -42,7 +45,7 @@ class TaskPlan:
             settings = replace(settings, init=init)
             inputs = inputs if init in SHIPPED else inputs | {init: (Path(init),)}
         label = f"{job.label}, seed {seed}" if job.method else job.label
-        return replace(job, label=label, settings=settings, inputs=inputs, beams=beams)
+        return replace(job, label=label, settings=settings, inputs=inputs, is_scored=is_scored)
 
 
 @dataclass(frozen=True)
@@ -69,20 +72,25 @@ def make_plan(path: Path, runs: Path) -> Plan:
 def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: Path) -> TaskPlan:
     with placed(place):
         task = load_task(entry.task, entry.pair)
-        for split in ("train", "dev", "test"):
+        for split in ("train", "dev"):
             task.split(split)
-        Bleu(tokenize=entry.bleu_tokenize)
+        scoring = plan_scoring(config, entry, task)
         require(entry.max_length is None or entry.max_length >= 1, "max_length must be positive.")
+        code = decoder_inputs(entry.decoder_class)
         init = given_warm_start(entry, task)
-        start = Checkpoint.load(init) if init else None
+        start = Checkpoint.load(init, decoder_class=entry.decoder_class) if init else None
         inherited = start.max_length if start and start.task == task.name else None
+        bleu_tokenize = segmentation_for(task.pair, entry.bleu_tokenize, start).tokenize
+        Bleu(tokenize=bleu_tokenize)
     label = entry.label or " ".join(filter(None, (Path(task.name).name, task.pair, entry.track)))
     prefix = f"{label}: " if len(config.tasks) > 1 else ""
     shared = RunSettings(
         task=task.name,
         pair=task.pair,
         max_length=entry.max_length or inherited or task.max_length,
-        bleu_tokenize=entry.bleu_tokenize,
+        bleu_tokenize=bleu_tokenize,
+        decoder_class=entry.decoder_class,
+        select_by=config.select_by,
         device=config.device,
         precision=config.precision,
         tensorboard=config.tensorboard,
@@ -91,9 +99,10 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         label=prefix + WARM_START,
         method=None,
         settings=shared,
-        inputs=task_inputs(task),
+        inputs=task_inputs(task) | code,
         home=home,
         runs=runs,
+        scoring=scoring,
     )
     with placed(place):
         warm_start = init or recipe_job(entry, task, untrained)
@@ -105,8 +114,24 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         for row in plan_rows(method, role, where, config, entry, base)
     ]
     _require_labels([WARM_START, *(row.label for row in rows)], "methods")
-    found = tuple(leaks(task, entry.init))
+    labels = [row.label for row in rows if row.role == "method"]
+    if config.baseline not in (None, *labels):
+        raise unknown_name("baseline", config.baseline, labels)
+    found = tuple(_leaks(task, entry.init, scoring))
     return TaskPlan(label, entry, task, warm_start, untrained, rows, found)
+
+
+def _leaks(task: Task, init: str, scoring: Scoring) -> Iterator[str]:
+    own = {
+        corpus.digest
+        for name in task.main_split_names
+        if name.startswith("test") and (corpus := readable(task, name))
+    }
+    further = {f"test set {t.label}": t.corpus for t in scoring.tests if t.corpus.digest not in own}
+    yield from leaks(task.with_splits(further), init)
+    for name, corpus in further.items():
+        if corpus.digest == task.split("dev").digest:
+            yield f"the {name} is dev, which chose settings and checkpoints, and tuned any beam."
 
 
 def _require_bounded(config: Config) -> None:

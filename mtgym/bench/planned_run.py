@@ -1,8 +1,7 @@
-"""One unit of a benchmark's work, and the folder that records how far it has come."""
+"""One run of a benchmark as it is planned: what to train, what to score, and its folder."""
 
 import hashlib
 import json
-import re
 import sys
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -11,21 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from mtgym.bench.inputs import Inputs, digest
+from mtgym.bench.job_files import JobFiles, slug
+from mtgym.bench.results import OWN_DECODING
+from mtgym.bench.scoring_plan import Scoring, Spelled
 from mtgym.errors import require
-from mtgym.files import write_atomically
 from mtgym.models.checkpoint import SHIPPED
 from mtgym.training import RunSettings
-
-_SUMMARY = "summary.json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """Train a run unless it is finished, then decode test at the widths that it still lacks."""
+    """Train a run unless it is finished, then translate and score whatever it still lacks."""
 
     label: str
     method: str | None
     """None scores the warm start as it is."""
+    is_script: bool = False
     method_settings: dict[str, Any] = field(default_factory=dict)
     code: str = ""
     """Identifies the method's source and its defaults."""
@@ -34,18 +34,26 @@ class Job:
     home: Path
     """What relative paths start from."""
     runs: Path
-    beams: tuple[int, ...] = ()
-    """Empty while settings are being chosen, so that only the chosen ones ever meet test."""
+    scoring: Scoring
+    is_scored: bool = False
+    """False while settings are being chosen, so that only the chosen ones are scored on test."""
     digests: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
     """Of each input, as it was when it first joined the job."""
 
     def __post_init__(self) -> None:
-        known = {name: self.digests.get(name) or digest(each) for name, each in self.inputs.items()}
+        known = {
+            name: self.digests.get(name) or digest(each) for name, each in self.all_inputs.items()
+        }
         object.__setattr__(self, "digests", known)
 
+    @property
+    def all_inputs(self) -> Inputs:
+        """Those of scoring too, which have no part in the run's name."""
+        return self.scoring.inputs | self.inputs
+
     def require_unchanged(self) -> None:
-        """Or new code would be filed under the old code's name."""
-        for written, paths in self.inputs.items():
+        """Raise if a user's file changed after the run was planned."""
+        for written, paths in self.all_inputs.items():
             require(
                 digest(paths) == self.digests[written],
                 f"{written} has changed since the benchmark began. Run the command again.",
@@ -54,22 +62,52 @@ class Job:
     @cached_property
     def folder(self) -> Path:
         """Named after all that decides the result, so that a change can never meet a stale run."""
-        others, defaults = dict(self.digests), asdict(RunSettings())
+        name = slug(self.method or "warm start")
+        return self.runs / f"{name}-seed{self.settings.seed}-{self.identity()}"
+
+    @property
+    def files(self) -> JobFiles:
+        return JobFiles(self.folder)
+
+    def identity(self) -> str:
+        others = {name: self.digests[name] for name in self.inputs}
+        defaults = asdict(RunSettings())
         settings = {name: v for name, v in asdict(self.settings).items() if v != defaults[name]}
         settings.pop("tensorboard", None)
-        if settings["init"] in SHIPPED:
+        if settings.get("init") in SHIPPED:
             others[settings["init"]] = digest([SHIPPED[settings["init"]]])
         for name in ("task", "init"):  # by content, so that they may move
-            if settings[name] in others:
+            if settings.get(name) in others:
                 settings[name] = others.pop(settings[name])
         identity = [version("mtgym"), self.method, self.code, settings, others]
-        key = hashlib.sha256(_canonical(identity)).hexdigest()[:16]
-        name = re.sub(r"[^a-z0-9]+", "-", (self.method or "warm start").split(":")[-1].lower())
-        return self.runs / f"{name[:40]}-seed{self.settings.seed}-{key}"
+        return hashlib.sha256(_canonical(identity)).hexdigest()[:16]
+
+    def decodings(self, files: JobFiles | None = None) -> tuple[Spelled, ...]:
+        """How this run is decoded, once it is trained. Its own decoding comes first."""
+        own, shared = (files or self.files).summary.read()["own_decoding"], self.scoring.decodings
+        if own is None:
+            return shared
+        meets_all = self.scoring.decodes_tuned_runs and own != OWN_DECODING
+        return tuple(dict.fromkeys([Spelled.of(own), *(shared if meets_all else ())]))
+
+    def has_translations(self, files: JobFiles | None = None) -> bool:
+        files = files or self.files
+        return files.summary.exists() and all(
+            files.translations(test, decoding).exists()
+            for decoding in self.decodings(files)
+            for test in self.scoring.tests
+        )
 
     def is_done(self) -> bool:
-        files = JobFiles(self.folder)
-        return files.is_trained() and not files.missing_beams(self.beams)
+        files, scoring = self.files, self.scoring
+        if not (self.is_scored and files.summary.exists()):
+            return files.summary.exists()
+        return all(
+            files.statistics(test, decoding, metric).exists()
+            for decoding in self.decodings()
+            for test in scoring.tests
+            for metric in scoring.metrics
+        )
 
 
 def code_of(kind: type, method_settings: dict[str, Any]) -> str:
@@ -89,40 +127,3 @@ def code_of(kind: type, method_settings: dict[str, Any]) -> str:
 
 def _canonical(value: Any) -> bytes:
     return json.dumps(value, sort_keys=True, default=str).encode()
-
-
-class JobFiles:
-    """What a benchmark adds to a run folder. Each file appears whole, once its work is done."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    @staticmethod
-    def marks_work_done(name: str) -> bool:
-        return name == _SUMMARY or name.startswith("test-beam")
-
-    def is_trained(self) -> bool:
-        return (self._folder / _SUMMARY).is_file()
-
-    def summary(self) -> dict[str, Any]:
-        return json.loads((self._folder / _SUMMARY).read_bytes())
-
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        write_atomically(self._folder / _SUMMARY, json.dumps(summary).encode())
-
-    def widths(self, beams: tuple[int, ...]) -> tuple[int, ...]:
-        """A run that was tuned for a beam is decoded with that beam alone."""
-        tuned = self.summary()["tuned_beam"]
-        return (tuned,) if tuned and beams else beams
-
-    def missing_beams(self, beams: tuple[int, ...]) -> list[int]:
-        return [beam for beam in self.widths(beams) if not self._test(beam).is_file()]
-
-    def test(self, beam: int) -> dict[str, Any]:
-        return json.loads(self._test(beam).read_bytes())
-
-    def write_test(self, beam: int, test: dict[str, Any]) -> None:
-        write_atomically(self._test(beam), json.dumps(test).encode())
-
-    def _test(self, beam: int) -> Path:
-        return self._folder / f"test-beam{beam}.json"

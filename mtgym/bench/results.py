@@ -1,31 +1,23 @@
-"""`results.json.xz`: all that a report needs, without checkpoints and without the test set."""
+"""A benchmark's results: all that a report needs, without checkpoints and without test sets."""
 
-import json
-import lzma
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from mtgym.bench.config import Track
-from mtgym.bench.table_types import typed
-from mtgym.errors import MtgymError, require
-from mtgym.files import check_format, write_atomically
-from mtgym.metrics import Bleu, Chrf, Metric, Ter
 from mtgym.metrics.base import FloatArray
 
-FORMAT_VERSION = 1
-FILE_NAME = "results.json.xz"
+FORMAT_VERSION = 2
 CHECKPOINTS = ("last", "best")
+CORE_METRICS = ("bleu", "chrf", "ter")
+"""Always reported. Their statistics are stored, since every release has their formulas."""
 WARM_START = "warm start"
+OWN_DECODING = "own"
+"""That of a script's policy, whose translations stand under every decoding."""
 
 Role = Literal["start", "control", "skyline", "method"]
-
-
-def metrics_for(bleu_tokenize: str = "13a") -> dict[str, Metric]:
-    return {"bleu": Bleu(tokenize=bleu_tokenize), "chrf": Chrf(), "ter": Ter()}
 
 
 def spelled(settings: Mapping[str, Any]) -> str:
@@ -40,33 +32,32 @@ def spelled(settings: Mapping[str, Any]) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve:
-    episodes: tuple[int, ...]
-    seconds: tuple[float, ...]
-    dev_bleu: tuple[float, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Run:
+    """One seed of one row."""
+
     seed: int
     steps: int
     episodes: int
     reward_calls: int
     seconds: float
-    curve: Curve
+    curve: dict[str, tuple[float | None, ...]]
+    """At each evaluation: `episodes`, `seconds`, `dev_bleu` and further `dev_` figures."""
     logged: dict[str, float]
     entropy: dict[str, float]
     warnings: tuple[str, ...]
-    tuned_beam: int | None
-    test: dict[str, dict[str, Any]]
-    """For each beam and checkpoint, which of each sentence's `variants` it wrote."""
+    own_decoding: str | None
+    """The beam that it was tuned for, or `own` for a script's policy."""
+    test: dict[str, dict[str, dict[str, dict[str, Any]]]]
+    """By test set, decoding, checkpoint and metric: which variant of each sentence it wrote."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class Try:
+    """One combination of the settings that are chosen on dev."""
+
     settings: dict[str, Any]
-    dev_bleu: float | None
-    """None if one of its runs failed."""
+    dev_score: float | None
+    """By `select_by`. None if one of its runs failed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +71,8 @@ class Example:
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """A method, a script, a control or the warm start, with its runs."""
+
     label: str
     role: Role
     method: str | None
@@ -88,20 +81,50 @@ class Row:
     reads_references: bool
     budget: tuple[str, float] | None = None
     """Its unit and amount. The warm start has none."""
-    trials: tuple[Trial, ...] = ()
+    identity: str = ""
+    """A hash of its code, settings and data. Format 1 has none."""
+    trials: tuple[Try, ...] = ()
     runs: tuple[Run, ...] = ()
-    """Empty if any seed failed: the survivors' mean would flatter the method."""
+    """Those that have finished. Empty if any failed: the survivors would flatter the method."""
+    failed_seeds: tuple[int, ...] = ()
     examples: tuple[Example, ...] = ()
+
+    @property
+    def own_decoding(self) -> str | None:
+        return self.runs[0].own_decoding if self.runs else None
+
+    @property
+    def tuned_decoding(self) -> str | None:
+        return None if self.own_decoding == OWN_DECODING else self.own_decoding
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricResults:
+    signature: str
+    higher_is_better: bool
+    variants: Any
+    """For each sentence, the distinct rows among all its translations.
+
+    A row is the statistics of a core metric, and for any other the sentence's contribution to
+    the corpus score, so that a report needs none of the user's code.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestResults:
+    sentences: int
+    digest: str
+    """Of the test set's text. Format 1 has none."""
+    metrics: dict[str, MetricResults]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskResults:
     label: str
     track: Track
-    signatures: dict[str, str]
     rows: tuple[Row, ...]
-    variants: Any
-    """For each test sentence, the distinct rows of statistics among all its translations."""
+    """The warm start comes first."""
+    tests: dict[str, TestResults]
     leaks: tuple[str, ...] = ()
     """Warnings that test or dev was trained on."""
 
@@ -109,43 +132,52 @@ class TaskResults:
     def budgets(self) -> set[tuple[str, float]]:
         return {row.budget for row in self.rows if row.budget}
 
-    def statistics(self, run: Run, beam: int, checkpoint: str) -> dict[str, FloatArray]:
-        """(N, width) for each metric."""
-        pairs = zip(self.variants, run.test[str(beam)][checkpoint], strict=True)
-        rows = np.array([variants[index] for variants, index in pairs], np.float64)
-        metrics = metrics_for()
-        ends = np.cumsum([metric.width for metric in metrics.values()])
-        return dict(zip(metrics, np.split(rows, ends[:-1], axis=1), strict=True))
+    def statistics(
+        self, run: Run, test: str, decoding: str, checkpoint: str, metric: str
+    ) -> FloatArray:
+        """(N, width) the rows of this run's translations."""
+        variants = self.tests[test].metrics[metric].variants
+        pairs = zip(variants, run.test[test][decoding][checkpoint][metric], strict=True)
+        return np.array([rows[index] for rows, index in pairs], np.float64)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
+    """What `run_benchmark` and `load_results` return."""
+
     format: int = FORMAT_VERSION
     title: str
     config: str
     versions: dict[str, str]
     seeds: tuple[int, ...]
-    beams: tuple[int, ...]
+    decodings: tuple[str, ...]
+    select_by: str = "bleu"
+    baseline: str | None = None
+    """The label of the row that all other methods are compared with."""
     logged: tuple[str, ...]
     """Which of what the methods logged is to be shown."""
     failures: dict[str, str]
     tasks: tuple[TaskResults, ...]
 
-    def save(self, folder: Path) -> None:
-        content = json.dumps(asdict(self), separators=(",", ":"), default=str)
-        write_atomically(folder / FILE_NAME, lzma.compress(content.encode()))
+    def missing_seeds(self, row: Row) -> list[int]:
+        """Those whose runs have not finished yet."""
+        if row.failed_seeds or (row.role == "start" and row.runs):
+            return []
+        return sorted({*self.seeds} - {run.seed for run in row.runs})
 
-    @classmethod
-    def load(cls, folder: Path) -> "Results":
-        path = folder / FILE_NAME
-        require(path.is_file(), f"No {FILE_NAME} in {folder}. `mtgym bench` writes it at its end.")
-        try:
-            content = json.loads(lzma.decompress(path.read_bytes()))
-            found = content["format"]
-        except (lzma.LZMAError, ValueError, KeyError, TypeError) as error:
-            raise MtgymError(f"{path} is damaged ({error}).") from error
-        check_format(path, found, FORMAT_VERSION)
-        try:
-            return typed(content, cls, "")
-        except MtgymError as error:
-            raise MtgymError(f"{path} is damaged: {error}") from error
+
+class Variants:
+    """Numbers the distinct rows of each sentence, in the order in which they are met."""
+
+    def __init__(self, sentences: int) -> None:
+        self._known: list[dict[tuple[float, ...], int]] = [{} for _ in range(sentences)]
+
+    def number(self, rows: list[list[float]]) -> list[int]:
+        pairs = zip(self._known, map(tuple, rows), strict=True)
+        return [known.setdefault(row, len(known)) for known, row in pairs]
+
+    def listed(self) -> list[list[list[float]]]:
+        return [
+            [[int(value) if value % 1 == 0 else value for value in row] for row in known]
+            for known in self._known
+        ]

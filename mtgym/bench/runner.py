@@ -1,8 +1,10 @@
 """Running a benchmark: warm starts, then settings on dev, then the chosen ones on test."""
 
 import statistics
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,8 +17,9 @@ from mtgym.bench.executors.local import Failure, LocalPool
 from mtgym.bench.executors.ray_cluster import RayPool
 from mtgym.bench.grid import RowPlan
 from mtgym.bench.plan import Plan, TaskPlan, make_plan
-from mtgym.bench.planned_run import Job, JobFiles
-from mtgym.bench.results import FILE_NAME, WARM_START, Results, Row, Trial
+from mtgym.bench.planned_run import Job
+from mtgym.bench.results import OWN_DECODING, WARM_START, Results, Row, TaskResults, Try
+from mtgym.bench.results_file import FILE_NAME, load_results, save_results
 from mtgym.bench.train_and_score import execute
 from mtgym.errors import MtgymError, require, warn
 from mtgym.files import write_atomically
@@ -28,6 +31,7 @@ Workers = Callable[
 
 _RUNS = "runs"
 _LATEST_CONFIG = "benchmark.toml"
+_WORK_PER_SAVE = 10  # unfinished results wait this many times as long as saving them took
 _LIBRARIES = ("mtgym", "numpy", "sacrebleu", "torch")
 
 
@@ -42,25 +46,33 @@ class Watcher:
 
 
 def run_benchmark(
-    config: Path,
-    out: Path,
+    config: str | Path,
+    out: str | Path,
     watcher: Watcher | None = None,
     *,
     workers: int | None = None,
     ray: str | None = None,
 ) -> Results:
-    """Do whatever `out` still lacks, and write its results. A failed run is listed in them."""
+    """Run a benchmark's configuration file into the folder `out`, and return its results.
+
+    Work that the folder already holds is not done again. A failed run is listed in `failures`.
+    Workers are new processes, so a script must call this under `if __name__ == "__main__":`.
+
+    Args:
+        workers: Local processes, by default one for each core.
+        ray: The address of a running Ray cluster to use in their place, or `auto`.
+    """
     require(workers is None or workers >= 1, f"workers must be at least 1, got {workers}.")
     require(workers is None or ray is None, "A cluster sets its own size: drop --workers.")
-    out = out.expanduser().resolve()
-    plan = make_plan(config.expanduser(), out / _RUNS)
+    config, out = Path(config).expanduser(), Path(out).expanduser().resolve()
+    plan = make_plan(config, out / _RUNS)
     _check_folder(out)
     if ray is None:
         checked_device(plan.config.device)
     with _workers(workers, ray) as run, _locked(out):
         write_atomically(out / _RUNS / _LATEST_CONFIG, plan.text.encode())
-        _Benchmark(plan, run, watcher or Watcher()).run(config.stem).save(out)
-        return Results.load(out)  # so that `mtgym report` writes the very same files
+        _Benchmark(plan, config.stem, out, run, watcher or Watcher()).run()
+        return load_results(out)  # so that `mtgym report` writes the very same files
 
 
 def is_superseded(results: Results, folder: Path) -> bool:
@@ -70,13 +82,18 @@ def is_superseded(results: Results, folder: Path) -> bool:
 
 
 class _Benchmark:
-    def __init__(self, plan: Plan, workers: Workers, watcher: Watcher) -> None:
+    def __init__(
+        self, plan: Plan, name: str, out: Path, workers: Workers, watcher: Watcher
+    ) -> None:
         self._plan, self._config, self._workers, self._watcher = plan, plan.config, workers, watcher
+        self._name, self._out = name, out
         self._failures: dict[Path, tuple[str, str]] = {}
         self._noticed: set[str] = set()
+        self._chosen: dict[str, list[tuple[Row, list[Job]]]] = {}
+        self._has_news, self._next_save = False, 0.0
 
-    def run(self, name: str) -> Results:
-        config, tasks = self._config, self._plan.tasks
+    def run(self) -> None:
+        tasks = self._plan.tasks
         for task in tasks:
             for leak in task.leaks:
                 self._noticed.add(leak)
@@ -86,27 +103,57 @@ class _Benchmark:
         tried = [self._trial_jobs(task, row) for task in ready for row in task.rows]
         self._stage("Settings, on dev", [job for row in tried for jobs in row for job in jobs])
 
-        chosen = {task.label: [self._choose(task, row) for row in task.rows] for task in ready}
-        self._stage("Runs", [job for rows in chosen.values() for _, jobs in rows for job in jobs])
-        starts = {task.label: self._start_job(task, chosen[task.label]) for task in ready}
-        self._stage("Warm starts, on test", list(starts.values()))
+        self._chosen = {task.label: [self._choose(task, r) for r in task.rows] for task in ready}
+        starts = [task.started(task.untrained, is_scored=True) for task in ready]
+        runs = [job for rows in self._chosen.values() for _, jobs in rows for job in jobs]
+        try:
+            self._stage("Runs", starts + runs)
+            if pending := [job for job in map(self._start_job, ready) if not job.is_done()]:
+                self._stage("Warm starts, with the tuned beams", pending)
+        except BaseException:
+            if self._has_news:  # otherwise the folder's earlier results are worth more
+                self._save()
+            raise
+        self._save()
 
-        start = Row(
-            label=WARM_START, role="start", method=None, settings={}, reads_references=False
-        )
-        return Results(
-            title=config.title or name,
+    def _save(self, *, hurried: bool = False) -> None:
+        started, config = time.monotonic(), self._config
+        tasks = (self._collect(task) for task in self._plan.tasks if task.label in self._chosen)
+        results = Results(
+            title=config.title or self._name,
             config=self._plan.text,
             versions={library: version(library) for library in _LIBRARIES},
             seeds=config.seeds,
-            beams=config.beams,
+            decodings=tuple(each.label for each in self._plan.tasks[0].untrained.scoring.decodings),
+            select_by=config.select_by,
+            baseline=config.baseline,
             logged=config.logged,
             failures=dict(sorted(self._failures.values())),
-            tasks=tuple(
-                collect(task, [(start, [starts[task.label]]), *chosen[task.label]], config.examples)
-                for task in ready
-            ),
+            tasks=tuple(filter(None, tasks)),
         )
+        if results.tasks or results.failures:
+            save_results(results, self._out, hurried=hurried)
+            self._next_save = started + _WORK_PER_SAVE * (time.monotonic() - started)
+
+    def _collect(self, task: TaskPlan) -> TaskResults | None:
+        """All that has finished, once there is a warm start to compare it with."""
+        starts = self._start_job(task), task.started(task.untrained, is_scored=True)
+        start = next((job for job in starts if job.is_done()), None)
+        if start is None:
+            return None
+        first = Row(
+            label=WARM_START,
+            role="start",
+            method=None,
+            settings={},
+            reads_references=False,
+        )
+        rows = [(first, [start])]
+        for row, jobs in self._chosen[task.label]:
+            failed = tuple(job.settings.seed for job in jobs if job.folder in self._failures)
+            done = [job for job in jobs if not failed and job.is_done()]
+            rows.append((replace(row, failed_seeds=failed or row.failed_seeds), done))
+        return collect(task, rows, self._config.examples)
 
     def _trial_jobs(self, task: TaskPlan, row: RowPlan) -> list[list[Job]]:
         """For each candidate a job for each tuning seed, or nothing if there is no choice."""
@@ -116,9 +163,12 @@ class _Benchmark:
 
     def _choose(self, task: TaskPlan, row: RowPlan) -> tuple[Row, list[Job]]:
         """The candidate whose last checkpoints do best on dev, the first of equals."""
-        scores = [_final_dev_bleu(jobs) for jobs in self._trial_jobs(task, row)]
+        select_by, seeds = self._config.select_by, self._config.seeds
+        scores = [_final_dev_score(jobs, select_by) for jobs in self._trial_jobs(task, row)]
         finished = [score for score in scores if score is not None]
-        best = row.candidates[scores.index(max(finished)) if finished else 0]
+        top = max if task.untrained.scoring.selects_highest else min
+        best = row.candidates[scores.index(top(finished)) if finished else 0]
+        all_failed = bool(scores) and not finished
         described = Row(
             label=row.label,
             role=row.role,
@@ -126,19 +176,23 @@ class _Benchmark:
             settings=row.settings | best.chosen,
             reads_references=best.reads_references,
             budget=best.job.settings.budget,
+            identity=best.job.identity(),
+            failed_seeds=seeds if all_failed else (),
             trials=tuple(
-                Trial(settings=candidate.chosen, dev_bleu=score)
+                Try(settings=candidate.chosen, dev_score=score)
                 for candidate, score in zip(row.candidates, scores, strict=False)
             ),
         )
-        seeds = self._config.seeds if finished or not scores else ()
-        return described, [task.started(best.job, seed, self._config.beams) for seed in seeds]
+        jobs = [task.started(best.job, seed, is_scored=True) for seed in seeds]
+        return described, [] if all_failed else jobs
 
-    def _start_job(self, task: TaskPlan, rows: list[tuple[Row, list[Job]]]) -> Job:
-        """The warm start is decoded at every width that any run is."""
-        done = [job for _, jobs in rows for job in jobs if job.is_done()]
-        widths = {beam for job in done for beam in JobFiles(job.folder).widths(job.beams)}
-        return task.started(task.untrained, beams=tuple(sorted({*widths, *self._config.beams})))
+    def _start_job(self, task: TaskPlan) -> Job:
+        """The warm start is decoded in every way that any run is."""
+        start = task.started(task.untrained, is_scored=True)
+        done = [job for _, jobs in self._chosen[task.label] for job in jobs if job.is_done()]
+        ways = [*start.scoring.decodings, *(each for job in done for each in job.decodings())]
+        decodings = tuple(each for each in dict.fromkeys(ways) if each.label != OWN_DECODING)
+        return replace(start, scoring=replace(start.scoring, decodings=decodings))
 
     def _stage(self, name: str, jobs: list[Job]) -> None:
         distinct = {job.folder: job for job in jobs if job.folder not in self._failures}
@@ -148,6 +202,9 @@ class _Benchmark:
         for job, failure in self._workers(pending, self._on_report):
             if failure:
                 self._failures[job.folder] = job.label, failure.message
+            self._has_news = bool(self._chosen)
+            if self._has_news and time.monotonic() >= self._next_save:
+                self._save(hurried=True)
             self._watcher.on_end(job.label, failure)
 
     def _on_report(self, job: Job, record: dict[str, Any]) -> None:
@@ -158,10 +215,10 @@ class _Benchmark:
             warn(f"{job.label}: {record['notice']}")
 
 
-def _final_dev_bleu(jobs: list[Job]) -> float | None:
+def _final_dev_score(jobs: list[Job], metric: str) -> float | None:
     if not all(job.is_done() for job in jobs):
         return None
-    return statistics.fmean(JobFiles(job.folder).summary()["curve"]["dev_bleu"][-1] for job in jobs)
+    return statistics.fmean(job.files.summary.read()["curve"][f"dev_{metric}"][-1] for job in jobs)
 
 
 @contextmanager

@@ -1,35 +1,68 @@
-"""Intervals and tests that count both kinds of chance: of the seeds and of the test sentences."""
+"""Intervals and tests that count both kinds of chance: of the seeds and of the test sentences.
+
+A difference between two systems, over S seeds and N sentences, has the variance
+
+    a / S + b / N + c / (S · N)
+
+from the luck of a seed (a), of a sentence (b), and of a seed on a sentence (c).
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from mtgym.metrics import Metric
 from mtgym.metrics.base import FloatArray
 
 ALPHA = 0.05
-RESAMPLES = 1000
-_SMALLEST_P = 1e-12
+POWER = 0.8
+MOST_SEEDS = 1000
 _ROUNDING = 1e-9
-
-Variance = tuple[float, int]
-"""An estimate, and its degrees of freedom."""
 
 
 @dataclass(frozen=True)
 class Scored:
-    """One system's corpus scores, for S seeds."""
+    """One system's corpus scores, for S seeds on N sentences."""
 
     scores: FloatArray
     """(S,)"""
-    resampled: FloatArray
-    """(RESAMPLES,) their mean on resampled test sets, which are the same for every system."""
+    by_sentence: FloatArray
+    """(N,) each sentence's contribution, as a mean over the seeds."""
+    interaction: float
+    """c: the variance of a contribution that neither its seed nor its sentence explains."""
+    is_fixed: bool = False
+    """Its one run is all there is to it, as with a warm start."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The parts of a difference's variance."""
+
+    of_seeds: tuple[tuple[float, int], ...]
+    """For each trained system, the variance of a run's score (a + c / N), and its seeds."""
+    of_sentences: float
+    """b / N"""
     sentences: int
+
+    def error(self, seeds: int | None = None) -> tuple[float, float]:
+        """The standard error and Satterthwaite's degrees of freedom, with other seeds if given."""
+        parts = [(each / (seeds or own), (seeds or own) - 1) for each, own in self.of_seeds]
+        parts.append((self.of_sentences, self.sentences - 1))
+        total = max(sum(part for part, _ in parts), _ROUNDING**2)
+        return math.sqrt(total), 1 / (sum((part / total) ** 2 / df for part, df in parts) or 1)
+
+    def detectable(self, seeds: int | None = None) -> float:
+        """The true difference that the test finds four times in five."""
+        error, df = self.error(seeds)
+        return error * float(stdtrit(df, 1 - ALPHA / 2) + stdtrit(df, POWER))
+
+    def seeds_for(self, difference: float) -> int | None:
+        """The fewest seeds that find it. None if it takes more test sentences."""
+        counts = range(2, MOST_SEEDS + 1)
+        return next((each for each in counts if self.detectable(each) <= difference), None)
 
 
 @dataclass(frozen=True)
@@ -38,47 +71,54 @@ class Estimate:
     margin: float | None
     """Half the 95% interval. None where one seed, or one sentence, cannot show the spread."""
     p: float | None = None
+    spread: Spread | None = None
 
 
-def scored(metric: Metric, statistics: FloatArray) -> Scored:
-    """From (S, N, width) statistics of the same N sentences."""
-    sentences = statistics.shape[1]
-    resampled = metric.score(_resamples(sentences) @ statistics).mean(axis=0)
-    return Scored(metric.score(statistics.sum(axis=1)), resampled, sentences)
+def contributions(metric: Metric, statistics: FloatArray) -> FloatArray:
+    """(..., N, width) to (..., N) jackknife pseudo-values, whose mean is the corpus score."""
+    totals, sentences = statistics.sum(axis=-2, keepdims=True), statistics.shape[-2]
+    without = metric.score(totals - statistics)
+    return metric.score(totals) + (sentences - 1) * (without.mean(-1, keepdims=True) - without)
+
+
+def scored(values: FloatArray, *, is_fixed: bool = False) -> Scored:
+    """From (S, N) contributions of the same N sentences."""
+    scores, by_sentence = values.mean(axis=1), values.mean(axis=0)
+    residuals = values - scores[:, None] - by_sentence + scores.mean()
+    df = (len(scores) - 1) * (len(by_sentence) - 1)
+    return Scored(scores, by_sentence, float(np.square(residuals).sum()) / max(df, 1), is_fixed)
 
 
 def over_seeds(scores: FloatArray) -> Estimate:
     """The mean with its t interval."""
-    margin = _margin([_of_mean(scores)], ALPHA) if len(scores) > 1 else None
-    return Estimate(float(scores.mean()), margin)
+    if len(scores) < 2:
+        return Estimate(float(scores.mean()), None)
+    error = scores.std(ddof=1) / math.sqrt(len(scores))
+    return Estimate(float(scores.mean()), float(error * stdtrit(len(scores) - 1, 1 - ALPHA / 2)))
 
 
-def paired_test(system: Scored, control: Scored) -> Estimate:
-    """The gain, paired by seed and by sentence. A control with one run stands for every seed.
+def crossed_test(system: Scored, other: Scored) -> Estimate:
+    """A t test of the difference, with seeds and sentences as crossed random effects.
 
-        margin² = t²(S − 1) · var(gains of the seeds) / S  +  t²(N − 1) · var(bootstrap gains)
-
-    Each variance keeps its own t quantile. Pooled degrees of freedom would trust three seeds that
-    happen to agree, and reject too often. p is the level at which the margin equals the gain.
+    The variance over seeds and the variance over sentences both hold c, so it is taken off the
+    second. The systems share their sentences. Their seeds are independent, and need not match.
     """
-    gains, resampled = system.scores - control.scores, system.resampled - control.resampled
-    gain = float(gains.mean())
-    if max(np.abs(gains).max(), np.abs(resampled).max()) < _ROUNDING:
+    gain = float(system.scores.mean() - other.scores.mean())
+    gains, trained = system.by_sentence - other.by_sentence, (system, other)
+    if np.abs(gains).max() < _ROUNDING:
         return Estimate(0.0, 0.0, 1.0)
-    if min(len(gains), system.sentences) < 2:
+    seeded = [each for each in trained if not each.is_fixed]
+    if min([len(gains), *(len(each.scores) for each in seeded)]) < 2:
         return Estimate(gain, None)
-    variances = [_of_mean(gains), (float(resampled.var(ddof=1)), system.sentences - 1)]
-
-    def excess(log_level: float) -> float:
-        return _margin(variances, math.exp(log_level)) - abs(gain)
-
-    if abs(gain) < _ROUNDING:
-        p = 1.0
-    elif excess(math.log(_SMALLEST_P)) <= 0:
-        p = _SMALLEST_P
-    else:
-        p = math.exp(brentq(excess, math.log(_SMALLEST_P), 0.0))
-    return Estimate(gain, _margin(variances, ALPHA), p)
+    interaction = sum(each.interaction / len(each.scores) for each in seeded)
+    spread = Spread(
+        tuple((float(each.scores.var(ddof=1)), len(each.scores)) for each in seeded),
+        max(float(gains.var(ddof=1)) - interaction, 0.0) / len(gains),
+        len(gains),
+    )
+    error, df = spread.error()
+    margin, p = error * stdtrit(df, 1 - ALPHA / 2), 2 * stdtr(df, -abs(gain) / error)
+    return Estimate(gain, float(margin), float(p), spread)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -88,18 +128,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
     adjusted[order] = np.maximum.accumulate(scaled).clip(max=1)
     return adjusted.tolist()
-
-
-def _of_mean(values: FloatArray) -> Variance:
-    return float(values.var(ddof=1)) / len(values), len(values) - 1
-
-
-def _margin(variances: list[Variance], level: float) -> float:
-    return math.sqrt(sum(stdtrit(df, level / 2) ** 2 * variance for variance, df in variances))
-
-
-@lru_cache(1)
-def _resamples(sentences: int) -> FloatArray:
-    """(RESAMPLES, N) how often each sentence is drawn."""
-    chances = np.full(sentences, 1 / sentences)
-    return np.random.default_rng(0).multinomial(sentences, chances, RESAMPLES).astype(np.float64)

@@ -1,55 +1,65 @@
-"""What a worker does with a job: train, summarise, decode test."""
+"""What a worker does with a job: train it, summarise it, and translate and score its tests."""
 
 import contextlib
 import errno
 import json
-import statistics
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from mtgym.bench.planned_run import Job, JobFiles
-from mtgym.bench.results import CHECKPOINTS, metrics_for
-from mtgym.data import Task, load_task
+from mtgym.bench.job_files import JobFiles
+from mtgym.bench.planned_run import Job
+from mtgym.bench.results import CHECKPOINTS, CORE_METRICS
+from mtgym.bench.run_summary import SPENT, dev_scores, metric_of, summarise, untrained_start
+from mtgym.bench.scripts.script_run import run_script
+from mtgym.bench.significance import contributions
+from mtgym.data import Corpus, load_task
 from mtgym.errors import MtgymError, MtgymWarning
-from mtgym.metrics import Bleu
+from mtgym.metrics import Metric
 from mtgym.models import Checkpoint
+from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.plugins import forget_users_code
-from mtgym.search import Translator, greedy
+from mtgym.search import Translator
 from mtgym.training import RunFolder, load_method, train
 
 Report = Callable[[dict[str, Any]], None]
+Open = Callable[[str], Translator]
+"""From `last` or `best` to that model."""
 
-PATH_SETTINGS = ("task", "init", "reward", "shaping", "wrapper")
-_SPENT = ("steps", "episodes", "reward_calls", "seconds")
-_ENTROPY_SENTENCES = 200
+PATH_SETTINGS = ("task", "init", "reward", "shaping", "wrapper", "select_by", "decoder_class")
 
 
 def execute(job: Job, report: Report, folder: Path | None = None) -> None:
     """`report` gets each record of the run, and each warning as `{"notice": text}`."""
     run = RunFolder(folder or job.folder)
-    files = JobFiles(run.path)
+    files, model = JobFiles(run.path), cache(partial(_translator, job, run))
     if folder is None:  # a cluster's node has copies, which were checked when they were sent
         job.require_unchanged()
     forget_users_code()  # a worker serves many runs, which must not share a reward's state
     with contextlib.chdir(job.home), warnings.catch_warnings():
         warnings.simplefilter("always", MtgymWarning)
         warnings.showwarning = lambda message, *_, **__: report({"notice": str(message)})
+        if job.settings.decoder_class:  # once it is defined, its checkpoints open
+            load_decoder_class(job.settings.decoder_class)
         task = load_task(str(job.settings.task), job.settings.pair)
-        if not files.is_trained():
+        if job.is_script:
+            if not job.has_translations(files):
+                run_script(job, run, task, report)
+        elif not files.summary.exists():
+            dev = task.split("dev")
             if job.method:
                 _train(job, run, report)
-            run.path.mkdir(parents=True, exist_ok=True)
-            files.write_summary(_summarise(job, run, task))
-        for beam in files.missing_beams(job.beams):
-            dev = files.summary()["curve"]["dev_bleu"]
-            last = _decode_test(job, run, task, beam, last=True)
-            best = last if dev[-1] == max(dev) else _decode_test(job, run, task, beam, last=False)
-            files.write_test(beam, {"last": last, "best": best})
+                records = run.metrics()
+            else:
+                scores = dev_scores(job, dev, model("last").translate(dev.sources))
+                records = [dict.fromkeys(SPENT, 0) | scores]
+            models = {name: model(name) for name in CHECKPOINTS}
+            files.summary.write(summarise(job, records, models, dev.sources))
+        if job.is_scored:
+            _score(job, files, model)
 
 
 def relocate(run: RunFolder, job: Job) -> None:
@@ -82,72 +92,43 @@ def _train(job: Job, run: RunFolder, report: Report) -> None:
         raise
 
 
-def _summarise(job: Job, run: RunFolder, task: Task) -> dict[str, Any]:
-    translators = {name: _translator(job, run, last=name == "last") for name in CHECKPOINTS}
-    dev = task.split("dev")
-    if job.method:
-        records = run.metrics()
-    else:
-        hypotheses = translators["last"].translate(dev.sources)
-        bleu = Bleu(tokenize=job.settings.bleu_tokenize).corpus_score(hypotheses, dev.references)
-        records = [{**dict.fromkeys(_SPENT, 0), "dev_bleu": bleu}]
-    evaluated = [record for record in records if "dev_bleu" in record]
-    return {
-        "seed": job.settings.seed,
-        **{name: records[-1][name] for name in _SPENT},
-        "curve": {
-            name: [record[name] for record in evaluated]
-            for name in ("episodes", "seconds", "dev_bleu")
-        },
-        "logged": _logged_means(records),
-        "entropy": {name: _entropy(each, dev.sources) for name, each in translators.items()},
-        "warnings": [record["warning"] for record in records if "warning" in record],
-        "tuned_beam": translators["last"].checkpoint.beam,
+def _score(job: Job, files: JobFiles, model: Open) -> None:
+    scoring = job.scoring
+    metrics = {each: metric_of(job, each) for each in scoring.metrics}
+    dev = files.summary.read()["curve"][f"dev_{scoring.select_by}"]
+    last_is_best = dev[-1] == (max if scoring.selects_highest else min)(dev)
+    for test in scoring.tests:
+        for decoding in job.decodings(files):
+            translations, sources = files.translations(test, decoding), test.corpus.sources
+            if not translations.exists():
+                best = last = model("last").translate(sources, decode=decoding.text)
+                if not last_is_best:
+                    best = model("best").translate(sources, decode=decoding.text)
+                translations.write({"last": last, "best": best})
+            for each, metric in metrics.items():
+                if not (file := files.statistics(test, decoding, each)).exists():
+                    is_core = each.label in CORE_METRICS
+                    file.write(_statistics(metric, translations.read(), test.corpus, is_core))
+
+
+def _statistics(
+    metric: Metric, written: dict[str, list[str]], test: Corpus, is_core: bool
+) -> dict[str, Any]:
+    @cache
+    def rows(hypotheses: tuple[str, ...]) -> list[list[float]]:
+        found = metric.statistics(hypotheses, test.references, sources=test.sources)
+        return (found if is_core else contributions(metric, found).round(9)[:, None]).tolist()
+
+    about = {
+        "signature": metric.signature(test.references),
+        "higher_is_better": bool(metric.higher_is_better),
     }
+    return {"about": about, **{name: rows(tuple(written[name])) for name in CHECKPOINTS}}
 
 
-def _logged_means(records: list[dict[str, Any]]) -> dict[str, float]:
-    """What the method logged, averaged over its updates."""
-    values: dict[str, list[float]] = {}
-    for record in records:
-        for name, value in record.items():
-            is_trainers = name in (*_SPENT, "progress", "episodes_per_second")
-            if isinstance(value, float) and not is_trainers and not name.startswith("dev_"):
-                values.setdefault(name, []).append(value)
-    return {name: statistics.fmean(each) for name, each in values.items()}
-
-
-@torch.no_grad()
-def _entropy(translator: Translator, sources: list[str]) -> float:
-    """Nats a token along the greedy output. A logged entropy depends on a method's temperature."""
-    decoder, total, tokens = translator.checkpoint.decoder, 0.0, 0
-    spread = sources[:: -(-len(sources) // _ENTROPY_SENTENCES)]
-    for _, batch, caps in translator.batches(spread, 1):
-        written = greedy(decoder, batch, caps)
-        total += decoder.score(batch, written).entropy().sum().item()
-        tokens += int(written.lengths.sum())
-    return total / max(tokens, 1)
-
-
-def _decode_test(job: Job, run: RunFolder, task: Task, beam: int, *, last: bool) -> dict[str, Any]:
-    test = task.split("test")
-    hypotheses = _translator(job, run, last=last).translate(test.sources, beam=beam)
-    return {
-        "hypotheses": hypotheses,
-        "statistics": {
-            name: metric.statistics(hypotheses, test.references).tolist()
-            for name, metric in metrics_for(job.settings.bleu_tokenize).items()
-        },
-    }
-
-
-def _translator(job: Job, run: RunFolder, *, last: bool) -> Translator:
-    settings = job.settings
+def _translator(job: Job, run: RunFolder, checkpoint: str) -> Translator:
     if job.method is None:
-        start = Checkpoint.load(str(settings.init), device=settings.device)
-        return Translator(
-            replace(start, max_length=settings.max_length, log_linear=None, beam=None)
-        )
-    is_log_linear = load_method(job.method).family == "log-linear"
-    features = job.method_settings.get("feature", ()) if is_log_linear else ()
-    return Translator.load(run.path, last=last, device=settings.device, features=features)
+        return Translator(untrained_start(job))
+    features = load_method(job.method)(**job.method_settings).decoding_features
+    last, device = checkpoint == "last", job.settings.device
+    return Translator.load(run.path, last=last, device=device, features=features)

@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from mtgym.bench.config import WARM_SPLIT, Recipe, TaskEntry
+from mtgym.bench.inputs import decoder_inputs, task_inputs
 from mtgym.bench.planned_run import Job, code_of
 from mtgym.bench.table_types import field_hints, typed_keys
-from mtgym.data import Task
+from mtgym.data import Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require
 from mtgym.models.checkpoint import SHIPPED, find_checkpoint
 from mtgym.models.huggingface.loading import is_huggingface
-from mtgym.training import RunFolder, load_method
+from mtgym.training import load_method
+from mtgym.training.provenance import has_read_train
 
 _SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full"}
 
@@ -24,7 +26,7 @@ def given_warm_start(entry: TaskEntry, task: Task) -> str | None:
         f"with Checkpoint.load({entry.init!r}, pair={task.pair!r}).save('start.safetensors').",
     )
     require(
-        entry.track == "polish" or not (entry.init and _has_read_train(entry.init)),
+        entry.track == "polish" or not (entry.init and has_read_train(entry.init, task)),
         f'{entry.init} has read all the references of train, so it needs track = "polish". '
         "For the feedback track, train a warm start with --split warmup.",
     )
@@ -37,6 +39,12 @@ def given_warm_start(entry: TaskEntry, task: Task) -> str | None:
 def recipe_job(entry: TaskEntry, task: Task, base: Job) -> Job:
     recipe, kind = entry.warm_start or Recipe(), load_method("mle")
     own = typed_keys(recipe.settings, field_hints(kind), "warm_start.settings")
+    split = WARM_SPLIT[entry.track]
+    if recipe.task and (other := load_task(recipe.task, task.pair)).name != task.name:
+        task, split = other, "train"
+        moved = replace(base.settings, task=task.name, max_length=task.max_length)
+        inputs = task_inputs(task) | decoder_inputs(entry.decoder_class)
+        base = replace(base, settings=moved, inputs=inputs)
     if recipe.tokenizer:
         task.tokenizer(recipe.tokenizer)
     names = ("steps", "episodes", "evaluations", "seed", "tokenizer", "model")
@@ -47,14 +55,5 @@ def recipe_job(entry: TaskEntry, task: Task, base: Job) -> Job:
         method="mle",
         method_settings=own,
         code=code_of(kind, kind(**own).settings()),
-        settings=replace(base.settings, init="none", split=WARM_SPLIT[entry.track], **settings),
+        settings=replace(base.settings, init="none", split=split, select_by="bleu", **settings),
     )
-
-
-def _has_read_train(init: str) -> bool:
-    """As far as can be told: a bare checkpoint does not say."""
-    if init in SHIPPED or not RunFolder(init).exists():
-        return init == _SHIPPED_FOR["polish"]
-    run = RunFolder(init).description()
-    reads_all = run.get("reads_references") and run["settings"]["split"] == "train"
-    return bool(reads_all) and run.get("family") != "log-linear"

@@ -1,5 +1,6 @@
 """`mtgym report`."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,40 +8,66 @@ from tyro.conf import Positional
 
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.report.tables import pairs_table, scores_table
+from mtgym.bench.report.tables import (
+    WANTED_DIFFERENCE,
+    Table,
+    pairs_table,
+    scores_table,
+    sensitivity,
+)
 from mtgym.bench.report.writer import PAGE, write_report
 from mtgym.bench.results import Results
+from mtgym.bench.results_file import FILE_NAME, load_results, save_results
 from mtgym.bench.runner import is_superseded
 from mtgym.cli import parse, print_table
 from mtgym.data import printable
-from mtgym.errors import warn
+from mtgym.errors import require, warn
 
 
 @dataclass(frozen=True)
 class Options:
     """Write a benchmark's page, tables and plots into its subfolder `report`."""
 
-    folder: Positional[Path]
-    """What `mtgym bench` was given as --out. It needs to hold only results.json.xz."""
+    folders: Positional[tuple[Path, ...]]
+    """What `mtgym bench` was given as --out, or its results.json.xz. Several are merged."""
+    out: Path | None = None
+    """A new folder for the results and their report. Merging needs one."""
+    difference: float = WANTED_DIFFERENCE
+    """The report says how many seeds it would take to find this gain in BLEU."""
 
 
 def run(arguments: list[str]) -> None:
-    folder = parse(Options, "report", arguments).folder.expanduser()
-    results = Results.load(folder)
-    if is_superseded(results, folder):
+    options = parse(Options, "report", arguments)
+    given, wanted = [each.expanduser() for each in options.folders], options.difference
+    require(bool(given), "Name a benchmark's folder, as in `mtgym report runs/quick`.")
+    require(len(given) == 1 or bool(options.out), "Name a folder for the merged results: --out.")
+    require(0 < wanted < math.inf, f"difference must be positive, got {wanted}.")
+    results, folder = load_results(*given), given[0].parent if given[0].is_file() else given[0]
+    if len(given) == 1 and is_superseded(results, folder):
         warn("These results are of an earlier configuration: the latest one has not finished.")
-    report(results, folder)
+    if options.out:
+        folder = options.out.expanduser()
+        require(not (folder / FILE_NAME).exists(), f"{folder} holds results. Choose a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        save_results(results, folder)
+    report(results, folder, wanted)
 
 
-def report(results: Results, folder: Path) -> None:
+def report(results: Results, folder: Path, wanted: float = WANTED_DIFFERENCE) -> None:
     sections = analyse(results)
-    tables = (make(section) for section in sections for make in (scores_table, pairs_table))
-    for table in (each for each in tables if each.groups):
+    for section in sections:
+        _print(scores_table(section))
+        print(sensitivity(section, wanted), end="\n\n")
+        _print(pairs_table(section))
+    for caution in cautions(results):
+        print(printable(caution))
+    write_report(results, sections, folder / "report", wanted)
+    print(printable(f"Report: {folder / 'report' / PAGE}"))
+
+
+def _print(table: Table) -> None:
+    if table.groups:
         rows = []
         for heading, group in table.groups.items():
             rows += [[heading], *([f"  {label}", *cells] for label, *cells in group)]
         print_table(table.headings, rows, table.title)
-    for caution in cautions(results):
-        print(printable(caution))
-    write_report(results, sections, folder / "report")
-    print(printable(f"Report: {folder / 'report' / PAGE}"))

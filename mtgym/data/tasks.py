@@ -1,8 +1,8 @@
 """Tasks: the registered ones and users' folders."""
 
 import lzma
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from importlib.resources import files
 from pathlib import Path
@@ -69,6 +69,12 @@ class Task:
             require(len(corpus) > 0, f"{corpus.origin} holds no sentences.")
             self._corpora[found] = corpus
         return self._corpora[found]
+
+    def with_splits(self, further: Mapping[str, Corpus]) -> "Task":
+        """A copy that has these splits too, such as the test sets of other tasks."""
+        corpora = {name.lower(): corpus for name, corpus in further.items()}
+        readers = {name: partial(corpora.__getitem__, name) for name in corpora}
+        return replace(self, _readers=self._readers | readers, _corpora=self._corpora | corpora)
 
     def tokenizer(self, kind: str | None = None) -> Tokenizer:
         """Learn `words`, `subwords`, or either with a size (`subwords:8000`), from `train`."""

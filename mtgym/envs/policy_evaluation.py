@@ -22,11 +22,18 @@ def evaluate_policy(
             with Stable-Baselines3's `predict`. If it has a `reset()`, each episode begins with it.
         env: A single translation environment, wrapped or not.
     """
-    game = env.unwrapped
-    if not isinstance(game, TranslationEnv):
-        raise MtgymError(f'Expected gym.make("mtgym/Translation-v0"), got {game}.')
-    act, corpus, hypotheses = _action_function(policy), game.dataset.corpus, []
-    for index in range(len(corpus)):
+    hypotheses, game = play_split(policy, env), _game(env)
+    corpus = game.dataset.corpus
+    bleu, dataset = bleu or Bleu(), game.dataset
+    segmentation = segmentation_for(dataset.task.pair, bleu.given_tokenize or dataset.bleu_tokenize)
+    scores = score_corpus(hypotheses, corpus.references, bleu=bleu.adapted(segmentation))
+    return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
+
+
+def play_split(policy: Any, env: gymnasium.Env[Any, Any]) -> list[str]:
+    """What the policy writes for each sentence of the environment's split."""
+    game, act, hypotheses = _game(env), _action_function(policy), []
+    for index in range(len(game.dataset)):
         observation, _ = env.reset(options={"index": index})
         if hasattr(policy, "reset"):
             policy.reset()
@@ -35,10 +42,14 @@ def evaluate_policy(
             observation, _, terminated, truncated, _ = env.step(act(observation))
         state = game.save_state()  # `info` has no hypothesis if a wrapper cut the episode short
         hypotheses.append(game.tokenizer.decode(state.prefix[0, : state.prefix_length[0]]))
-    bleu, dataset = bleu or Bleu(), game.dataset
-    segmentation = segmentation_for(dataset.task.pair, bleu.given_tokenize or dataset.bleu_tokenize)
-    scores = score_corpus(hypotheses, corpus.references, bleu=bleu.adapted(segmentation))
-    return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
+    return hypotheses
+
+
+def _game(env: gymnasium.Env[Any, Any]) -> TranslationEnv:
+    game = env.unwrapped
+    if not isinstance(game, TranslationEnv):
+        raise MtgymError(f'Expected gym.make("mtgym/Translation-v0"), got {game}.')
+    return game
 
 
 def _action_function(policy: Any) -> Callable[[Any], Any]:

@@ -9,23 +9,37 @@ from pathlib import Path
 
 import pytest
 
-from mtgym.bench.results import Results
+from mtgym.bench import load_results
 from mtgym.bench.runner import run_benchmark
 from mtgym.search import Translator
-from small_benchmarks import in_this_process, models, untimed, write_project
+from small_benchmarks import HEAD, METHODS, TASK, in_this_process, models, untimed, write_project
 
 SCRIPT = Path(__file__).parents[1] / "ray_nodes.py"
+LOOP = """
+def main(trial):
+    envs = trial.make_vec(4)
+    envs.reset()
+    while not trial.exhausted:
+        actions = envs.action_space.sample()
+        envs.step(actions)
+    return lambda sources: [envs.tokenizer.decode(actions.tolist())] * len(sources)
+"""
 
 
-def test_two_nodes_without_a_shared_disk_match_local_runs_though_one_is_killed(unbroken, tmp_path):
-    config = write_project(tmp_path)
+def test_two_nodes_without_a_shared_disk_match_local_runs_though_one_is_killed(project, tmp_path):
+    text = HEAD + TASK + METHODS + '[[methods]]\nscript = "loop.py:main"\n'
+    config = write_project(tmp_path, text)
+    for home in (tmp_path, project.home):
+        (home / "loop.py").write_text(LOOP)
+    local, _ = project.again(text)
+    assert local.failures == {}
     with tempfile.TemporaryDirectory() as scratch:  # a socket's path must be short
         command = [sys.executable, SCRIPT, config, tmp_path / "out", scratch]
         subprocess.run(command, cwd=scratch, check=True, timeout=900)
         # The lost run went on from its checkpoint, and did not start again.
         assert json.loads(Path(scratch, "evaluated.json").read_text()) == [0, 3, 6]
-    assert untimed(Results.load(tmp_path / "out")) == untimed(unbroken.results)
-    assert models(tmp_path / "out") == models(unbroken.out)
+    assert untimed(load_results(tmp_path / "out")) == untimed(local)
+    assert models(tmp_path / "out") == models(project.out)
 
     started = []
     with in_this_process(started):

@@ -12,6 +12,8 @@ from mtgym.training import load_method
 
 ROOT = Path(__file__).parents[2]
 RLOO = 'episodes = 1000\n[[methods]]\nmethod = "rloo"\n'
+SCRIPT = f"{ROOT}/examples/own_ppo.py:main"
+OWN = RLOO.replace('method = "rloo"', f'script = "{SCRIPT}"')
 
 
 @pytest.fixture
@@ -50,6 +52,16 @@ def rows(tmp_path):
         ("seeds = [1, 1]\n" + RLOO, "same value twice"),
         ("format = 2\n" + RLOO, "Upgrade mtgym"),
         (f"seeds = {list(range(5000))}\n" + RLOO, "limit of 10,000"),
+        ('decode = ["beam(1)", "greedy"]\n' + RLOO, "same value twice"),
+        ('decode = ["greedy"]\nbeams = [2]\n' + RLOO, "decode or beams"),
+        ('decode = ["bean(2)"]\n' + RLOO, "decode: Unknown decoding"),
+        ('select_by = "crhf"\n' + RLOO, "Unknown metric"),
+        ('baseline = "rlo"\n' + RLOO, "Did you mean 'rloo'"),
+        (RLOO + '[[tasks]]\ntests = ["test", "test"]', "Add a label"),
+        (RLOO + '[[tasks]]\ntests = ["tset"]', "tests: Unknown split"),
+        (RLOO + f'script = "{SCRIPT}"', "either method or script"),
+        (OWN + "settings.lrr = 1", "Did you mean 'lr'"),
+        (OWN + "settings.steps = 1", "episodes or seconds"),
         (RLOO + "label = “mine”", "line 4"),
         (RLOO.encode("utf-16"), "not UTF-8"),
     ],

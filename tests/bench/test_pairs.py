@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
+from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.report.plots import learning_curves
 from mtgym.bench.report.tables import pairs_table
-from mtgym.bench.results import Results
 from mtgym.data import load_task
 from mtgym.search import Translator
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process
@@ -35,7 +35,7 @@ def test_a_difference_is_sacrebleus_with_both_methods_at_one_width(project, cli)
     references = [[each[0] for each in test.references]]
 
     def mean_bleu(name):
-        runs = {path.parent for path in project.out.glob(f"runs/{name}-*/test-beam3.json")}
+        runs = {path.parent for path in project.out.glob(f"runs/{name}-*/test-beam-3-*.json")}
         written = [Translator.load(run, last=True).translate(test.sources, beam=3) for run in runs]
         assert len(written) == 2
         return sum(sacrebleu.corpus_bleu(each, references).score for each in written) / 2
@@ -50,7 +50,7 @@ def test_greedy_output_is_never_set_against_a_tuned_beam(unbroken):
     (section,) = analyse(unbroken.results)
     assert pairs_of(section) == []
     assert "greedy unless tuned" in section.title
-    assert any("add 3 to beams" in caution for caution in cautions(unbroken.results))
+    assert any('add "beam(3)" to decode' in caution for caution in cautions(unbroken.results))
 
 
 def test_a_shaped_method_stands_beside_its_unshaped_self(project):
@@ -77,7 +77,7 @@ def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
 
 def test_p_is_corrected_by_holms_steps():
     pairs = sorted(
-        pairs_of(analyse(Results.load(PUBLISHED / "baselines"))[0]), key=lambda x: x.difference.p
+        pairs_of(analyse(load_results(PUBLISHED / "baselines"))[0]), key=lambda x: x.difference.p
     )
     assert len(pairs) == 10
     floor = 0.0
@@ -87,6 +87,15 @@ def test_p_is_corrected_by_holms_steps():
     assert pairs[0].holm < 1
 
 
+def test_a_baseline_is_what_every_other_method_is_compared_with():
+    results = load_results(PUBLISHED / "baselines")
+    labels = [row.label for row in results.tasks[0].rows if row.role == "method"]
+    pairs = pairs_of(analyse(replace(results, baseline=labels[2]))[0])
+    assert [(p.first.label, p.second.label) for p in pairs] == [
+        (label, labels[2]) for label in labels if label != labels[2]
+    ]
+
+
 def test_a_warm_start_counts_among_what_a_method_sees():
-    table = pairs_table(analyse(Results.load(PUBLISHED / "warm-start"))[0])
+    table = pairs_table(analyse(load_results(PUBLISHED / "warm-start"))[0])
     assert list(table.groups) == ["Methods that see different things"]

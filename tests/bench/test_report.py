@@ -13,9 +13,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mtgym import MtgymError
+from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.writer import write_report
-from mtgym.bench.results import FILE_NAME, Example, Results
+from mtgym.bench.results import Example
+from mtgym.bench.results_file import FILE_NAME
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/benchmark-format-1"
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"\input{x} $a_{$ ^^5c", 'a | *b* [c](d) & "e", %')
@@ -38,7 +40,7 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
     """A report with each of these texts as a label and as a sentence, and in all else."""
-    results, everything = Results.load(FORMAT_1), " ".join(HOSTILE)
+    results, everything = load_results(FORMAT_1), " ".join(HOSTILE)
     (task,) = results.tasks
     examples = tuple(
         Example(change="better", source=text, before=text, after=text, reference=text)
@@ -82,7 +84,7 @@ def test_latex_holds_only_our_commands(hostile, name):
     assert not set(text.replace(r"\width>", "")) & set("<>^")
 
 
-@pytest.mark.parametrize("name", ["scores", "gains", "curves", "logged", "sentences"])
+@pytest.mark.parametrize("name", ["runs", "scores", "gains", "curves", "logged", "sentences"])
 def test_no_cell_of_a_csv_file_is_a_formula(hostile, name):
     rows = list(csv.reader(hostile(f"{name}.csv").splitlines(), quoting=csv.QUOTE_NONNUMERIC))
     texts = {cell for row in rows for cell in row if isinstance(cell, str)}
@@ -113,11 +115,11 @@ def test_a_format_1_result_file_alone_gives_its_figures(tmp_path, cli):
     [
         ((FORMAT_1 / FILE_NAME).read_bytes()[:-20], "damaged"),
         (lzma.compress(b'{"format": 1}'), "damaged"),
-        (lzma.compress(b'{"format": 2}'), "Upgrade mtgym"),
+        (lzma.compress(b'{"format": 3}'), "Upgrade mtgym"),
     ],
     ids=["cut", "empty", "newer"],
 )
 def test_a_damaged_or_newer_result_file_is_refused(tmp_path, content, message):
     (tmp_path / FILE_NAME).write_bytes(content)
     with pytest.raises(MtgymError, match=message):
-        Results.load(tmp_path)
+        load_results(tmp_path)

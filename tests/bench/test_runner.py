@@ -7,6 +7,7 @@ import pytest
 import sacrebleu
 
 from mtgym import MtgymError
+from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.tables import scores_table
@@ -169,7 +170,7 @@ def test_folders_that_are_not_the_benchmarks_to_write_are_refused(project, unbro
     shutil.rmtree(project.out / "runs")
     with pytest.raises(MtgymError, match="without their runs"):
         run_benchmark(config, project.out)
-    assert untimed(type(unbroken.results).load(project.out)) == untimed(unbroken.results)
+    assert untimed(load_results(project.out)) == untimed(unbroken.results)
 
 
 def test_a_test_set_that_was_trained_on_is_among_the_cautions(unbroken):

@@ -4,6 +4,7 @@ import logging
 import os
 import queue
 import re
+import shutil
 import socket
 import tempfile
 import threading
@@ -16,7 +17,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from mtgym.bench.executors.local import ATTEMPTS, Failure
-from mtgym.bench.planned_run import Job, JobFiles
+from mtgym.bench.job_files import JobFiles
+from mtgym.bench.planned_run import Job
+from mtgym.bench.scoring_plan import Spelled
 from mtgym.bench.train_and_score import PATH_SETTINGS, execute, relocate
 from mtgym.errors import MtgymError, require
 from mtgym.files import write_atomically
@@ -88,10 +91,12 @@ class RayPool:
                 ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise MtgymError(f"Cannot join Ray at {self._address}: {error}") from error
-        for written in job.inputs:
+        for written in job.all_inputs:
             require(written[0] != "~", f"On a cluster, write {written} without the ~.")
         job.require_unchanged()
-        paths = [path for each in job.inputs.values() for path in each]
+        if job.is_script and not job.has_translations():  # or two runs' files would be mixed
+            shutil.rmtree(job.folder, ignore_errors=True)
+        paths = [path for each in job.all_inputs.values() for path in each]
         for path in paths:
             if path not in self._sent:
                 self._sent[path] = ray.put(path.read_bytes())
@@ -144,7 +149,7 @@ def _run_under(root: Path, job: Job, saved: Snapshot, send: Callable[[Any], None
 
     def report(record: dict[str, Any]) -> None:
         nonlocal checkpointed, reported
-        if "progress" in record and run.last.stat().st_mtime_ns != checkpointed:
+        if "progress" in record and run.exists() and run.last.stat().st_mtime_ns != checkpointed:
             checkpointed = run.last.stat().st_mtime_ns
             send(("files", _snapshot(run.path)))
         elif "progress" in record and time.monotonic() - reported < _SECONDS_BETWEEN_REPORTS:
@@ -161,14 +166,16 @@ def _moved(job: Job, root: Path) -> Job:
     """The job with its paths under `root`, where relative ones find the same files as at home."""
     places = {
         written: str(_under(root, Path(written)))
-        for written in job.inputs
+        for written in job.all_inputs
         if Path(written).is_absolute()
     }
     pattern = re.compile("|".join(map(re.escape, sorted(places, key=len, reverse=True))))
 
     def move(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(move, value))
+        if isinstance(value, tuple | list):
+            return type(value)(map(move, value))
+        if isinstance(value, Spelled):
+            return replace(value, text=move(value.text))
         is_text = places and isinstance(value, str)
         return pattern.sub(lambda match: places[match[0]], value) if is_text else value
 
@@ -178,6 +185,9 @@ def _moved(job: Job, root: Path) -> Job:
         method=move(job.method),
         method_settings={name: move(value) for name, value in job.method_settings.items()},
         settings=replace(job.settings, **paths),
+        scoring=replace(
+            job.scoring, decodings=move(job.scoring.decodings), metrics=move(job.scoring.metrics)
+        ),
         home=_under(root, job.home),
     )
 
@@ -193,7 +203,8 @@ def _snapshot(folder: Path) -> Snapshot:
 
 def _restore(folder: Path, snapshot: Snapshot) -> None:
     """In the order in which a run writes them, so that an interruption leaves it resumable."""
-    order = {"run.json": -1, RunFolder(folder).last.name: 1}
+    run = RunFolder(folder)
+    order = {"run.json": -1, run.last.name: 1, run.best.name: 2}
     for name in sorted(snapshot, key=lambda n: (JobFiles.marks_work_done(n), order.get(n, 0))):
         _write(folder / name, snapshot[name])
 

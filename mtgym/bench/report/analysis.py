@@ -1,17 +1,28 @@
 """Which rows stand together, what each is compared with, and the resulting figures."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, median_high
 
 import numpy as np
 
-from mtgym.bench.results import CHECKPOINTS, Results, Row, TaskResults, metrics_for
-from mtgym.bench.significance import ALPHA, Estimate, Scored, holm, over_seeds, paired_test, scored
-from mtgym.metrics import Bleu
+from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, OWN_DECODING, Results, Row, TaskResults
+from mtgym.bench.significance import (
+    ALPHA,
+    Estimate,
+    Scored,
+    Spread,
+    contributions,
+    crossed_test,
+    holm,
+    over_seeds,
+    scored,
+)
+from mtgym.metrics import Bleu, make_metric
 from mtgym.metrics.base import divide
 
-METRICS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
+_HEADINGS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
 CONTROLS = "Controls"
 REWARDS_ONLY = "Rewards only"
 SHAPED = "Shaped rewards"
@@ -23,10 +34,10 @@ Figure = tuple[str, str]
 
 @dataclass
 class Entry:
-    """A row at one beam. It has no figures if a run of it failed."""
+    """A row under one decoding. It has no figures if a run of it failed, or none has finished."""
 
     row: Row
-    beam: int
+    decoding: str
     label: str
     group: str
     sees: str
@@ -38,6 +49,23 @@ class Entry:
     """For each checkpoint, the control that it is judged by."""
     holm: dict[Figure, float] = field(default_factory=dict)
 
+    @property
+    def given(self) -> str:
+        """What it sees, with any change to its sources or its start."""
+        settings = self.row.settings
+        on_warmup = settings.get("split") == "warmup" and not self.row.reads_references
+        from_nothing = settings.get("init") == "none"
+        return self.sees + " on warmup" * on_warmup + ", no warm start" * from_nothing
+
+    @property
+    def decodes_itself(self) -> bool:
+        return self.row.own_decoding == OWN_DECODING
+
+    @property
+    def absence(self) -> str:
+        """Why it has no figures."""
+        return "failed" if self.row.failed_seeds else "unfinished"
+
     def score(self, checkpoint: str, metric: str) -> Estimate:
         return over_seeds(self.scored[checkpoint, metric].scores)
 
@@ -48,8 +76,9 @@ class Entry:
     def is_significant(self, checkpoint: str, metric: str) -> bool:
         return self.holm.get((checkpoint, metric), 1.0) < ALPHA
 
-    def entropy(self, checkpoint: str) -> float:
-        return fmean(run.entropy[checkpoint] for run in self.row.runs)
+    def entropy(self, checkpoint: str) -> float | None:
+        known = [run.entropy[checkpoint] for run in self.row.runs if run.entropy]
+        return fmean(known) if known else None
 
     def logged(self, name: str) -> float | None:
         means = [run.logged[name] for run in self.row.runs if name in run.logged]
@@ -61,17 +90,32 @@ class Entry:
 
 @dataclass(frozen=True)
 class Section:
-    """One task at one beam. Groups differ in what they may see, and are never ranked together."""
+    """One test set under one decoding. Groups differ in what they see, and are ranked apart."""
 
     task: TaskResults
-    beam: int
+    test: str
+    decoding: str
     groups: dict[str, list[Entry]]
+    baseline: str | None = None
 
     @property
     def title(self) -> str:
-        search = "greedy" if self.beam == 1 else f"beam {self.beam}"
-        search += " unless tuned" * any(entry.beam != self.beam for entry in self.entries)
-        return f"{self.task.label}, {search}" + ", unequal budgets" * self.has_unequal_budgets
+        parts = [self.task.label, *[self.test] * (list(self.task.tests) != ["test"])]
+        parts.append(in_words(self.decoding))
+        parts[-1] += " unless tuned" * any(e.decoding != self.decoding for e in self.entries)
+        return ", ".join(parts + ["unequal budgets"] * self.has_unequal_budgets)
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """Each metric's name, and its heading."""
+        return {name: _HEADINGS.get(name, name) for name in self.task.tests[self.test].metrics}
+
+    @property
+    def typical_spread(self) -> Spread | None:
+        """That of the method whose gain in BLEU has the median interval."""
+        gains = (e.gain("last", "bleu") for e in self.entries if e.row.role == "method")
+        spreads = {gain.margin or 0.0: gain.spread for gain in gains if gain and gain.spread}
+        return spreads[median_high(spreads)] if spreads else None
 
     @property
     def has_unequal_budgets(self) -> bool:
@@ -82,41 +126,61 @@ class Section:
         return [entry for entries in self.groups.values() for entry in entries]
 
 
+def in_words(decoding: str) -> str:
+    return re.sub(r"^beam\((\d+)\)$", r"beam \1", decoding)
+
+
+def width_of(decoding: str) -> int | None:
+    """Of greedy decoding, or of a beam without options."""
+    found = re.fullmatch(r"beam\((\d+)\)", decoding)
+    return int(found[1]) if found else 1 if decoding == "greedy" else None
+
+
 def analyse(results: Results) -> list[Section]:
-    return [_section(task, beam, results.beams) for task in results.tasks for beam in results.beams]
+    return [
+        _section(task, test, decoding, results)
+        for task in results.tasks
+        for test in task.tests
+        for decoding in results.decodings
+    ]
 
 
-def _section(task: TaskResults, beam: int, beams: tuple[int, ...]) -> Section:
-    entries = list(_entries(task, beam, beams))
+def _section(task: TaskResults, test: str, decoding: str, results: Results) -> Section:
+    entries = list(_entries(task, test, decoding, results.decodings))
     for entry in entries:
-        if entry.row.runs:
-            _score(entry, task)
+        _score(entry, task, test)
     finished = [entry for entry in entries if entry.scored]
     for entry in finished:
         _compare(entry, [e for e in finished if e.row.role in ("start", "control")])
-    for figure in ((checkpoint, metric) for checkpoint in CHECKPOINTS for metric in METRICS):
-        gains = [(e, e.gain(*figure)) for e in finished if e.row.role == "method"]
-        tested = [(entry, gain.p) for entry, gain in gains if gain and gain.p is not None]
-        for (entry, _), p in zip(tested, holm([p for _, p in tested]), strict=True):
-            entry.holm[figure] = p
     names = dict.fromkeys([*_GROUPS, *(entry.group for entry in entries)])
     groups = {name: [entry for entry in entries if entry.group == name] for name in names}
-    return Section(task, beam, {name: each for name, each in groups.items() if each})
+    for group in groups.values():
+        _correct([entry for entry in group if entry.row.role == "method"])
+    filled = {name: each for name, each in groups.items() if each}
+    return Section(task, test, decoding, filled, results.baseline)
 
 
-def _entries(task: TaskResults, beam: int, beams: tuple[int, ...]) -> Iterator[Entry]:
-    """A row tuned for a width that has no section of its own joins the first section."""
-    start, widths = task.rows[0], {beam}
+def _entries(
+    task: TaskResults, test: str, decoding: str, every: tuple[str, ...]
+) -> Iterator[Entry]:
+    """A row tuned for a beam that has no section of its own joins the first section."""
+    start, shown = task.rows[0], {decoding}
     for row in task.rows:
-        tuned = row.runs[0].tuned_beam if row.runs else None
+        tuned = row.tuned_decoding
         if tuned is None:
-            yield Entry(row, beam, row.label, _group(row), _sees(row))
-        elif beam == (tuned if tuned in beams else beams[0]):
-            group = f"Tuned for beam {tuned}"
-            if tuned not in widths:
-                widths.add(tuned)
-                yield Entry(start, tuned, f"{start.label}, beam {tuned}", group, _sees(start))
-            yield Entry(row, tuned, row.label, group, _sees(row))
+            marked = row.own_decoding == OWN_DECODING and decoding != "greedy"
+            label = row.label + " (own decoding)" * marked
+            yield Entry(row, decoding, label, _group(row), _sees(row))
+            continue
+        group, is_here = f"Tuned for {in_words(tuned)}", decoding in row.runs[0].test[test]
+        if is_here:
+            yield Entry(row, decoding, row.label, group, _sees(row))
+        if tuned not in every and decoding == every[0]:
+            suffix = f", {in_words(tuned)}"
+            if tuned not in shown:
+                shown.add(tuned)
+                yield Entry(start, tuned, start.label + suffix, group, _sees(start))
+            yield Entry(row, tuned, row.label + suffix * is_here, group, _sees(row))
 
 
 def _group(row: Row) -> str:
@@ -128,7 +192,7 @@ def _group(row: Row) -> str:
 
 
 def _sees(row: Row) -> str:
-    if row.runs and row.runs[0].tuned_beam:
+    if row.tuned_decoding:
         return f"dev and {row.settings.get('feature_split', 'train')} references"
     if row.reads_references:
         return f"{row.settings.get('split', 'train')} references"
@@ -137,27 +201,45 @@ def _sees(row: Row) -> str:
     return "rewards of prefixes" if row.settings.get("shaping") else "rewards"
 
 
-def _score(entry: Entry, task: TaskResults) -> None:
+def _score(entry: Entry, task: TaskResults, test: str) -> None:
+    row, decoding = entry.row, OWN_DECODING if entry.decodes_itself else entry.decoding
+    if not row.runs or any(decoding not in run.test[test] for run in row.runs):
+        return
     for checkpoint in CHECKPOINTS:
-        runs = [task.statistics(run, entry.beam, checkpoint) for run in entry.row.runs]
-        for name, metric in metrics_for().items():
-            entry.scored[checkpoint, name] = scored(metric, np.stack([run[name] for run in runs]))
-        totals = np.stack([run["bleu"].sum(axis=0) for run in runs])
-        ratios = divide(totals[:, Bleu.HYPOTHESIS_LENGTH], totals[:, Bleu.REFERENCE_LENGTH])
-        entry.length_ratio[checkpoint] = float(ratios.mean())
+        for name in task.tests[test].metrics:
+            rows = np.stack(
+                [task.statistics(r, test, decoding, checkpoint, name) for r in row.runs]
+            )
+            values = (
+                contributions(make_metric(name), rows) if name in CORE_METRICS else rows[..., 0]
+            )
+            entry.scored[checkpoint, name] = scored(values, is_fixed=row.role == "start")
+            if name == "bleu":
+                totals = rows.sum(axis=1)
+                ratios = divide(totals[:, Bleu.HYPOTHESIS_LENGTH], totals[:, Bleu.REFERENCE_LENGTH])
+                entry.length_ratio[checkpoint] = float(ratios.mean())
 
 
 def _compare(entry: Entry, controls: list[Entry]) -> None:
     """It is judged by the control that scores highest, so a damaged control flatters nobody."""
-    controls = [control for control in controls if control.beam == entry.beam]
+    controls = [control for control in controls if control.decoding == entry.decoding]
     for control in controls:
         if control is not entry:
             entry.gains[control.label] = {
-                figure: paired_test(own, control.scored[figure])
+                figure: crossed_test(own, control.scored[figure])
                 for figure, own in entry.scored.items()
             }
-    if entry.row.runs[0].tuned_beam:  # tuning is judged by the same decoder, untuned
+    if entry.row.tuned_decoding:  # tuning is judged by the same decoder, untuned
         controls = [control for control in controls if control.row.role == "start"]
-    for checkpoint in CHECKPOINTS:
+    for checkpoint in CHECKPOINTS if controls else ():
         strongest = max(controls, key=lambda control: control.score(checkpoint, "bleu").mean)
         entry.against[checkpoint] = strongest.label
+
+
+def _correct(methods: list[Entry]) -> None:
+    """Holm's correction, across the methods of one group."""
+    for figure in {figure for entry in methods for figure in entry.scored}:
+        gains = [(entry, entry.gain(*figure)) for entry in methods]
+        tested = [(entry, gain.p) for entry, gain in gains if gain and gain.p is not None]
+        for (entry, _), p in zip(tested, holm([p for _, p in tested]), strict=True):
+            entry.holm[figure] = p

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from mtgym.bench.results import Results, TaskResults
+from mtgym.bench.report.analysis import in_words
+from mtgym.bench.results import OWN_DECODING, Results, TaskResults
 
 _OVERSPENT = 1.1
 _FEW_SEEDS = 3
@@ -21,10 +22,14 @@ def cautions(results: Results) -> Iterator[str]:
         if name not in known:
             yield f"No run logged {name!r}. They logged {', '.join(known)}."
     for task in results.tasks:
-        yield from (f"{task.label}: {caution}" for caution in _of_task(task, results.beams))
+        yield from (f"{task.label}: {caution}" for caution in _of_task(task, results))
 
 
-def _of_task(task: TaskResults, beams: tuple[int, ...]) -> Iterator[str]:
+def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
+    missing = {row.label: len(results.missing_seeds(row)) for row in task.rows}
+    if any(missing.values()):
+        listed = ", ".join(f"{label} lacks {count}" for label, count in missing.items() if count)
+        yield f"unfinished, so the figures are of fewer seeds. Of {len(results.seeds)}, {listed}."
     yield from task.leaks
     if len(task.budgets) > 1:
         yield "the budgets are unequal, so a method may lead because it was given more."
@@ -34,13 +39,17 @@ def _of_task(task: TaskResults, beams: tuple[int, ...]) -> Iterator[str]:
             "without both controls, more mle and self-training, a gain may come from further "
             "training alone."
         )
-    tuned = {row.runs[0].tuned_beam for row in task.rows if row.role == "method" and row.runs}
+    tuned = {row.tuned_decoding for row in task.rows if row.role == "method" and row.runs}
     if None in tuned:
-        for beam in sorted(filter(None, tuned - {*beams})):
+        for beam in sorted(filter(None, tuned - {*results.decodings})):
             yield (
-                f"only the methods tuned for beam {beam} were decoded with it. To compare the "
-                f"others with them, add {beam} to beams and run it again."
+                f"only the methods tuned for {in_words(beam)} were decoded with it. To compare "
+                f'the others with them, add "{beam}" to decode, or its width to beams, and run '
+                "it again."
             )
+    for row in task.rows:
+        if row.own_decoding == OWN_DECODING and results.decodings != ("greedy",):
+            yield f"{row.label} decodes by itself, so it has the same scores under every decoding."
     for row in task.rows:
         if row.budget is None:
             continue

@@ -52,7 +52,7 @@ def forest_plot(section: Section) -> Figure:
 def _draw_gain(axes: Axes, entry: Entry, line: int, colour: str) -> None:
     margin: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": 9}
     if not entry.scored:
-        axes.text(1.02, line, "failed", **margin)
+        axes.text(1.02, line, entry.absence, **margin)
         return
     last, best = (entry.score(checkpoint, "bleu").mean for checkpoint in ("last", "best"))
     gain = entry.gain("last", "bleu")
@@ -68,7 +68,7 @@ def learning_curves(section: Section) -> Figure:
     trained = {
         group: finished
         for group, entries in section.groups.items()
-        if (finished := [e for e in entries if e.scored and e.row.role != "start"])
+        if (finished := _one_for_each_row(entries))
     }
     controls = trained.pop(CONTROLS, [])
     shaped = {entry.row.method for entry in trained.get(SHAPED, [])}
@@ -79,7 +79,7 @@ def learning_curves(section: Section) -> Figure:
     figure = Figure(figsize=(11, 0.4 + sum(heights)), layout="constrained")
     panels = figure.subplots(len(trained), 2, squeeze=False, sharey="row", height_ratios=heights)
     for pair, (group, entries) in zip(panels, trained.items(), strict=True):
-        is_tuned = any(entry.row.runs[0].tuned_beam for entry in entries)
+        is_tuned = any(entry.row.tuned_decoding for entry in entries)
         styles = [
             *((e, f"C{i % 10}", _LINE_STYLES[i // 10 % 4]) for i, e in enumerate(entries)),
             # Their dev scores are greedy, and would flatter a beam.
@@ -92,20 +92,25 @@ def learning_curves(section: Section) -> Figure:
         pair[0].set_title(group + ", and fitted to dev" * is_tuned, loc="left", fontsize="medium")
         pair[0].set_ylabel("dev BLEU")
         pair[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-        names = [_label(entry.label) for entry, _, _ in styles]
+        names = [_label(entry.row.label) for entry, _, _ in styles]
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         pair[1].legend(curves, names, fontsize="small", **place)
     figure.suptitle(f"{_label(section.task.label)}: the mean over seeds, in the band of all seeds")
     return figure
 
 
+def _one_for_each_row(entries: list[Entry]) -> list[Entry]:
+    trained = (entry for entry in entries if entry.scored and entry.row.role != "start")
+    return list({entry.row.label: entry for entry in trained}.values())
+
+
 def _draw_curve(axes: Axes, unit: str, entry: Entry, colour: str, style: str) -> Line2D:
     """Seeds are evaluated at slightly different points. One that stops early keeps its score."""
     curves = [run.curve for run in entry.row.runs]
-    points = max(len(curve.dev_bleu) for curve in curves)
+    points = max(len(curve["dev_bleu"]) for curve in curves)
 
     def padded(name: str) -> np.ndarray:
-        values = (getattr(curve, name) for curve in curves)
+        values = (np.array(curve[name], float) for curve in curves)
         return np.array([np.pad(each, (0, points - len(each)), "edge") for each in values])
 
     grid = padded(unit).mean(axis=0)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mtgym.bench.report.analysis import METRICS, Entry, Section
+from mtgym.bench.report.analysis import Entry, Section
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
-from mtgym.bench.results import CHECKPOINTS, Results, spelled
-from mtgym.bench.significance import ALPHA, Estimate
+from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, Results, spelled
+from mtgym.bench.significance import ALPHA, POWER, Estimate
+
+WANTED_DIFFERENCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -20,33 +22,51 @@ class Table:
     note: str = ""
 
 
-def scores_table(section: Section) -> Table:
+def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
+    test, others = section.task.tests[section.test], _beside_bleu(section)
+
     def cells(entry: Entry) -> list[str]:
         return [
             *(_with_margin(entry.score(checkpoint, "bleu")) for checkpoint in CHECKPOINTS),
             _gain(entry.gain("last", "bleu")),
             _p(entry.holm.get(("last", "bleu"))),
-            *(_with_margin(entry.score("last", metric)) for metric in ("chrf", "ter")),
+            *(_with_margin(entry.score("last", metric), _digits(metric)) for metric in others),
         ]
 
     def texts(entry: Entry) -> list[str]:
         return [entry.sees, *[spelled_budget(entry.row.budget)] * section.has_unequal_budgets]
 
     described = ["method", "sees", *["budget"] * section.has_unequal_budgets]
-    headings = [*described, "BLEU last", "BLEU best", "gain", "p", "chrF", "TER"]
+    headings = [*described, "BLEU last", "BLEU best", "gain", "p", *others.values()]
     groups = {
         judged(name, entries): [_row(e, texts(e), cells, len(headings)) for e in entries]
         for name, entries in section.groups.items()
     }
-    signatures = (f"{METRICS[name]}: {text}" for name, text in section.task.signatures.items())
+    signatures = (
+        f"{heading}: {test.metrics[name].signature}"
+        for name, heading in section.metrics.items()
+        if test.metrics[name].signature
+    )
     note = (
-        f"{len(section.task.variants):,} test sentences. Scores are means over seeds, ± their 95% "
+        f"{test.sentences:,} test sentences. Scores are means over seeds, ± their 95% "
         "interval. best is the best checkpoint on dev, the start included; all else is of the "
         "last. The gain is in BLEU, with a 95% interval over seeds and sentences. p is "
-        "Holm-corrected across the methods and the interval is not, so go by *, which marks "
-        f"p < 0.05. {'; '.join(signatures)}"
+        "Holm-corrected within each group and the interval is not, so go by *, which marks "
+        f"p < 0.05. {sensitivity(section, wanted)} {'; '.join(signatures)}"
     )
     return Table(f"{section.title}: scores", headings, len(described), groups, note)
+
+
+def sensitivity(section: Section, wanted: float) -> str:
+    """The smallest gain that could have been found, and the seeds that a wanted one needs."""
+    if (spread := section.typical_spread) is None:
+        return ""
+    seeds = spread.seeds_for(wanted)
+    needs = f"about {seeds} seeds" if seeds else "more test sentences, whatever the seeds"
+    return (
+        f"Before Holm's correction, a true gain of {spread.detectable():.1f} BLEU would be found "
+        f"{POWER:.0%} of the time. One of {wanted:g} needs {needs}."
+    )
 
 
 def pairs_table(section: Section) -> Table:
@@ -54,7 +74,7 @@ def pairs_table(section: Section) -> Table:
     groups: dict[str, list[list[str]]] = {alike: [], unlike: []}
     for pair in pairs_of(section):
         first, second = pair.first, pair.second
-        sees = dict.fromkeys(map(_given_to, (first, second)))
+        sees = dict.fromkeys([first.given, second.given])
         groups[alike if len(sees) == 1 else unlike].append(
             [
                 first.label,
@@ -67,9 +87,10 @@ def pairs_table(section: Section) -> Table:
     headings = ["method", "against", "sees", "difference", "p"]
     note = (
         "In the last checkpoints' test BLEU, with a 95% interval over seeds and sentences. p is "
-        "Holm-corrected across this table. Where two methods see different things, the "
-        f"difference is not that of the methods alone. Of more than {MOST_METHODS}, only the "
-        "first is compared with the others."
+        "Holm-corrected across the pairs that see the same. Where two methods see different "
+        "things, the difference is not that of the methods alone."
+        + f" Of more than {MOST_METHODS}, only the first is compared with the others."
+        * (section.baseline is None)
     )
     return Table(f"{section.title}: method against method", headings, 3, _filled(groups), note)
 
@@ -78,7 +99,7 @@ def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
     def cells(entry: Entry) -> list[str]:
         return [
             f"{entry.length_ratio['last']:.3f}",
-            f"{entry.entropy('last'):.2f}",
+            "" if (entropy := entry.entropy("last")) is None else f"{entropy:.2f}",
             *(f"{entry.spent(unit):,.0f}" for unit in ("episodes", "reward_calls", "seconds")),
             *("" if mean is None else f"{mean:.3g}" for mean in map(entry.logged, logged)),
         ]
@@ -106,34 +127,41 @@ def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
 
 
 def gains_table(section: Section) -> Table:
-    figures = [("last", "bleu"), ("best", "bleu"), ("last", "chrf"), ("last", "ter")]
+    others = _beside_bleu(section)
+    figures = [("last", "bleu"), ("best", "bleu"), *(("last", name) for name in others)]
     groups = {
         name: [
-            [entry.label, control, *(_gain(gains[figure]) for figure in figures)]
+            [
+                entry.label,
+                control,
+                *(_gain(gains[figure], _digits(figure[1])) for figure in figures),
+            ]
             for entry in entries
             if entry.row.role == "method"
             for control, gains in entry.gains.items()
         ]
         for name, entries in section.groups.items()
     }
-    headings = ["method", "over", "BLEU last", "BLEU best", "chrF", "TER"]
+    headings = ["method", "over", "BLEU last", "BLEU best", *others.values()]
     note = "95% intervals over seeds and sentences, each on its own. In TER, lower is better."
     return Table(f"{section.title}: gains over each control", headings, 2, _filled(groups), note)
 
 
-def choices_table(section: Section) -> Table:
+def choices_table(section: Section, select_by: str) -> Table:
     rows = [
         [
             row.label,
             spelled(trial.settings),
-            "chosen" * (trial.dev_bleu is not None and _holds(row.settings, trial.settings)),
-            "failed" if trial.dev_bleu is None else f"{trial.dev_bleu:.2f}",
+            "chosen" * (trial.dev_score is not None and _holds(row.settings, trial.settings)),
+            "failed"
+            if trial.dev_score is None
+            else f"{trial.dev_score:.{_digits(select_by) + 1}f}",
         ]
         for row in section.task.rows
         for trial in row.trials
     ]
-    headings = ["method", "settings", "", "dev BLEU"]
-    note = "The mean of the last checkpoints. Only the chosen settings were decoded on test."
+    headings = ["method", "settings", "", f"dev {section.metrics[select_by]}"]
+    note = "The mean of the last checkpoints. Only the chosen settings were scored on test."
     return Table(f"{section.task.label}: chosen on dev", headings, 3, _filled({"": rows}), note)
 
 
@@ -173,16 +201,17 @@ def spelled_budget(budget: tuple[str, float] | None) -> str:
 def _row(
     entry: Entry, texts: list[str], figures: Callable[[Entry], list[str]], width: int
 ) -> list[str]:
-    cells = [entry.label, *texts, *(figures(entry) if entry.scored else ["failed"])]
+    cells = [entry.label, *texts, *(figures(entry) if entry.scored else [entry.absence])]
     return cells + [""] * (width - len(cells))
 
 
-def _given_to(entry: Entry) -> str:
-    """What it sees, with any change to its sources or its start."""
-    settings = entry.row.settings
-    on_warmup = settings.get("split") == "warmup" and not entry.row.reads_references
-    from_nothing = settings.get("init") == "none"
-    return entry.sees + " on warmup" * on_warmup + ", no warm start" * from_nothing
+def _beside_bleu(section: Section) -> dict[str, str]:
+    return {name: heading for name, heading in section.metrics.items() if name != "bleu"}
+
+
+def _digits(metric: str) -> int:
+    """A further metric's scale is unknown, and often ends at 1."""
+    return 1 if metric in CORE_METRICS else 3
 
 
 def _filled(groups: dict[str, list[list[str]]]) -> dict[str, list[list[str]]]:
@@ -193,17 +222,17 @@ def _holds(settings: dict[str, object], part: dict[str, object]) -> bool:
     return all(settings[name] == value for name, value in part.items())
 
 
-def _with_margin(estimate: Estimate) -> str:
-    margin = "" if estimate.margin is None else f" ± {estimate.margin:.1f}"
-    return f"{estimate.mean:.1f}{margin}"
+def _with_margin(estimate: Estimate, digits: int = 1) -> str:
+    margin = "" if estimate.margin is None else f" ± {estimate.margin:.{digits}f}"
+    return f"{estimate.mean:.{digits}f}{margin}"
 
 
-def _gain(estimate: Estimate | None) -> str:
+def _gain(estimate: Estimate | None, digits: int = 1) -> str:
     if estimate is None:
         return ""
-    mean, margin = estimate.mean, estimate.margin
-    interval = "" if margin is None else f" [{mean - margin:+z.1f}, {mean + margin:+z.1f}]"
-    return f"{mean:+z.1f}{interval}"
+    mean, margin, form = estimate.mean, estimate.margin, f"+z.{digits}f"
+    interval = "" if margin is None else f" [{mean - margin:{form}}, {mean + margin:{form}}]"
+    return f"{mean:{form}}{interval}"
 
 
 def _p(p: float | None) -> str:

@@ -11,7 +11,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from mtgym.bench.report import formats, tables
-from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.analysis import Section, width_of
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.plots import forest_plot, learning_curves
 from mtgym.bench.report.records import records
@@ -22,24 +22,29 @@ from mtgym.files import write_atomically
 FORMAT_VERSION = 1
 PAGE = "index.html"
 
-_PLOT_NAME = re.compile(r"(forest|curves)-\d+(-beam\d+)?\.(png|pdf)")
+_PLOT_NAME = re.compile(r"(forest|curves)-\d+(-test\d+)?(-(beam|decoding)\d+)?\.(png|pdf)")
 _DPI = 130
 
 
-def write_report(results: Results, sections: list[Section], folder: Path) -> None:
+def write_report(
+    results: Results,
+    sections: list[Section],
+    folder: Path,
+    wanted: float = tables.WANTED_DIFFERENCE,
+) -> None:
     outputs: dict[str, bytes] = {}
     parts, figures, sentences = [], [], []
-    for position, section in enumerate(sections):
-        task, nth_beam = divmod(position, len(results.beams))
-        beam = f"-beam{section.beam}" * (section.beam > 1)
-        forest = _add_plot(outputs, f"forest-{task + 1}{beam}", forest_plot(section))
-        shown = [tables.scores_table(section), tables.costs_table(section, results.logged)]
+    for section in sections:
+        name, is_first = _plot_name(results, section)
+        forest = _add_plot(outputs, f"forest-{name}", forest_plot(section))
+        shown = [tables.scores_table(section, wanted), tables.costs_table(section, results.logged)]
         folded = [tables.pairs_table(section), tables.gains_table(section)]
         changed, curves = [], None
-        if any(e.row.runs and e.row.runs[0].tuned_beam for e in section.entries) or nth_beam == 0:
-            curves = _add_plot(outputs, f"curves-{task + 1}{beam}", learning_curves(section))
-        if nth_beam == 0:
-            folded.append(tables.choices_table(section))
+        is_tuned = any(entry.row.tuned_decoding == section.decoding for entry in section.entries)
+        if is_first or (is_tuned and section.test == next(iter(section.task.tests))):
+            curves = _add_plot(outputs, f"curves-{name}", learning_curves(section))
+        if is_first:
+            folded.append(tables.choices_table(section, results.select_by))
             changed.append(tables.sentences_table(section))
         folded, changed = ([table for table in each if table.groups] for each in (folded, changed))
         figures += shown + folded
@@ -53,7 +58,11 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
         "title": results.title,
         "seeds": results.seeds,
         "versions": results.versions,
-        "signatures": {task.label: task.signatures for task in results.tasks},
+        "signatures": {
+            task.label: {name: metric.signature for name, metric in test.metrics.items()}
+            for task in results.tasks
+            for test in list(task.tests.values())[:1]
+        },
         "cautions": notes,
     }
     texts = {
@@ -73,6 +82,15 @@ def write_report(results: Results, sections: list[Section], folder: Path) -> Non
             path.unlink()  # of an earlier configuration
     for name, content in outputs.items():
         write_atomically(folder / name, content)
+
+
+def _plot_name(results: Results, section: Section) -> tuple[str, bool]:
+    """Its part of a file's name, and whether it is its task's first section."""
+    task = [each.label for each in results.tasks].index(section.task.label)
+    test = list(section.task.tests).index(section.test)
+    decoding, width = results.decodings.index(section.decoding), width_of(section.decoding)
+    search = f"-decoding{decoding + 1}" if width is None else f"-beam{width}" * (width > 1)
+    return f"{task + 1}{f'-test{test + 1}' * (test > 0)}{search}", test == decoding == 0
 
 
 def _add_plot(outputs: dict[str, bytes], name: str, figure: Figure) -> str:

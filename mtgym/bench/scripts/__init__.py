@@ -1,0 +1,1 @@
+"""Entrants that bring their own training loop."""

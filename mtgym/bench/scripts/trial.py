@@ -1,0 +1,147 @@
+"""What an entrant with its own loop is given: metered environments, a seed and a budget."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn, Protocol, Self
+from weakref import WeakSet
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from mtgym.data import Task
+from mtgym.envs import Meter, TranslationEnv, TranslationVectorEnv
+from mtgym.errors import MtgymError, require
+from mtgym.models import Checkpoint
+from mtgym.training.environment import wrap
+from mtgym.training.settings import RunSettings
+
+_ONE_PROCESS = (
+    "A trial's environments count their episodes in its own process, and cannot go to another. "
+    "Use trial.make_vec, or a vector environment without subprocesses."
+)
+
+
+class _Host(Protocol):
+    """The benchmark's side of a trial."""
+
+    task: Task
+    arguments: dict[str, Any]
+    """Of every environment, for training and for scoring alike."""
+    wrapper: Callable[[TranslationEnv], Any]
+
+    def warm_start(self) -> Checkpoint: ...
+
+    def evaluate(self, policy: Any) -> None: ...
+
+
+class Trial:
+    """One run of a script. The benchmark creates it, and calls `main(trial, **settings)`."""
+
+    def __init__(self, settings: RunSettings, host: _Host) -> None:
+        self.seed = settings.seed
+        """Python's, NumPy's and torch's global generators are seeded with it already."""
+        self.episodes = settings.episodes
+        """The budget, or None if that is in seconds."""
+        self._settings, self._host = settings, host
+        self._meter = _LimitedMeter(settings.episodes)
+        self._seeds = np.random.SeedSequence(settings.seed)
+        self._started = time.process_time()
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent, from 0 to 1."""
+        if self.episodes:
+            return min(self._meter.episodes / self.episodes, 1.0)
+        return min(self._seconds / (self._settings.seconds or 1), 1.0)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the budget is spent. Going on for more than one vector batch fails the run."""
+        return self.progress >= 1
+
+    def make_env(self) -> TranslationEnv:
+        """A seeded environment on the split to train on. It shows no references."""
+        require(not self._settings.wrapper, "A wrapper is for a vector environment: use make_vec.")
+        env = TranslationEnv(self._host.task, **self._training_arguments())
+        self._meter.environments.add(env)
+        env.reset(seed=self._next_seeds(1)[0])
+        env.action_space.seed(self._next_seeds(1)[0])
+        return env
+
+    def make_vec(
+        self, num_envs: int, *, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP
+    ) -> VectorEnv:
+        """The same as a Gymnasium vector environment, which is much faster."""
+        inner = TranslationVectorEnv(
+            num_envs, self._host.task, autoreset_mode=autoreset_mode, **self._training_arguments()
+        )
+        self._meter.environments.add(inner)
+        inner.reset(seed=self._next_seeds(num_envs))
+        inner.action_space.seed(self._next_seeds(1)[0])
+        return wrap(inner, self._settings.wrapper)
+
+    def warm_start(self) -> Checkpoint:
+        """A fresh copy of the model that every entrant may start from."""
+        return self._host.warm_start()
+
+    def score_with(self, wrapper: Callable[[TranslationEnv], Any]) -> None:
+        """Have the policy scored inside this wrapper, if it was trained on other observations."""
+        self._host.wrapper = wrapper
+
+    def report(self, policy: Any) -> None:
+        """Add a point to the dev curve. This costs neither episodes nor seconds."""
+        paused = time.process_time()
+        self._host.evaluate(policy)
+        self._started += time.process_time() - paused
+
+    @property
+    def _seconds(self) -> float:
+        return time.process_time() - self._started
+
+    def _training_arguments(self) -> dict[str, Any]:
+        own = {name: getattr(self._settings, name) for name in ("split", "reward", "shaping")}
+        return self._host.arguments | own | {"meter": self._meter, "show_references": False}
+
+    def _next_seeds(self, count: int) -> list[int]:
+        return self._seeds.spawn(1)[0].generate_state(count).tolist()
+
+    def __reduce__(self) -> NoReturn:
+        raise MtgymError(_ONE_PROCESS)
+
+
+def spent_by(trial: Trial) -> dict[str, float]:
+    """Its costs so far. Raises if it has overspent, even where the script caught that error."""
+    meter = trial._meter
+    require(meter.overspent is None, str(meter.overspent))
+    counts = {"steps": 0, "episodes": meter.episodes, "reward_calls": meter.reward_calls}
+    return {**counts, "seconds": trial._seconds}
+
+
+class _LimitedMeter(Meter):
+    def __init__(self, budget: int | None) -> None:
+        super().__init__()
+        self._budget, self._process = budget, os.getpid()
+        self.environments: WeakSet[Any] = WeakSet()
+        self.overspent: str | None = None
+
+    def add(self, episodes: int, reward_calls: int) -> None:
+        require(os.getpid() == self._process, _ONE_PROCESS)
+        super().add(episodes, reward_calls)
+        if self._budget is None or self.episodes <= self._budget:
+            return
+        # Single environments that are stepped side by side make a batch too.
+        sizes = [getattr(each, "num_envs", 0) for each in self.environments]
+        batch = max([sizes.count(0), *sizes])
+        if self.episodes > self._budget + batch:
+            self.overspent = (
+                f"The script overspent: {self.episodes:,} episodes, with a budget of "
+                f"{self._budget:,} and a batch of {batch:,}. Check trial.exhausted at every step."
+            )
+            raise MtgymError(self.overspent)
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self  # a copy of an environment still spends the same budget
+
+    def __reduce__(self) -> NoReturn:
+        raise MtgymError(_ONE_PROCESS)
