@@ -89,7 +89,11 @@ class Task:
                 f"{self.name} has no train split to learn a tokenizer from, only "
                 f"{', '.join(self._readers)}. {_SPLIT_FILES} `mtgym prepare` cuts them.",
             )
-            self._tokenizers[kind] = _LEARNERS[name](self.split("train"), int(size or 0) or None)
+            train = self.split("train")
+            train.require_references(
+                "Learning a tokenizer", "Start from a trained model, or give its tokenizer."
+            )
+            self._tokenizers[kind] = _LEARNERS[name](train, int(size or 0) or None)
         return self._tokenizers[kind]
 
     def _candidates(self, name: str) -> list[str]:
