@@ -10,7 +10,7 @@ import torch
 
 from mtgym.models import Sequences
 from mtgym.search import Translator
-from mtgym.training.loaded_run import load_run
+from mtgym.training import load_run
 
 WIDTH = 5
 VALUE_WEIGHT = 3.0

@@ -2,6 +2,7 @@
 
 from mtgym.training.context import Context
 from mtgym.training.evaluation import Evaluation, evaluate
+from mtgym.training.loaded_run import load_run
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import BaseMethod, Method, frozen_copy
 from mtgym.training.optimizer import lr_factor, optimizer_class
@@ -26,6 +27,7 @@ __all__ = [
     "frozen_copy",
     "likelihood_loss",
     "load_method",
+    "load_run",
     "lr_factor",
     "method_names",
     "optimizer_class",

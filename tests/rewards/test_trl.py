@@ -11,7 +11,7 @@ ROWS = {"source": ["un gato", "gato negro"], "reference": ["a cat", "black cat"]
 def test_real_trl_is_paid_sacrebleus_score(tmp_path):
     import datasets
     import transformers
-    import trl
+    import trl.rewards
     from tokenizers import Tokenizer, models, pre_tokenizers
 
     words = ["<end>", "a", "black", "cat", "un", "gato", "negro"]

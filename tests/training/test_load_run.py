@@ -8,8 +8,7 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Translator
-from mtgym.training import BaseMethod, RunSettings, load_method, train
-from mtgym.training.loaded_run import load_run
+from mtgym.training import BaseMethod, RunSettings, load_method, load_run, train
 from oracles import all_hypotheses, exact_log_probs, random_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples/value_guided.py"
