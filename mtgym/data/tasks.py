@@ -36,7 +36,7 @@ class Task:
     """The task's own length cap, if it has one."""
     radius: int | None = field(default=None, kw_only=True)
     """If a window on the source settles each next word: how far it must reach to each side."""
-    _on_request: dict[str, Reader] = field(default_factory=dict, repr=False)
+    _on_request: dict[str, Reader] = field(default_factory=dict, repr=False, kw_only=True)
     _corpora: dict[str, Corpus] = field(default_factory=dict, repr=False)
     _tokenizers: dict[str, Tokenizer] = field(default_factory=dict, repr=False)
 

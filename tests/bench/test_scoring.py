@@ -157,7 +157,7 @@ def test_results_can_be_reported_while_runs_finish_and_merged_with_the_rest(proj
     [
         (lambda rows: [*rows[:-1], replace(rows[-1], identity="other")], "other code"),
         (lambda rows: [*rows[:-1], replace(rows[-1], budget=("steps", 1))], "budget"),
-        (lambda rows: [replace(rows[0], runs=(replace(rows[3].runs[0], seed=0),))], "warm starts"),
+        (lambda rows: [replace(rows[0], runs=(replace(rows[-1].runs[0], seed=0),))], "warm starts"),
     ],
 )
 def test_results_of_different_experiments_are_not_merged(unbroken, tmp_path, change, message):

@@ -81,7 +81,7 @@ def _runs(section: Section, entry: Entry) -> Iterator[Record]:
         record |= {"test": section.test, "decoding": entry.decoding}
         record |= {name: scores[name] for name in ("bleu", "chrf")}
         record |= {unit: getattr(run, unit) for unit in ("episodes", "reward_calls", "seconds")}
-        yield record | scores | {"own_decoding": entry.decodes_itself}
+        yield record | scores | {"own_decoding": int(entry.decodes_itself)}
 
 
 def _scores(section: Section, entry: Entry) -> Iterator[Record]:
