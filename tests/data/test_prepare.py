@@ -197,7 +197,7 @@ def test_a_doubtful_input_is_refused_by_its_cause_and_leaves_no_folder(prepare, 
 def test_it_cleans_and_cuts_by_linked_groups_and_says_so(prepare):
     chains = [(f"Satz {n // 2}", f"sentence {(n + 1) // 2} of {n // 4}") for n in range(400)]
     messy = [
-        ("Satz  0\n", " sentence 0 of 0"),
+        ("Satz  0\n", " sentence\xa00 of 0"),
         ("", "blank"),
         ("Ba\u0308r", "bear"),
         ("Bär", "bear"),
@@ -210,6 +210,13 @@ def test_it_cleans_and_cuts_by_linked_groups_and_says_so(prepare):
     assert 16 < len(result.splits["test"]) <= 20 and 36 < len(result.splits["dev"]) <= 40
     for line in ("Read 409 pairs", "Duplicates removed: 7.", "Removed for a blank side: 1."):
         assert line in result.out
+
+
+def test_mixed_apostrophes_are_kept_and_named(prepare):
+    pairs = [*PAIRS, ("Es geht.", "It's fine."), ("Es regnet.", "It’s raining.")]
+    result = prepare({"a.csv": table([("de", "en"), *pairs])})
+    assert result.pairs == sorted(pairs)
+    assert "1 references have a curly apostrophe" in result.err
 
 
 def test_a_given_test_set_stays_and_leaves_train(prepare):

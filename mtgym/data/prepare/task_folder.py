@@ -22,7 +22,7 @@ _NAMED_SPLITS = {
     "test": re.compile(r"(?<![a-z])(news|dev)?te?st(?![a-z])"),
     "dev": re.compile(r"(?<![a-z])((news)?dev|val|valid|validation)(?![a-z])"),
 }
-_SPACES = re.compile(r"[ \t-\r\x1c-\x1e\x85\u2028\u2029]+")
+_APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
 
 
 def prepare(
@@ -37,6 +37,7 @@ def prepare(
         found, skipped = read_pairs(paths, wanted)
         counts: Counter[str] = Counter()
         splits = _splits(found, sizes, seed, counts)
+        _warn_if_apostrophes_differ(pair[1] for pairs in splits.values() for pair in pairs)
         report = [
             *(
                 f"Read {len(each.pairs):,} pairs from {each.input.name}: {each.how}."
@@ -104,7 +105,7 @@ def _named_split(found: Found) -> str:
 
 def _cleaned(pairs: Iterable[Pair], counts: Counter[str]) -> Iterator[Pair]:
     for pair in pairs:
-        spaced = [_SPACES.sub(" ", text).strip() for text in pair]
+        spaced = [" ".join(text.split()) for text in pair]
         source, reference = composed = [unicodedata.normalize("NFC", text) for text in spaced]
         if not (source and reference):
             counts["Removed for a blank side"] += 1
@@ -114,6 +115,16 @@ def _cleaned(pairs: Iterable[Pair], counts: Counter[str]) -> Iterator[Pair]:
             counts["Pairs whose line breaks, tabs or spaces were tidied"] += spaced != list(pair)
             counts["Pairs put into Unicode NFC"] += composed != spaced
             yield source, reference
+
+
+def _warn_if_apostrophes_differ(references: Iterable[str]) -> None:
+    found = Counter(mark for text in references for mark in set(_APOSTROPHE.findall(text)))
+    if len(found) > 1:
+        curly, straight = found["’"], found["'"]
+        warn(
+            f"{curly:,} references have a curly apostrophe (’) and {straight:,} a straight one. "
+            "Both are kept, and scores count them as different words."
+        )
 
 
 def _lines(languages: Languages, source: str, references: Sequence[str]) -> Iterator[bytes]:
