@@ -91,7 +91,8 @@ def _check_unnamed_columns(path: Path, rows: list[_Row]) -> None:
         [cells[index] if index < len(cells) else "" for _, cells in rows]
         for index in range(_usual_width(rows))
     ]
-    if columns[2:] and all(re.fullmatch(r"\s*\d*", cell) for cell in columns[0]):
+    is_numbered = all(re.fullmatch(r"\s*\d*", cell) for cell in columns[0])
+    if is_numbered and columns[2:] and all(_may_agree(columns[1], each) for each in columns[2:]):
         warn(
             f"{path}: the first column is read as the source, but holds only numbers or blanks. "
             "If it is an index, remove it."
@@ -116,6 +117,11 @@ def _check_unnamed_columns(path: Path, rows: list[_Row]) -> None:
                 f"another language, remove it, {_REMEDY}"
             )
             return
+
+
+def _may_agree(first: list[str], second: list[str]) -> bool:
+    """Whether two columns could be references of the same sources. Single words tell nothing."""
+    return are_alike(first, second) or not any(" " in cell.strip() for cell in (*first, *second))
 
 
 def _warn_about_first_row(path: Path, rows: list[_Row]) -> None:

@@ -17,6 +17,8 @@ from mtgym.models.decoder import Decoder
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
 
+_MOST_LAYERS, _MOST_WEIGHTS = 1_000, 10_000_000_000
+
 
 @dataclass(frozen=True)
 class TransformerConfig:
@@ -36,6 +38,13 @@ class TransformerConfig:
         require(
             self.width % self.heads == 0 and self.width % 2 == 0,
             f"width must be even and a multiple of heads, got {self.width} and {self.heads}.",
+        )
+        layers = self.encoder_layers + self.decoder_layers
+        weights = layers * self.width * (6 * self.width + 2 * self.feed_forward)
+        require(
+            layers <= _MOST_LAYERS and weights <= _MOST_WEIGHTS,
+            f"A new model has at most {_MOST_LAYERS:,} layers and about {_MOST_WEIGHTS:,} weights "
+            f"in them, got {self}.",
         )
         require(0 <= self.dropout < 1, f"dropout must be in [0, 1), got {self.dropout}.")
 

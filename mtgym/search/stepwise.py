@@ -85,6 +85,11 @@ def sample(
         parents, last = branches // vocabulary, branches % vocabulary
         if not torch.equal(parents, torch.arange(rows, device=device)):
             state = scorer.select(state, parents)
+    require(
+        not log_probs.isnan().any(),
+        "The model's probabilities are not finite. If it is training, it has diverged: lower --lr. "
+        "Otherwise choose a temperature nearer to 1.",
+    )
     longest = int(lengths.max())
     return Samples(
         Sequences(tokens[:, :longest], lengths), log_probs[:, :longest], entropy[:, :longest]
@@ -104,4 +109,5 @@ def _draw(probabilities: Tensor, rows: Tensor, uniforms: Tensor | None = None) -
     first = block * torch.searchsorted(ends, thresholds)
     actions = (first + torch.arange(block, device=rows.device)).clamp_(max=size - 1)
     within = cumulative.take(size * rows[:, None] + actions)
-    return (first + torch.searchsorted(within, thresholds))[:, 0]
+    # NaN finds no place, and is reported once the sequences are drawn.
+    return (first + torch.searchsorted(within, thresholds))[:, 0].clamp_(max=size - 1)

@@ -23,6 +23,9 @@ from mtgym.training.rollout import Batch, Rollout
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
+_MOST_SEQUENCES = 1_000_000
+_SMALLEST, _LARGEST, _LARGEST_COUNT = 1e-30, 1e30, 1e18  # what float32 and int64 can work with
+
 
 @dataclass(kw_only=True)
 class BaseMethod:
@@ -47,11 +50,13 @@ class BaseMethod:
         for name in names:
             value = getattr(self, name)
             require(0 < value < math.inf, f"{name} must be positive, got {value}.")
+            _require_representable(name, value)
 
     def require_non_negative(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
             require(0 <= value < math.inf, f"{name} must be 0 or more, got {value}.")
+            _require_representable(name, value)
 
     @property
     def reads_references(self) -> bool:
@@ -138,6 +143,13 @@ class Method(BaseMethod):
         self.require_positive("batch_size", "accumulate")
         self.require_non_negative("lr", "weight_decay", "clip_norm")
         require(0 <= self.lr_warmup < 1, f"lr_warmup must be in [0, 1), got {self.lr_warmup}.")
+        samples = getattr(self, "samples", 1)
+        sequences = self.batch_size * self.accumulate * (samples if isinstance(samples, int) else 1)
+        require(
+            sequences <= _MOST_SEQUENCES,
+            f"An update would take {sequences:,} sequences, and the limit is {_MOST_SEQUENCES:,}. "
+            "Lower batch_size, accumulate or samples.",
+        )
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
         """The scalar to minimise on one batch of sources."""
@@ -162,6 +174,12 @@ class Method(BaseMethod):
             if own:
                 groups.append({"params": own})
         return groups
+
+
+def _require_representable(name: str, value: float) -> None:
+    largest = _LARGEST_COUNT if isinstance(value, int) else _LARGEST
+    require(value <= largest, f"{name} must be at most {largest:g}, got {value}.")
+    require(not 0 < value < _SMALLEST, f"{name} is too close to 0 for float32, at {value}.")
 
 
 def frozen_copy(module: ModuleT) -> ModuleT:

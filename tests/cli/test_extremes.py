@@ -30,6 +30,31 @@ def test_running_out_of_memory_is_one_message(allocate, cli, monkeypatch):
     assert result.status == 1 and result.err.startswith("mtgym: error: out of memory")
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("rloo --lr 1e40", "lr must be at most 1e+30"),
+        ("mle --lr 1e40 --optimizer sgd", "lr must be at most 1e+30"),
+        ("rloo --lr 1e30", "it has diverged"),
+        ("rloo --temperature 1e-45", "temperature is too close to 0"),
+        ("sb3-ppo --temperature 1e45", "temperature must be at most"),
+        ("rloo --batch-size 100000000", "the limit is 1,000,000"),
+        ("mle --accumulate 100000000", "the limit is 1,000,000"),
+        ("rloo --samples 100000000", "the limit is 1,000,000"),
+        ("mle --model.width 100000000", "A new model has at most"),
+        ("mle --model.encoder-layers 100000000", "A new model has at most"),
+    ],
+)
+def test_an_extreme_setting_is_named(flags, message, cli, tmp_path):
+    result = cli("train", *flags.split(), "--task", "tiny", "--steps", 2, "--out", tmp_path / "run")
+    assert result.status in (1, 2) and message in result.err
+
+
+def test_a_seed_may_have_any_length(cli, tmp_path):
+    flags = "--task", "tiny", "--steps", 1, "--seed", 10**22, "--out", tmp_path / "run"
+    assert cli("train", "rloo", *flags).status == 0
+
+
 EXITS = """
 import sys
 from dataclasses import dataclass

@@ -24,7 +24,10 @@ def read(folder, rows):
 @pytest.mark.parametrize("position", [0, 1, 2])
 @pytest.mark.parametrize(
     "form",
-    ["0.9{}0", "-1,{}", "{}e-05", "8{}%", "doc_{}", "3f{}a-9c", "2024-01-0{}", "http://a.org/{}"],
+    [
+        *("{}", "0.9{}0", "-1,{}", "{}e-05", "8{}%"),
+        *("doc_{}", "3f{}a", "2024-01-0{}", "http://a.org/{}"),
+    ],
 )
 def test_a_column_of_scores_or_ids_is_refused(tmp_path, form, position):
     rows = [[*row[:position], form.format(n), *row[position:]] for n, row in enumerate(PAIRS)]
