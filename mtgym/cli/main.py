@@ -27,6 +27,7 @@ _COMMANDS = {
     "inspect": "Show one episode word by word.",
     "bench": "Compare methods over seeds, beside their controls.",
     "report": "Draw a benchmark's page, tables and plots again.",
+    "plot": "Draw a benchmark's learning curves for a paper.",
 }
 _GROUP = "mtgym.commands"
 # torch reports these as a RuntimeError.

@@ -10,8 +10,8 @@ import sacrebleu
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
+from mtgym.bench.report.curves import learning_curves
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
-from mtgym.bench.report.plots import learning_curves
 from mtgym.bench.report.tables import pairs_table
 from mtgym.data import load_task
 from mtgym.search import Translator

@@ -1,12 +1,13 @@
-"""The forest plot of gains, and the learning curves."""
+"""The forest plot of gains, and what all plots share."""
 
+import io
+import warnings
 from typing import Any
 
-import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter
 
 from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section
 from mtgym.bench.report.tables import judged
@@ -14,9 +15,9 @@ from mtgym.data import printable
 
 _COLOURS = {CONTROLS: "0.4", REWARDS_ONLY: "C0", SHAPED: "C2"}
 _OTHER_COLOUR = "C1"
-_LINE_STYLES = ("-", "--", ":", "-.")
 _LONGEST_LABEL = 60
-_AXES = {"episodes": "episodes", "seconds": "CPU seconds of training"}
+_DPI = 130
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def forest_plot(section: Section) -> Figure:
@@ -30,7 +31,7 @@ def forest_plot(section: Section) -> Figure:
         for entry in entries:
             _draw_gain(axes, entry, len(labels), _COLOURS.get(group, _OTHER_COLOUR))
             labels.append(entry.label)
-    axes.set_yticks(range(lines), map(_label, labels))
+    axes.set_yticks(range(lines), map(as_label, labels))
     for line in headings:
         axes.get_yticklabels()[line].set(fontweight="bold", fontsize="small")
         axes.axhspan(line - 0.5, line + 0.5, color="0.94", zorder=0)
@@ -39,7 +40,7 @@ def forest_plot(section: Section) -> Figure:
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", alpha=0.3)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    figure.suptitle(_label(section.title))
+    figure.suptitle(as_label(section.title))
     keys = [
         Line2D([], [], color="0.2", marker="o", label="last checkpoint"),
         Line2D([], [], color="0.2", marker="D", ms=4, mfc="white", ls="", label="best on dev"),
@@ -63,63 +64,18 @@ def _draw_gain(axes: Axes, entry: Entry, line: int, colour: str) -> None:
     axes.text(1.02, line, f"{last:.1f}{shown}", **margin)
 
 
-def learning_curves(section: Section) -> Figure:
-    """A pair of panels for each group, with the controls in grey behind every one."""
-    trained = {
-        group: finished
-        for group, entries in section.groups.items()
-        if (finished := _one_for_each_row(entries))
-    }
-    controls = trained.pop(CONTROLS, [])
-    shaped = {entry.row.method for entry in trained.get(SHAPED, [])}
-    if shaped:  # beside the same methods without shaping
-        trained[SHAPED] += [e for e in trained.get(REWARDS_ONLY, []) if e.row.method in shaped]
-    trained = trained or {CONTROLS: []}
-    heights = [max(2.8, 0.2 * (len(each) + len(controls)) + 0.6) for each in trained.values()]
-    figure = Figure(figsize=(11, 0.4 + sum(heights)), layout="constrained")
-    panels = figure.subplots(len(trained), 2, squeeze=False, sharey="row", height_ratios=heights)
-    for pair, (group, entries) in zip(panels, trained.items(), strict=True):
-        is_tuned = any(entry.row.tuned_decoding for entry in entries)
-        styles = [
-            *((e, f"C{i % 10}", _LINE_STYLES[i // 10 % 4]) for i, e in enumerate(entries)),
-            # Their dev scores are greedy, and would flatter a beam.
-            *((e, "0.5", _LINE_STYLES[1 + i]) for i, e in enumerate([] if is_tuned else controls)),
-        ]
-        for axes, (unit, name) in zip(pair, _AXES.items(), strict=True):
-            curves = [_draw_curve(axes, unit, *style) for style in styles]
-            axes.set_xlabel(name)
-            axes.grid(alpha=0.3)
-        pair[0].set_title(group + ", and fitted to dev" * is_tuned, loc="left", fontsize="medium")
-        pair[0].set_ylabel("dev BLEU")
-        pair[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-        names = [_label(entry.row.label) for entry, _, _ in styles]
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-        pair[1].legend(curves, names, fontsize="small", **place)
-    figure.suptitle(f"{_label(section.task.label)}: the mean over seeds, in the band of all seeds")
-    return figure
+def rendered(figure: Figure, kind: str) -> bytes:
+    """The figure as a png, pdf or svg file."""
+    content = io.BytesIO()
+    # Publishers refuse matplotlib's default, Type 3 fonts.
+    with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(content, format=kind, dpi=_DPI, metadata=_UNDATED.get(kind))
+    figure.set_layout_engine("none")  # it is laid out now
+    return content.getvalue()
 
 
-def _one_for_each_row(entries: list[Entry]) -> list[Entry]:
-    trained = (entry for entry in entries if entry.scored and entry.row.role != "start")
-    return list({entry.row.label: entry for entry in trained}.values())
-
-
-def _draw_curve(axes: Axes, unit: str, entry: Entry, colour: str, style: str) -> Line2D:
-    """Seeds are evaluated at slightly different points. One that stops early keeps its score."""
-    curves = [run.curve for run in entry.row.runs]
-    points = max(len(curve["dev_bleu"]) for curve in curves)
-
-    def padded(name: str) -> np.ndarray:
-        values = (np.array(curve[name], float) for curve in curves)
-        return np.array([np.pad(each, (0, points - len(each)), "edge") for each in values])
-
-    grid = padded(unit).mean(axis=0)
-    scores = padded("dev_bleu")
-    axes.fill_between(grid, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.15, lw=0)
-    return axes.plot(grid, scores.mean(axis=0), style, color=colour, marker=".")[0]
-
-
-def _label(text: str) -> str:
+def as_label(text: str) -> str:
     """Between dollar signs, matplotlib would read a formula."""
     text = printable(text)
     short = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"

@@ -1,9 +1,7 @@
 """Writing the report's folder."""
 
 import base64
-import io
 import re
-import warnings
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,7 +11,8 @@ from matplotlib.figure import Figure
 from mtgym.bench.report import formats, tables
 from mtgym.bench.report.analysis import Section, width_of
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.report.plots import forest_plot, learning_curves
+from mtgym.bench.report.curves import learning_curves
+from mtgym.bench.report.plots import as_label, forest_plot, rendered
 from mtgym.bench.report.records import records
 from mtgym.bench.results import Results
 from mtgym.data import printable
@@ -23,7 +22,6 @@ FORMAT_VERSION = 1
 PAGE = "index.html"
 
 _PLOT_NAME = re.compile(r"(forest|curves)-\d+(-test\d+)?(-(beam|decoding)\d+)?\.(png|pdf)")
-_DPI = 130
 
 
 def write_report(
@@ -42,7 +40,9 @@ def write_report(
         changed, curves = [], None
         is_tuned = any(entry.row.tuned_decoding == section.decoding for entry in section.entries)
         if is_first or (is_tuned and section.test == next(iter(section.task.tests))):
-            curves = _add_plot(outputs, f"curves-{name}", learning_curves(section))
+            figure = learning_curves(section)
+            figure.suptitle(f"{as_label(section.task.label)}: means over seeds, with 95% intervals")
+            curves = _add_plot(outputs, f"curves-{name}", figure)
         if is_first:
             folded.append(tables.choices_table(section, results.select_by))
             changed.append(tables.sentences_table(section))
@@ -95,13 +95,7 @@ def _plot_name(results: Results, section: Section) -> tuple[str, bool]:
 
 def _add_plot(outputs: dict[str, bytes], name: str, figure: Figure) -> str:
     """Returns the picture as a data URL."""
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-        content = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(content, format=kind, dpi=_DPI, metadata=metadata)
-        figure.set_layout_engine("none")  # it is laid out now
-        outputs[f"{name}.{kind}"] = content.getvalue()
+    outputs |= {f"{name}.{kind}": rendered(figure, kind) for kind in ("png", "pdf")}
     return "data:image/png;base64," + base64.b64encode(outputs[f"{name}.png"]).decode()
 
 
