@@ -69,6 +69,11 @@ class MinimumRisk(Method):
     def reads_references(self) -> bool:
         return self.add_reference or self.likelihood_mix > 0
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        own = {"sampling_temperature": (0.5, 1.0), "temperature": (2.0, 100.0)}
+        return super().tuning_ranges | own
+
     def loss(self, context: Context, batch: Batch) -> Tensor:
         played = self._play_candidates(context, batch)
         candidates, errors = played.sequences, 1 - played.totals

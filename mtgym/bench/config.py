@@ -63,7 +63,7 @@ class TaskEntry:
 class Tuning:
     settings: dict[str, Any] = field(default_factory=dict)
     choose: dict[str, Any] = field(default_factory=dict)
-    """Lists of values. The combination that does best on dev is reported."""
+    """Lists of values, or with `trials` ranges. The best combination on dev is reported."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +90,7 @@ class Config:
     seconds: float | None = None
     seeds: tuple[int, ...] = (1, 2, 3)
     tuning_seeds: tuple[int, ...] | None = None
+    trials: int | None = None
     evaluations: int = 5
     rewards: tuple[str, ...] = ("bleu",)
     decode: tuple[str, ...] | None = None
@@ -119,6 +120,7 @@ class Config:
         require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
         narrowest = min(self.beams or [1])
         require(narrowest >= 1, f"A beam must be at least 1, got {narrowest}.")
+        require(self.trials is None or self.trials >= 1, "trials must be at least 1.")
         require(self.examples >= 0, f"examples must be 0 or more, got {self.examples}.")
 
     @property

@@ -1,12 +1,13 @@
 """From a track's controls and a configuration's methods to rows, and their candidate jobs."""
 
 import inspect
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import chdir
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
-from mtgym.bench import config as configuration
+from mtgym.bench.choices import combinations, created, first_tries, space_of
 from mtgym.bench.config import (
     WARM_SPLIT,
     Config,
@@ -22,7 +23,8 @@ from mtgym.bench.inputs import setting_inputs
 from mtgym.bench.planned_run import Job, code_of
 from mtgym.bench.results import Role, spelled
 from mtgym.bench.table_types import field_hints, typed_keys
-from mtgym.errors import MtgymError, require
+from mtgym.bench.tuning import Range, Space, corners, propose
+from mtgym.errors import require
 from mtgym.plugins import load_object
 from mtgym.rewards import make_reward, make_shaping
 from mtgym.search import load_features
@@ -30,6 +32,7 @@ from mtgym.training import BaseMethod, Method, load_method
 
 # mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
 _CONTROL_RATES = [1e-4, 1e-3]
+_CONTROL_RANGE = Range(5e-5, 2e-3)
 _BUDGET_HINTS = {"steps": int, "episodes": EpisodeBudget, "seconds": float}
 _TRACK_HINTS = {
     "reward": str,
@@ -57,6 +60,21 @@ class RowPlan:
     method: str
     settings: dict[str, Any]
     candidates: list[Candidate]
+    """Under `trials` there is one at first, and one more after each round."""
+    space: Space
+    """What `trials` search, if anything."""
+    candidate_for: Callable[[dict[str, Any]], Candidate]
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.space) or len(self.candidates) > 1
+
+    def add_candidate(self, scores: list[float | None]) -> None:
+        """Given each candidate's score, higher being better, add the next one to try."""
+        tried = [(each.chosen, score) for each, score in zip(self.candidates, scores, strict=True)]
+        if chosen := propose(self.space, tried):
+            with placed(self.label), chdir(self.candidates[0].job.home):
+                self.candidates.append(self.candidate_for(chosen))
 
 
 def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, MethodEntry, str]]:
@@ -73,7 +91,8 @@ def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, Metho
             continue
         tuning = given if isinstance(given, Tuning) else Tuning()
         needs_rate = name == "mle" and "lr" not in tuning.settings
-        choose = ({"lr": _CONTROL_RATES} if needs_rate else {}) | tuning.choose
+        rates = asdict(_CONTROL_RANGE) if config.trials else _CONTROL_RATES
+        choose = ({"lr": rates} if needs_rate else {}) | tuning.choose
         fixed = sorted(_TRACK_HINTS.keys() & {*tuning.settings, *choose})
         require(not fixed, f"controls.{name}: the track sets a control's {', '.join(fixed)}.")
         settings = tuning.settings | {"split": split}
@@ -96,7 +115,7 @@ def plan_rows(
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
         fixed = typed_keys(entry.settings, hints, "settings")
         show = typed_keys(entry.show, lists, "show")
-        choose = typed_keys(entry.choose, lists, "choose")
+        choose = space_of(entry.choose, hints)
         names = [*fixed, *show, *choose]
         twice = sorted({name for name in names if names.count(name) > 1})
         require(not twice, f"Put {', '.join(twice)} in only one of settings, show and choose.")
@@ -109,15 +128,16 @@ def plan_rows(
             fixed["feature_split"] = WARM_SPLIT[task.track]
         budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(config, role)
 
-        for shown in _combinations(show):
+        for shown in combinations(show):
             name = entry.label or (entrant if is_script else entrant.rpartition(":")[2])
             label = f"{name} {spelled(shown)}".strip()
             job = replace(base, label=base.label + label, method=entrant, is_script=is_script)
-            candidates = [
-                _candidate(job, budget | fixed | shown, chosen, task)
-                for chosen in _combinations(choose)
-            ]
-            yield RowPlan(label, role, entrant, fixed | shown, candidates)
+            make = partial(_candidate, job, budget | fixed | shown, task=task)
+            space, tries = first_tries(choose, job, fixed | shown, config.trials)
+            for corner in corners(space):  # a range that the method refuses fails now
+                make(corner)
+            candidates = list(map(make, tries))
+            yield RowPlan(label, role, entrant, fixed | shown, candidates, space, make)
 
 
 def _script_hints(entry: MethodEntry) -> dict[str, Any]:
@@ -158,17 +178,14 @@ def _candidate(
         changes["episodes"] = kind.default_episodes
     settings = replace(base.settings, **changes)
     make_shaping(settings.shaping, make_reward(settings.reward))
-    try:
-        if base.is_script:
-            require(settings.steps is None, "A script's budget is in episodes or seconds.")
-            inspect.signature(load_object(entrant)).bind("trial", **own)
-            resolved, reads_references = own, False
-        else:
-            method = kind(**own)
-            load_features(method.decoding_features)
-            resolved, reads_references = method.settings(), method.reads_references
-    except (TypeError, ValueError) as error:  # a setting without a default, or a user's own check
-        raise MtgymError(str(error)) from error
+    if base.is_script:
+        require(settings.steps is None, "A script's budget is in episodes or seconds.")
+        created(partial(inspect.signature(load_object(entrant)).bind, "trial"), own)
+        resolved, reads_references = own, False
+    else:
+        method = created(kind, own)
+        load_features(method.decoding_features)
+        resolved, reads_references = method.settings(), method.reads_references
     job = replace(
         base,
         label=f"{base.label} {spelled(chosen)}".strip(),
@@ -178,10 +195,3 @@ def _candidate(
         inputs=base.inputs | setting_inputs(entrant, resolved, settings),
     )
     return Candidate(chosen, reads_references, job)
-
-
-def _combinations(lists: dict[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
-    for name, values in lists.items():
-        configuration.require_distinct(values, name)
-    for values in itertools.product(*lists.values()):
-        yield dict(zip(lists, values, strict=True))

@@ -138,8 +138,9 @@ def _require_bounded(config: Config) -> None:
     runs = 0
     for task in config.tasks:
         for _, entry, _ in track_entries(config, task):
-            lists = [*entry.show.values(), *entry.choose.values(), list(config.rewards)]
-            combinations = math.prod(len(each) for each in lists if isinstance(each, list))
+            chosen = [range(config.trials)] if config.trials else entry.choose.values()
+            lists = [*entry.show.values(), *chosen, list(config.rewards)]
+            combinations = math.prod(len(each) for each in lists if isinstance(each, list | range))
             runs += combinations * max(len(config.seeds), len(config.tuning_seeds or ()))
         require(runs <= MAX_RUNS, f"The grid has more than the limit of {MAX_RUNS:,} runs.")
 

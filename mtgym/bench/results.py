@@ -132,6 +132,18 @@ class TaskResults:
     def budgets(self) -> set[tuple[str, float]]:
         return {row.budget for row in self.rows if row.budget}
 
+    @property
+    def tries(self) -> dict[str, int]:
+        """How many settings each method and control tried. A log-linear one fits dev by itself."""
+        rows = (r for r in self.rows if r.role in ("method", "control") and not r.tuned_decoding)
+        return {row.label: max(len(row.trials), 1) for row in rows}
+
+    @property
+    def has_unequal_tuning(self) -> bool:
+        """Whether a method had more tries than another method or a control."""
+        methods, tries = {row.label for row in self.rows if row.role == "method"}, self.tries
+        return any(tries[label] > min(tries.values()) for label in methods & tries.keys())
+
     def statistics(
         self, run: Run, test: str, decoding: str, checkpoint: str, metric: str
     ) -> FloatArray:

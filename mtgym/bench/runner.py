@@ -1,5 +1,7 @@
 """Running a benchmark: warm starts, then settings on dev, then the chosen ones on test."""
 
+import re
+import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -100,8 +102,7 @@ class _Benchmark:
                 warn(f"{task.label}: {leak}")
         self._stage("Warm starts", [t.warm_start for t in tasks if isinstance(t.warm_start, Job)])
         ready = [t for t in tasks if isinstance(t.warm_start, str) or t.warm_start.is_done()]
-        tried = [self._trial_jobs(task, row) for task in ready for row in task.rows]
-        self._stage("Settings, on dev", [job for row in tried for jobs in row for job in jobs])
+        self._tune([(task, row) for task in ready for row in task.rows])
 
         self._chosen = {task.label: [self._choose(task, r) for r in task.rows] for task in ready}
         starts = [task.started(task.untrained, is_scored=True) for task in ready]
@@ -155,16 +156,30 @@ class _Benchmark:
             rows.append((replace(row, failed_seeds=failed or row.failed_seeds), done))
         return collect(task, rows, self._config.examples)
 
+    def _tune(self, rows: list[tuple[TaskPlan, RowPlan]]) -> None:
+        """A grid takes one round. Under `trials`, each round tries one more candidate of each."""
+        rounds = self._config.trials or 1
+        for number in range(1, rounds + 1):
+            jobs = [job for each in rows for seeds in self._trial_jobs(*each) for job in seeds]
+            self._stage("Settings, on dev" + f", try {number} of {rounds}" * (rounds > 1), jobs)
+            for task, row in rows:
+                if row.space and number < rounds:
+                    sign = 1 if task.untrained.scoring.selects_highest else -1
+                    row.add_candidate([each and sign * each for each in self._scores(task, row)])
+
+    def _scores(self, task: TaskPlan, row: RowPlan) -> list[float | None]:
+        select_by = self._config.select_by
+        return [_final_dev_score(jobs, select_by) for jobs in self._trial_jobs(task, row)]
+
     def _trial_jobs(self, task: TaskPlan, row: RowPlan) -> list[list[Job]]:
         """For each candidate a job for each tuning seed, or nothing if there is no choice."""
         seeds = self._config.tuning_seeds or self._config.seeds
-        candidates = row.candidates if len(row.candidates) > 1 else []
+        candidates = row.candidates if row.is_tuned else []
         return [[task.started(each.job, seed) for seed in seeds] for each in candidates]
 
     def _choose(self, task: TaskPlan, row: RowPlan) -> tuple[Row, list[Job]]:
         """The candidate whose last checkpoints do best on dev, the first of equals."""
-        select_by, seeds = self._config.select_by, self._config.seeds
-        scores = [_final_dev_score(jobs, select_by) for jobs in self._trial_jobs(task, row)]
+        scores, seeds = self._scores(task, row), self._config.seeds
         finished = [score for score in scores if score is not None]
         top = max if task.untrained.scoring.selects_highest else min
         best = row.candidates[scores.index(top(finished)) if finished else 0]
@@ -202,6 +217,8 @@ class _Benchmark:
         for job, failure in self._workers(pending, self._on_report):
             if failure:
                 self._failures[job.folder] = job.label, failure.message
+            elif job.settings.tensorboard:
+                _copy_events(job, self._out)
             self._has_news = bool(self._chosen)
             if self._has_news and time.monotonic() >= self._next_save:
                 self._save(hurried=True)
@@ -213,6 +230,14 @@ class _Benchmark:
         elif record["notice"] not in self._noticed:
             self._noticed.add(record["notice"])
             warn(f"{job.label}: {record['notice']}")
+
+
+def _copy_events(job: Job, out: Path) -> None:
+    """Into a folder named after the row, since TensorBoard would show the run's hash."""
+    if (events := job.folder / "tensorboard").is_dir():
+        named = out / "tensorboard" / re.sub(r"[^\w=,.+() -]+", "_", job.label).lstrip(".")[-200:]
+        shutil.rmtree(named, ignore_errors=True)
+        shutil.copytree(events, named)
 
 
 def _final_dev_score(jobs: list[Job], metric: str) -> float | None:

@@ -63,6 +63,11 @@ class BaseMethod:
         """Whether it sees more than rewards. Comparisons keep the two kinds apart."""
         return False
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest value of each setting that a benchmark's `trials` search."""
+        return {}
+
     def setup(self, context: Context) -> None:
         """Create the method's state. On resuming this runs too, and is then overwritten."""
 
@@ -150,6 +155,10 @@ class Method(BaseMethod):
             f"An update would take {sequences:,} sequences, and the limit is {_MOST_SEQUENCES:,}. "
             "Lower batch_size, accumulate or samples.",
         )
+
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return {"lr": (self.lr / 4, self.lr * 4)}
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
         """The scalar to minimise on one batch of sources."""

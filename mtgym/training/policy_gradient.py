@@ -41,6 +41,10 @@ class PolicyGradient(Method):
         return self.likelihood_mix > 0
 
     @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"temperature": (0.5, 1.0), "kl": (0.0, 2 * self.kl)}
+
+    @property
     def known_bias(self) -> str | None:
         """Why its gradient is biased on purpose, if it is. `mtgym check` then lets that pass."""
         return None

@@ -103,7 +103,8 @@ class Section:
         parts = [self.task.label, *[self.test] * (list(self.task.tests) != ["test"])]
         parts.append(in_words(self.decoding))
         parts[-1] += " unless tuned" * any(e.decoding != self.decoding for e in self.entries)
-        return ", ".join(parts + ["unequal budgets"] * self.has_unequal_budgets)
+        parts += ["unequal budgets"] * self.has_unequal_budgets
+        return ", ".join(parts + ["unequal tuning"] * self.task.has_unequal_tuning)
 
     @property
     def metrics(self) -> dict[str, str]:

@@ -33,6 +33,9 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
     yield from task.leaks
     if len(task.budgets) > 1:
         yield "the budgets are unequal, so a method may lead because it was given more."
+    if task.has_unequal_tuning:
+        listed = ", ".join(f"{label} {count}" for label, count in task.tries.items())
+        yield f"the tuning is unequal, which trials = N mends. Settings tried on dev: {listed}."
     controls = [row for row in task.rows if row.role == "control" and row.runs]
     if not {"mle", "self-training"} <= {row.method for row in controls}:
         yield (
