@@ -24,7 +24,7 @@ def draw_frame(text: str) -> NDArray[np.uint8]:
 
 
 @cache
-def _font_path() -> Path:
+def _font_path() -> str:
     from matplotlib import get_data_path
 
-    return Path(get_data_path()) / "fonts" / "ttf" / "DejaVuSansMono.ttf"
+    return str(Path(get_data_path()) / "fonts" / "ttf" / "DejaVuSansMono.ttf")
