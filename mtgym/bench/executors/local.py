@@ -13,6 +13,8 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Self, TypeVar
 
+import torch
+
 from mtgym.errors import MtgymError
 
 Item = TypeVar("Item")
@@ -20,6 +22,7 @@ Item = TypeVar("Item")
 ATTEMPTS = 3
 """How often an item is begun, if its worker keeps dying. One that raises is not tried again."""
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,22 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def available_gpus() -> list[str]:
+    """The names by which `CUDA_VISIBLE_DEVICES` selects each GPU that this process may use."""
+    count, visible = torch.cuda.device_count(), os.environ.get(_VISIBLE_GPUS)
+    return visible.replace(" ", "").split(",")[:count] if visible else [*map(str, range(count))]
+
+
 class LocalPool:
-    """Workers start when needed, serve later calls too, and never outlive this process."""
+    """Workers start when needed, serve later calls too, and never outlive this process.
+
+    Each sees one GPU, if there are any: that with the fewest workers when it starts.
+    """
 
     def __init__(self, size: int | None = None) -> None:
         self._size = size or available_cores()
         self._workers: dict[Any, BaseProcess] = {}
+        self._gpus: dict[Any, str | None] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -94,14 +107,16 @@ class LocalPool:
         spawn = multiprocessing.get_context("spawn")
         ours, theirs = spawn.Pipe()
         process = spawn.Process(target=_serve, args=(theirs,))
-        with _inheritance():
+        gpu = min(available_gpus(), key=[*self._gpus.values()].count, default=None)
+        with _inheritance(gpu):
             process.start()
-            self._workers[ours] = process
+            self._workers[ours], self._gpus[ours] = process, gpu
         theirs.close()
         return ours
 
     def _end(self, connection: Any) -> int | None:
         process = self._workers.pop(connection)
+        del self._gpus[connection]
         process.kill()
         process.join()
         connection.close()
@@ -109,10 +124,11 @@ class LocalPool:
 
 
 @contextmanager
-def _inheritance() -> Iterator[None]:
-    """A worker needs these before its first import: one thread, and no traceback on Ctrl-C."""
-    before = {name: os.environ[name] for name in _THREAD_COUNTS if name in os.environ}
-    os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+def _inheritance(gpu: str | None) -> Iterator[None]:
+    """What a worker needs before its first import: one thread, a GPU, no traceback on Ctrl-C."""
+    variables = dict.fromkeys(_THREAD_COUNTS, "1") | ({_VISIBLE_GPUS: gpu} if gpu else {})
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     in_main_thread = threading.current_thread() is threading.main_thread()
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if in_main_thread else None
     try:
@@ -120,7 +136,7 @@ def _inheritance() -> Iterator[None]:
     finally:
         if handler is not None:
             signal.signal(signal.SIGINT, handler)
-        for name in _THREAD_COUNTS:
+        for name in variables:
             del os.environ[name]
         os.environ.update(before)
 
