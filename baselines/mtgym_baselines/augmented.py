@@ -14,7 +14,7 @@ def ordinary_words(tokenizer: Tokenizer, size: int) -> list[int]:
     """The ids below `size` that are no special token."""
     special = {tokenizer.pad_id, tokenizer.bos_id, tokenizer.eos_id, tokenizer.unk_id}
     if size == tokenizer.vocab_size:  # a masked target has no likelihood
-        special.update((~tokenizer.action_mask()).nonzero()[0].tolist())
+        special.update((~tokenizer.action_mask() | tokenizer.end_mask).nonzero()[0].tolist())
     return [word for word in range(size) if word not in special]
 
 

@@ -39,8 +39,8 @@ class RewardAugmented(AugmentedLikelihood):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        actions = context.tokenizer.action_mask().nonzero()[0].tolist()
-        self._words = [action for action in actions if action != context.tokenizer.eos_id]
+        tokenizer = context.tokenizer
+        self._words = (tokenizer.action_mask() & ~tokenizer.end_mask).nonzero()[0].tolist()
         alternatives = max(len(self._words) - 1, 1)
         self._temperature = self.temperature or 1 / math.log(alternatives / _DEFAULT_ODDS)
 

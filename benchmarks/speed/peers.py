@@ -11,7 +11,7 @@ from ctranslate2.converters.transformers import PegasusLoader
 from torch import Tensor
 
 from mtgym.models import Sequences, Transformer
-from mtgym.models.decoder import MASKED_LOG_PROB
+from mtgym.models.predictions import MASKED_LOG_PROB
 
 
 def pegasus(ours: Transformer) -> transformers.PreTrainedModel:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -48,3 +49,8 @@ class Tokenizer(ABC):
         allowed = np.ones(self.vocab_size, dtype=np.bool_)
         allowed[[self.pad_id, self.bos_id]] = False
         return allowed
+
+    @cached_property
+    def end_mask(self) -> NDArray[np.bool_]:
+        """(V,) True for each action that ends an episode. Most tokenizers have only `eos_id`."""
+        return np.arange(self.vocab_size) == self.eos_id

@@ -154,7 +154,7 @@ class EpisodeRules:
         state.prefix[rows, state.prefix_length[rows]] = taken
         state.prefix_length[rows] += 1
         at_cap = state.prefix_length[rows] >= self.dataset.caps[state.index[rows]]
-        ends = (taken == self.tokenizer.eos_id) | at_cap
+        ends = self.tokenizer.end_mask[taken] | at_cap
         ended, going = rows[ends], rows[~ends]
         state.finished[ended] = True
         self._uncounted[rows] = ~ends

@@ -1,57 +1,63 @@
-"""Attention in which each query lists the keys that it reads.
+"""Attention over packed rows, in which each query reads only some of the keys.
 
-A sentence, a path through a prefix tree and a hypothesis's cache are all such lists, so nothing is
-padded, and hypotheses share their common past without copying it.
+On a CPU each query lists its keys. A sentence, a path through a prefix tree and a hypothesis's
+cache are all such lists, so nothing is padded, and hypotheses share their common past. Any other
+device takes the queries in padded groups.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
 from mtgym.models.fast.attention_kernels import kernels
 from mtgym.models.sequences import Sequences
 
-_GATHERED_NUMBERS = 2**26
+
+@dataclass(frozen=True)
+class Grouped:
+    """B groups of up to M queries. A group's queries share one copy of its L keys."""
+
+    queries: Sequences
+    """Its `unpack` turns the packed queries into (B, M, D)."""
+    keys: Tensor
+    """(B, L) rows of the keys and values."""
+    visible: Tensor
+    """(B, M or 1, L), with at least one key for each query."""
 
 
-def attend(queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int) -> Tensor:
+def takes_lists(x: Tensor) -> bool:
+    """Whether the compiled kernel will run. If not, lists copy the keys for each query."""
+    return x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def attend(queries: Tensor, keys_values: Tensor, reads: Sequences | Grouped, heads: int) -> Tensor:
     """softmax(q · k / √d) · v for each head, as (N, D).
 
     Args:
         queries: (N, D).
         keys_values: (M, 2D).
-        reads: For each query, the rows of `keys_values` that it attends to; at least one.
+        reads: For each query or group, the rows of `keys_values` that it attends to; at least one.
     """
-    if queries.is_cpu and queries.dtype == keys_values.dtype == torch.float32:
+    if isinstance(reads, Grouped):
+        grouped = reads.queries.unpack(queries)
+        return reads.queries.pack(_padded(grouped, keys_values[reads.keys], reads.visible, heads))
+    if takes_lists(queries) and takes_lists(keys_values):
         inputs = queries.contiguous(), keys_values.contiguous(), reads, heads
         return _Compiled.apply(*inputs) if torch.is_grad_enabled() else _compiled(*inputs)[0]
-    size = max(_GATHERED_NUMBERS // max(reads.tokens.shape[1] * keys_values.shape[1], 1), 1)
-    if len(queries) <= size:
-        return _gathered(queries, keys_values, reads.tokens, reads.mask, heads)
-    # Gathering again in the backward pass bounds the memory that long sentences take.
-    parts = zip(queries.split(size), reads.tokens.split(size), reads.mask.split(size), strict=True)
-    return torch.cat(
-        [
-            checkpoint(_gathered, some, keys_values, rows, mask, heads, use_reentrant=False)
-            for some, rows, mask in parts
-        ]
-    )
+    return _padded(queries[:, None], keys_values[reads.tokens], reads.mask[:, None], heads)[:, 0]
 
 
-def _gathered(
-    queries: Tensor, keys_values: Tensor, rows: Tensor, mask: Tensor, heads: int
-) -> Tensor:
-    """For any device and precision."""
-    query, key, value = (  # (N, heads, 1 or L, D / heads)
+def _padded(queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int) -> Tensor:
+    """(B, M, D) from (B, M, D) and (B, L, 2D), on any device and in any precision."""
+    query, key, value = (  # (B, heads, M or L, D / heads)
         part.unflatten(-1, (heads, -1)).transpose(1, 2)
-        for part in (queries[:, None], *keys_values[rows].chunk(2, dim=-1))
+        for part in (queries, *keys_values.chunk(2, dim=-1))
     )
-    return functional.scaled_dot_product_attention(query, key, value, mask[:, None, None]).flatten(
-        1
-    )
+    read = functional.scaled_dot_product_attention(query, key, value, visible[:, None])
+    return read.transpose(1, 2).flatten(2)
 
 
 def _compiled(

@@ -1,8 +1,6 @@
 """The decoder protocol: all that searches and methods know about a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
 import torch
@@ -10,11 +8,12 @@ from torch import Tensor, nn
 
 from mtgym.data import Tokenizer
 from mtgym.errors import require
+from mtgym.models.predictions import ChunkedPredictions, LinearOutput, Predictions
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
 
-# exp() of this is exactly 0, yet 0 times it is not NaN, as it would be for -inf.
-MASKED_LOG_PROB = -1e4
+# Beyond both, holding every logit costs more than computing it twice.
+_CHUNKED_VOCABULARY, _CHUNKED_LOGITS = 2**14, 2**24
 
 
 class Scorer(Protocol):
@@ -37,89 +36,6 @@ class Scorer(Protocol):
         """The state of these rows, which may repeat."""
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """A decoder's output along R targets. The large tensors have a row for each distinct state.
-
-    `spread`, `taken` and `expectation` bring them to (R, T), with zeros for padding. Decoders
-    that score the same targets order the states alike.
-    """
-
-    tree: PrefixTree
-    logits: Tensor
-    """(N, V) -inf for masked actions."""
-    hidden: Tensor
-    """(N, H) for value heads."""
-
-    @property
-    def targets(self) -> Sequences:
-        return self.tree.targets
-
-    def at_temperature(self, temperature: float) -> "Predictions":
-        if temperature == 1:
-            return self
-        return Predictions(self.tree, self.logits / temperature, self.hidden)
-
-    @cached_property
-    def _log_softmax(self) -> Tensor:
-        return self.logits.log_softmax(dim=-1)
-
-    @cached_property
-    def all_log_probs(self) -> Tensor:
-        """(N, V) log p(a | hₜ), finite even for masked actions."""
-        return self._log_softmax.clamp(min=MASKED_LOG_PROB)
-
-    @cached_property
-    def log_probs(self) -> Tensor:
-        """(R, T) log p(yₜ | hₜ), 0 at padding."""
-        return self.taken(self._log_softmax)
-
-    def spread(self, per_state: Tensor) -> Tensor:
-        """(N, ...) to (R, T, ...)."""
-        return self.tree.spread(per_state)
-
-    def taken(self, per_action: Tensor) -> Tensor:
-        """(N, V) to (R, T): the entries of the target tokens, 0 at padding."""
-        targets = self.targets
-        entries = targets.pack(self.tree.node * per_action.shape[1] + targets.tokens)
-        return targets.unpack(per_action.flatten().index_select(0, entries))
-
-    def expectation(self, per_action: Tensor) -> Tensor:
-        """(N, V) to (R, T): Σₐ p(a | hₜ) · f(hₜ, a), for finite f."""
-        return self.spread((self.logits.softmax(dim=-1) * per_action).sum(dim=-1))
-
-    def entropy(self) -> Tensor:
-        """(R, T) in nats."""
-        return -self.spread(_MeanLogRatio.apply(self.logits, self._log_softmax.detach(), None))
-
-    def kl_divergence(self, other: "Predictions") -> Tensor:
-        """(R, T) KL(self ‖ other) at each position, exact over the vocabulary."""
-        own = self._log_softmax.detach()
-        return self.spread(_MeanLogRatio.apply(self.logits, own, other._log_softmax))
-
-
-class _MeanLogRatio(torch.autograd.Function):
-    """(N,) m = Σₐ pₐ · (log pₐ − log qₐ), with ∂m/∂logitₐ = pₐ · (log pₐ − log qₐ − m).
-
-    Autograd would pass over the (N, V) tensors three times as often.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, log_p: Tensor, log_q: Tensor | None) -> Tensor:
-        p = log_p.softmax(dim=-1)  # faster than exp()
-        terms = p * log_p if log_q is None else (log_p - log_q).mul_(p)
-        mean = terms.nan_to_num_(nan=0.0, posinf=-MASKED_LOG_PROB).sum(dim=-1)  # 0 · ∞ if masked
-        ctx.save_for_backward(p, terms, mean)
-        return mean
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_mean: Tensor) -> tuple[Tensor, None, Tensor | None]:
-        (p, terms, mean), d_mean = ctx.saved_tensors, d_mean[:, None]
-        d_logits = terms.addcmul(p, mean[:, None], value=-1).mul_(d_mean)
-        return d_logits, None, -p * d_mean if ctx.needs_input_grad[2] else None
-
-
 class Decoder(nn.Module, ABC):
     """A `Scorer` whose scores are log-probabilities, and that can score whole sequences."""
 
@@ -134,6 +50,11 @@ class Decoder(nn.Module, ABC):
         self.tokenizer = tokenizer
         allowed = torch.from_numpy(tokenizer.action_mask())
         self.register_buffer("masked_bias", torch.where(allowed, 0.0, -torch.inf), persistent=False)
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        if "read_tree" in vars(cls) and "_read_hidden" not in vars(cls):
+            cls._linear_output = Decoder._linear_output  # type: ignore[method-assign]
 
     @property
     def device(self) -> torch.device:
@@ -164,8 +85,22 @@ class Decoder(nn.Module, ABC):
             each, left_over = divmod(len(targets), len(sources))
             require(not left_over, f"{len(targets)} targets do not divide among {len(sources)}.")
             owners = torch.arange(len(sources), device=self.device).repeat_interleave(each)
-        tree = PrefixTree(targets, owners, len(sources))
-        return Predictions(tree, *self.read_tree(self.encode(sources), tree))
+        tree, actions = PrefixTree(targets, owners, len(sources)), len(self.masked_bias)
+        state = self.encode(sources)
+        large = actions >= _CHUNKED_VOCABULARY and len(tree) * actions > _CHUNKED_LOGITS
+        if large and (output := self._linear_output()):
+            return ChunkedPredictions(tree, self._read_hidden(state, tree), output)
+        return Predictions(tree, *self.read_tree(state, tree))
+
+    def _linear_output(self) -> LinearOutput | None:
+        """What turns `_read_hidden` into `read_tree`'s logits, if a linear layer does.
+
+        A subclass that changes `read_tree` alone does not inherit it.
+        """
+        return None
+
+    def _read_hidden(self, state: Any, tree: PrefixTree) -> Tensor:
+        return self.read_tree(state, tree)[1]
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

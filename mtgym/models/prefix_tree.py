@@ -1,9 +1,10 @@
 """The distinct states along a batch of targets."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mtgym.models.sequences import Sequences
+from mtgym.models.sequences import Sequences, to_device
 
 
 class PrefixTree:
@@ -19,28 +20,32 @@ class PrefixTree:
 
     def __init__(self, targets: Sequences, owners: Tensor, sources: int) -> None:
         self.targets = targets
-        tokens, mask = targets.tokens, targets.mask
-        width, base = tokens.shape[1], int(tokens.max()) + 1
+        # On the host, since each depth would wait for the device.
+        tokens, lengths, owned = (
+            each.cpu().numpy() for each in (targets.tokens, targets.lengths, owners)
+        )
+        width, base = tokens.shape[1], tokens.max() + 1
 
         # Number the nodes depth by depth; padding takes part for now, and is dropped below.
-        levels = [owners]
+        levels = [owned]
         for t in range(width - 1):
-            levels.append((levels[-1] * base + tokens[:, t]).unique(return_inverse=True)[1])
-        depths = torch.arange(width, device=tokens.device)
-        keys = (owners[:, None] * width + depths) * max(len(targets), sources)
-        nodes, visited = targets.pack(keys + torch.stack(levels, dim=1)).unique(return_inverse=True)
-
-        self.node = targets.unpack(visited)
-        """(R, T) the node from which each token is chosen, 0 at padding."""
-        places = mask.flatten().nonzero()[:, 0]
-        first = torch.zeros_like(nodes).scatter_reduce(
-            0, visited, places, "amin", include_self=False
+            levels.append(np.unique(levels[-1] * base + tokens[:, t], return_inverse=True)[1])
+        keys = (owned[:, None] * width + np.arange(width)) * max(len(targets), sources)
+        real = np.arange(width) < lengths[:, None]
+        node = np.zeros_like(tokens)
+        _, first, node[real] = np.unique(
+            (keys + np.stack(levels, axis=1))[real], return_index=True, return_inverse=True
         )
-        self.row, self.depth = first // width, first % width
+        row, depth = np.divmod(np.flatnonzero(real)[first], width)
+        counts, device = np.bincount(owned[row], minlength=sources), owners.device
+
+        self.node = to_device(node, device)
+        """(R, T) the node from which each token is chosen, 0 at padding."""
+        self.row, self.depth = to_device(row, device), to_device(depth, device)
         """(N,) the first target through each node, and the length of its prefix."""
         self.owner = owners[self.row]
-        counts = torch.bincount(self.owner, minlength=sources)
-        self.by_source = Sequences(tokens.new_zeros(sources, int(counts.max())), counts)
+        slots = self.node.new_zeros(sources, counts.max())
+        self.by_source = Sequences(slots, to_device(counts, device))
         """Its `unpack` turns (N, ...) into (B, M, ...), with each source's nodes in a row."""
 
     def __len__(self) -> int:

@@ -6,8 +6,14 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
+
+
+def to_device(values: ArrayLike, device: torch.device | str) -> Tensor:
+    """Copy from the host without waiting for the device to finish its work."""
+    return torch.from_numpy(np.asarray(values)).to(device, non_blocking=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +31,7 @@ class Sequences:
         tokens = np.zeros((len(rows), max(lengths, default=0)), np.int64)
         for padded, row in zip(tokens, rows, strict=True):
             padded[: len(row)] = row
-        return cls(
-            torch.from_numpy(tokens).to(device),
-            torch.tensor(lengths, dtype=torch.long, device=device),
-        )
+        return cls(to_device(tokens, device), to_device(np.array(lengths, np.int64), device))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sequences"]) -> "Sequences":

@@ -12,8 +12,9 @@ from torch.nn import functional
 
 from mtgym.data import Tokenizer
 from mtgym.errors import require
-from mtgym.models.attention import attend
+from mtgym.models.attention import Grouped, attend, takes_lists
 from mtgym.models.decoder import Decoder
+from mtgym.models.predictions import LinearOutput
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
 
@@ -107,14 +108,14 @@ class Transformer(Decoder):
         tokens = functional.pad(sources.tokens, (0, 1))
         tokens = tokens.scatter(1, sources.lengths[:, None], self.tokenizer.eos_id)
         sources = Sequences(tokens, sources.lengths + 1)
-        owners, positions = sources.mask.nonzero(as_tuple=True)
+        places = torch.arange(tokens.numel(), device=self.device).view_as(tokens)
+        packed, width = sources.pack(places), tokens.shape[1]
+        owners, positions = packed // width, packed % width
         source = Sequences(
             sources.unpack(torch.arange(len(owners), device=self.device)), sources.lengths
         )
-        x, reads = (
-            self._embed(self.source_embedding, sources.pack(tokens), positions),
-            _pick(source, owners),
-        )
+        x = self._embed(self.source_embedding, sources.pack(tokens), positions)
+        reads = _pick(source, owners) if takes_lists(x) else _reading_all(sources, source)
         for layer in self.encoder:
             x = layer(x, reads)
         x = self.encoder_norm(x)
@@ -139,15 +140,27 @@ class Transformer(Decoder):
         return _State(state.memory, _pick(state.source, rows), state.caches, past)
 
     def read_tree(self, state: _State, tree: PrefixTree) -> tuple[Tensor, Tensor]:
+        hidden = self._read_hidden(state, tree)
+        return self._logits(hidden), hidden
+
+    def _read_hidden(self, state: _State, tree: PrefixTree) -> Tensor:
         x = self._embed(self.target_embedding, tree.last_tokens(self.tokenizer.bos_id), tree.depth)
-        paths, source = (
-            Sequences(tree.node[tree.row], tree.depth + 1),
-            _pick(state.source, tree.owner),
-        )
+        paths: Sequences | Grouped
+        source: Sequences | Grouped
+        if takes_lists(x):
+            paths = Sequences(tree.node[tree.row], tree.depth + 1)
+            source = _pick(state.source, tree.owner)
+        else:
+            nodes = tree.by_source.unpack(torch.arange(len(tree), device=self.device))
+            paths = Grouped(tree.by_source, nodes, tree.ancestors())
+            source = _reading_all(tree.by_source, state.source)
         for layer, memory in zip(self.decoder, state.memory, strict=True):
             x = layer(x, paths, memory, source)
-        hidden = self.decoder_norm(x)
-        return self._logits(hidden), hidden
+        return self.decoder_norm(x)
+
+    def _linear_output(self) -> LinearOutput:
+        bias = self.output_bias + self.masked_bias
+        return LinearOutput(self.target_embedding.weight.clone(), bias)
 
     def describe(self) -> dict[str, Any]:
         return asdict(self.config)
@@ -186,9 +199,9 @@ class _Layer(nn.Module):
     def forward(
         self,
         x: Tensor,
-        reads: Sequences,
+        reads: Sequences | Grouped,
         memory: Tensor | None = None,
-        source: Sequences | None = None,
+        source: Sequences | Grouped | None = None,
         cache: _Cache | None = None,
     ) -> Tensor:
         """(N, D) to (N, D).
@@ -210,6 +223,10 @@ class _Layer(nn.Module):
 
     def _join(self, x: Tensor, change: Tensor) -> Tensor:
         return x + (self.dropout(change) if self.training else change)
+
+
+def _reading_all(queries: Sequences, keys: Sequences) -> Grouped:
+    return Grouped(queries, keys.tokens, keys.mask[:, None])
 
 
 def _pick(lists: Sequences, rows: Tensor) -> Sequences:

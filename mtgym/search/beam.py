@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mtgym.errors import MtgymError, require
 from mtgym.models import Scorer, Sequences
+from mtgym.models.sequences import to_device
 
 MAX_BEAM = 10_000
 
@@ -53,6 +54,7 @@ class Beam:
         require(1 <= width <= MAX_BEAM, f"The beam must be from 1 to {MAX_BEAM:,}, got {width}.")
         self._scorer, self._caps = scorer, caps
         shape, device = (len(sources), width), caps.device
+        self._ends = to_device(scorer.tokenizer.end_mask, device)
         self.tokens = torch.zeros(*shape, 0, dtype=torch.long, device=device)  # (B, K, t)
         self.lengths = torch.zeros(shape, dtype=torch.long, device=device)
         self.scores = torch.full(shape, -torch.inf, device=device)
@@ -126,10 +128,7 @@ class Beam:
         self.lengths = before.lengths.gather(1, parents) + grew
         self.scores = scores
         self.live = (
-            grew
-            & scores.isfinite()
-            & (words != self._scorer.tokenizer.eos_id)
-            & (self.lengths < self._caps[:, None])
+            grew & scores.isfinite() & ~self._ends[words] & (self.lengths < self._caps[:, None])
         )
         rows = before.state_rows.gather(1, parents)[self.live]
         self._state = self._scorer.select(before.state, rows)

@@ -8,6 +8,7 @@ from torch import Tensor
 from mtgym.data import Tokenizer
 from mtgym.errors import MtgymError, require
 from mtgym.models import Sequences
+from mtgym.models.sequences import to_device
 from mtgym.plugins import load_object
 
 FeatureFunction = Callable[[Tokenizer, Sequences, Tensor], Tensor]
@@ -16,8 +17,8 @@ or anything that broadcasts to it."""
 
 
 def length(tokenizer: Tokenizer, sources: Sequences, prefixes: Tensor) -> Tensor:
-    """1 for each token but the end token."""
-    return (torch.arange(tokenizer.vocab_size, device=prefixes.device) != tokenizer.eos_id).float()
+    """1 for each token but an end token."""
+    return to_device(~tokenizer.end_mask, prefixes.device).float()
 
 
 def repetition(tokenizer: Tokenizer, sources: Sequences, prefixes: Tensor) -> Tensor:

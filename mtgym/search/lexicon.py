@@ -128,7 +128,7 @@ class ForwardLexical:
             (lexicon.forward[sources.tokens] * sources.mask[..., None]).flatten(1),
         )
         values = (FLOOR + sums / (sources.lengths[:, None] + 1)).log()
-        values[:, self.tokenizer.eos_id] = 0.0
+        values[:, self.tokenizer.end_mask.nonzero()[0]] = 0.0
         return values, torch.arange(len(sources), device=values.device)
 
     def step(
@@ -178,7 +178,7 @@ class BackwardLexical:
         values = dilution[:, None].expand(-1, self.tokenizer.vocab_size).contiguous()
         gains = (1 + state.probabilities / state.covered[..., None]).log_()
         values.scatter_add_(1, state.words.flatten(1), gains.flatten(1))
-        values[:, self.tokenizer.eos_id] = 0.0
+        values[:, self.tokenizer.end_mask.nonzero()[0]] = 0.0
         if tokens is None:
             values += state.covered.log().sum(dim=-1, keepdim=True)  # the empty prefix's total
         return values, state

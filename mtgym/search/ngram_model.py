@@ -28,8 +28,10 @@ class Trigrams:
     def estimate(cls, targets: Sequence[Sequence[int]], tokenizer: Tokenizer) -> "Trigrams":
         """Count sentences of ids, given without special tokens."""
         size, start, end = tokenizer.vocab_size, tokenizer.bos_id, tokenizer.eos_id
-        text = torch.tensor([word for ids in targets for word in (start, start, *ids, end)])
-        seen = ((text[:-2] * size + text[1:-1]) * size + text[2:])[text[2:] != start]
+        # Some vocabularies start and end with the same token, so -1 marks the starts for now.
+        marked = torch.tensor([word for ids in targets for word in (-1, -1, *ids, end)])
+        text = marked.where(marked >= 0, start)
+        seen = ((text[:-2] * size + text[1:-1]) * size + text[2:])[marked[2:] >= 0]
         trigrams, trigram_counts = seen.unique(return_counts=True)
         bigrams, bigram_counts = (trigrams % size**2).unique(return_counts=True)
         unigram_counts = (bigrams % size).bincount(minlength=size) + 1
@@ -74,7 +76,9 @@ class NgramFeature:
             size = self.tokenizer.vocab_size
             state = state % size * size + tokens
         contexts, rows = state.unique(return_inverse=True)
-        return self._model.next_word(contexts).log_().index_select(0, rows), state
+        log_probs, tokenizer = self._model.next_word(contexts).log_(), self.tokenizer
+        log_probs[:, tokenizer.end_mask.nonzero()[0]] = log_probs[:, [tokenizer.eos_id]]
+        return log_probs.index_select(0, rows), state
 
     def select(self, state: Tensor, rows: Tensor) -> Tensor:
         return state[rows]

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from math import isqrt
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mtgym.errors import require
 from mtgym.models import Scorer, Sequences
-from mtgym.models.decoder import MASKED_LOG_PROB
+from mtgym.models.predictions import MASKED_LOG_PROB
+from mtgym.models.sequences import to_device
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Row b · K + k is the k-th sample of source b. A row ends with the end token or at its cap."""
+    """Row b · K + k is the k-th sample of source b. A row ends with an end token or at its cap."""
 
     sequences: Sequences
     log_probs: Tensor
@@ -51,49 +53,55 @@ def sample(
     """
     require(samples >= 1, f"samples must be at least 1, got {samples}.")
     require(temperature >= 0, f"temperature must not be negative, got {temperature}.")
-    device, width = caps.device, int(caps.max())
-    caps = caps.repeat_interleave(samples)
-    tokens = torch.zeros(len(caps), width, dtype=torch.long, device=device)
-    log_probs, entropy = torch.zeros(2, len(caps), width, device=device)
-    lengths = torch.zeros_like(caps)
+    # The host keeps the books, so that it waits for the device only to learn each step's tokens.
+    device, ends = caps.device, scorer.tokenizer.end_mask
+    limits = caps.cpu().numpy().repeat(samples)
+    tokens, lengths = np.zeros((len(limits), limits.max()), np.int64), np.zeros_like(limits)
+    log_probs, entropy = torch.zeros(2, *tokens.shape, device=device)
 
-    live = torch.arange(len(caps), device=device)
+    live = np.arange(len(limits))
     shared = live // samples  # each live row's row in the state
     state, last = scorer.encode(sources), None
-    for t in range(width):
+    for t in range(tokens.shape[1]):
         scores, state = scorer.step(state, last)
+        rows, row_states = to_device(live, device), to_device(shared, device)
         if temperature == 0:
-            chosen = scores.max(dim=-1).indices[shared]
+            chosen = _best(scores)[row_states]
         else:
             log_p = (scores if temperature == 1 else scores / temperature).log_softmax(dim=-1)
             p = log_p.softmax(dim=-1)  # faster than exp()
-            chosen = _draw(p, shared, None if uniforms is None else uniforms[live, t, None])
+            chosen = _draw(p, row_states, None if uniforms is None else uniforms[rows, t, None])
         if prefixes is not None and t < prefixes.tokens.shape[1]:
-            chosen = torch.where(prefixes.mask[live, t], prefixes.tokens[live, t], chosen)
+            chosen = torch.where(prefixes.mask[rows, t], prefixes.tokens[rows, t], chosen)
         if temperature > 0:
-            log_probs[live, t] = log_p[shared, chosen]
-            entropy[live, t] = -log_p.clamp_(min=MASKED_LOG_PROB).mul_(p).sum(dim=-1)[shared]
-        tokens[live, t] = chosen
+            log_probs[rows, t] = log_p[row_states, chosen]
+            entropy[rows, t] = -log_p.clamp_(min=MASKED_LOG_PROB).mul_(p).sum(dim=-1)[row_states]
+        tokens[live, t] = taken = chosen.cpu().numpy()
         lengths[live] = t + 1
 
-        going = (chosen != scorer.tokenizer.eos_id) & (caps[live] > t + 1)
+        going = ~ends[taken] & (limits[live] > t + 1)
         live = live[going]
         if len(live) == 0:
             break
-        rows, vocabulary = scores.shape
-        branches, shared = (shared * vocabulary + chosen)[going].unique(return_inverse=True)
-        parents, last = branches // vocabulary, branches % vocabulary
-        if not torch.equal(parents, torch.arange(rows, device=device)):
-            state = scorer.select(state, parents)
+        count, vocabulary = scores.shape
+        branches, shared = np.unique((shared * vocabulary + taken)[going], return_inverse=True)
+        parents, last = branches // vocabulary, to_device(branches % vocabulary, device)
+        if not np.array_equal(parents, np.arange(count)):
+            state = scorer.select(state, to_device(parents, device))
     require(
         not log_probs.isnan().any(),
         "The model's probabilities are not finite. If it is training, it has diverged: lower --lr. "
         "Otherwise choose a temperature nearer to 1.",
     )
-    longest = int(lengths.max())
-    return Samples(
-        Sequences(tokens[:, :longest], lengths), log_probs[:, :longest], entropy[:, :longest]
-    )
+    longest = lengths.max()
+    written = Sequences(to_device(tokens[:, :longest], device), to_device(lengths, device))
+    return Samples(written, log_probs[:, :longest], entropy[:, :longest])
+
+
+def _best(scores: Tensor) -> Tensor:
+    if scores.is_cpu and scores.dtype == torch.float32:  # NumPy's is several times as fast
+        return torch.from_numpy(scores.numpy().argmax(axis=-1))
+    return scores.argmax(dim=-1)
 
 
 def _draw(probabilities: Tensor, rows: Tensor, uniforms: Tensor | None = None) -> Tensor:

@@ -31,6 +31,8 @@ class Drift:
         if self._warm_start is None or checkpoint.log_linear is not None:
             return {}
         decoder, total, count = checkpoint.decoder, 0.0, 0
+        if _are_equal(self._warm_start.state_dict(), decoder.state_dict()):
+            return {"dev_kl": 0.0}
         generator = torch.Generator().manual_seed(0)
         width = -(-decoder.tokenizer.vocab_size // _WORDS_IN_A_FULL_BATCH)
         with in_float32(decoder), in_float32(self._warm_start):
@@ -46,8 +48,7 @@ class Drift:
         if self._warm_start is None:
             return None
         own, shared = self._warm_start.state_dict(), self._methods_copy()
-        is_saved = shared and all(torch.equal(own[name], shared[name]) for name in own)
-        return None if is_saved else own
+        return None if shared and _are_equal(own, shared) else own
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
         """A run that has not kept its warm start has no KL."""
@@ -61,3 +62,7 @@ class Drift:
         if kept is None or type(kept) is not type(self._warm_start):
             return None
         return kept.state_dict()
+
+
+def _are_equal(weights: dict[str, Any], others: dict[str, Any]) -> bool:
+    return all(torch.equal(weights[name], others[name]) for name in weights)

@@ -24,7 +24,5 @@ def likelihood_loss(predictions: Predictions, *, smoothing: float = 0.0) -> Tens
     """
     log_probs = predictions.log_probs
     if smoothing:
-        allowed = predictions.logits[0].isfinite().to(log_probs.dtype)
-        uniform = predictions.spread(predictions.all_log_probs @ (allowed / allowed.sum()))
-        log_probs = (1 - smoothing) * log_probs + smoothing * uniform
+        log_probs = (1 - smoothing) * log_probs + smoothing * predictions.mean_log_prob()
     return -log_probs.sum(dim=1).mean()

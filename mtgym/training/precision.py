@@ -58,4 +58,8 @@ def _mixed(kind: type[Decoder]) -> type[Decoder]:
                 logits, hidden = super().read_tree(state, tree)
             return logits.float(), hidden.float()
 
+        def _read_hidden(self, state: Any, tree: PrefixTree) -> Tensor:
+            with torch.autocast(self.device.type, torch.bfloat16):
+                return super()._read_hidden(state, tree).float()
+
     return Mixed

@@ -15,18 +15,14 @@ def by_formula(queries, keys_values, reads, heads):
     return torch.stack(read)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "limit"),
-    [(torch.float32, None), (torch.float64, None), (torch.float64, 200)],
-    ids=["compiled", "gathered", "gathered in parts"],
-)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["compiled", "gathered"])
 @settings(max_examples=15, deadline=None)
 @given(
     lists=st.lists(st.lists(st.integers(0, 6), min_size=1, max_size=9), min_size=1, max_size=6),
     shape=st.sampled_from([(4, 24), (3, 5)]),
     seed=st.integers(0, 1000),
 )
-def test_attention_and_its_gradients_follow_the_formula(dtype, limit, lists, shape, seed):
+def test_attention_and_its_gradients_follow_the_formula(dtype, lists, shape, seed):
     (heads, size), reads = shape, Sequences.from_lists(lists)
     generator = torch.Generator().manual_seed(seed)
     queries, keys_values, direction = (
@@ -34,12 +30,9 @@ def test_attention_and_its_gradients_follow_the_formula(dtype, limit, lists, sha
         for rows, parts in ((len(lists), 1), (7, 2), (len(lists), 1))
     )
     results = []
-    with pytest.MonkeyPatch.context() as patch:
-        if limit:
-            patch.setattr(attention, "_GATHERED_NUMBERS", limit)
-        for function in (attention.attend, by_formula):
-            read = function(queries, keys_values, reads, heads)
-            results.append((read, *torch.autograd.grad(read, (queries, keys_values), direction)))
+    for function in (attention.attend, by_formula):
+        read = function(queries, keys_values, reads, heads)
+        results.append((read, *torch.autograd.grad(read, (queries, keys_values), direction)))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 

@@ -1,0 +1,187 @@
+"""A decoder's distributions along given targets: whole, or in chunks for a large vocabulary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from mtgym.models.prefix_tree import PrefixTree
+from mtgym.models.sequences import Sequences
+
+# exp() of this is exactly 0, yet 0 times it is not NaN, as it would be for -inf.
+MASKED_LOG_PROB = -1e4
+
+_STATES_IN_A_CHUNK = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A decoder's output along R targets. The large tensors have a row for each distinct state.
+
+    `spread`, `taken` and `expectation` bring them to (R, T), with zeros for padding. Decoders
+    that score the same targets order the states alike.
+    """
+
+    tree: PrefixTree
+    logits: Tensor
+    """(N, V) -inf for masked actions."""
+    hidden: Tensor
+    """(N, H) for value heads."""
+
+    @property
+    def targets(self) -> Sequences:
+        return self.tree.targets
+
+    def at_temperature(self, temperature: float) -> "Predictions":
+        if temperature == 1:
+            return self
+        return Predictions(self.tree, self.logits / temperature, self.hidden)
+
+    @cached_property
+    def _log_softmax(self) -> Tensor:
+        return self.logits.log_softmax(dim=-1)
+
+    @cached_property
+    def all_log_probs(self) -> Tensor:
+        """(N, V) log p(a | hₜ), finite even for masked actions."""
+        return self._log_softmax.clamp(min=MASKED_LOG_PROB)
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """(R, T) log p(yₜ | hₜ), 0 at padding."""
+        return self.taken(self._log_softmax)
+
+    def spread(self, per_state: Tensor) -> Tensor:
+        """(N, ...) to (R, T, ...)."""
+        return self.tree.spread(per_state)
+
+    def taken(self, per_action: Tensor) -> Tensor:
+        """(N, V) to (R, T): the entries of the target tokens, 0 at padding."""
+        targets = self.targets
+        entries = targets.pack(self.tree.node * per_action.shape[1] + targets.tokens)
+        return targets.unpack(per_action.flatten().index_select(0, entries))
+
+    def expectation(self, per_action: Tensor) -> Tensor:
+        """(N, V) to (R, T): Σₐ p(a | hₜ) · f(hₜ, a), for finite f."""
+        return self.spread((self.logits.softmax(dim=-1) * per_action).sum(dim=-1))
+
+    def entropy(self) -> Tensor:
+        """(R, T) in nats."""
+        return -self._for_each_state(_mean_log_ratio)
+
+    def kl_divergence(self, other: "Predictions") -> Tensor:
+        """(R, T) KL(self ‖ other) at each position, exact over the vocabulary."""
+        return self._for_each_state(_mean_log_ratio, other)
+
+    def mean_log_prob(self) -> Tensor:
+        """(R, T) the mean of log p(a | hₜ) over the actions that are not masked."""
+        return self._for_each_state(_mean_log_prob)
+
+    def _for_each_state(self, reduce: Callable[..., Tensor], *others: "Predictions") -> Tensor:
+        """(R, T) from a function of predictions that gives a number for each of their states."""
+        return self.spread(reduce(self, *others))
+
+    def _part(self, states: slice) -> "Predictions":
+        return Predictions(self.tree, self.logits[states], self.hidden[states])
+
+
+def _mean_log_ratio(own: Predictions, other: Predictions | None = None) -> Tensor:
+    log_q = None if other is None else other._log_softmax
+    return _MeanLogRatio.apply(own.logits, own._log_softmax.detach(), log_q)
+
+
+def _mean_log_prob(predictions: Predictions) -> Tensor:
+    allowed = predictions.logits[0].isfinite().to(predictions.logits.dtype)
+    return predictions.all_log_probs @ (allowed / allowed.sum())
+
+
+class _MeanLogRatio(torch.autograd.Function):
+    """(N,) m = Σₐ pₐ · (log pₐ − log qₐ), with ∂m/∂logitₐ = pₐ · (log pₐ − log qₐ − m).
+
+    Autograd would pass over the (N, V) tensors three times as often.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, log_p: Tensor, log_q: Tensor | None) -> Tensor:
+        p = log_p.softmax(dim=-1)  # faster than exp()
+        terms = p * log_p if log_q is None else (log_p - log_q).mul_(p)
+        mean = terms.nan_to_num_(nan=0.0, posinf=-MASKED_LOG_PROB).sum(dim=-1)  # 0 · ∞ if masked
+        ctx.save_for_backward(p, terms, mean)
+        return mean
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_mean: Tensor) -> tuple[Tensor, None, Tensor | None]:
+        (p, terms, mean), d_mean = ctx.saved_tensors, d_mean[:, None]
+        d_logits = terms.addcmul(p, mean[:, None], value=-1).mul_(d_mean)
+        return d_logits, None, -p * d_mean if ctx.needs_input_grad[2] else None
+
+
+@dataclass(frozen=True)
+class LinearOutput:
+    """logits = scale · hidden · weightᵀ + bias, with weights that no optimiser step changes."""
+
+    weight: Tensor  # (V, H)
+    bias: Tensor  # (V,) -inf for a masked action
+    scale: float = 1.0
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        scaled = (self.scale * hidden).to(self.weight.dtype)
+        return functional.linear(scaled, self.weight).to(hidden.dtype).add_(self.bias)
+
+
+class ChunkedPredictions(Predictions):
+    """The same numbers, without holding an (N, V) tensor unless `logits` is asked for.
+
+    Each chunk of states is turned into logits and reduced, and again in the backward pass.
+    """
+
+    output: LinearOutput
+
+    def __init__(self, tree: PrefixTree, hidden: Tensor, output: LinearOutput) -> None:
+        vars(self).update(tree=tree, hidden=hidden, output=output)
+
+    @cached_property
+    def logits(self) -> Tensor:  # type: ignore[override]
+        return self.output(self.hidden)
+
+    def at_temperature(self, temperature: float) -> Predictions:
+        if temperature == 1:
+            return self
+        output = self.output
+        cooled = LinearOutput(output.weight, output.bias / temperature, output.scale / temperature)
+        return ChunkedPredictions(self.tree, self.hidden, cooled)
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        targets = self.targets
+        nodes, tokens = targets.pack(self.tree.node), targets.pack(targets.tokens)
+
+        def taken_within(states: slice) -> Tensor:
+            rows = nodes.clamp(states.start, states.stop - 1)
+            found = self._part(states)._log_softmax[rows - states.start, tokens]
+            return torch.where(rows == nodes, found, 0.0)
+
+        return targets.unpack(torch.stack(self._in_chunks(taken_within)).sum(dim=0))
+
+    def _for_each_state(self, reduce: Callable[..., Tensor], *others: Predictions) -> Tensor:
+        def within(states: slice) -> Tensor:
+            return reduce(*(each._part(states) for each in (self, *others)))
+
+        return self.spread(torch.cat(self._in_chunks(within)))
+
+    def _part(self, states: slice) -> Predictions:
+        return Predictions(self.tree, self.output(self.hidden[states]), self.hidden[states])
+
+    def _in_chunks(self, compute: Callable[[slice], Tensor]) -> list[Tensor]:
+        count, size = len(self.hidden), _STATES_IN_A_CHUNK
+        chunks = (slice(start, min(start + size, count)) for start in range(0, count, size))
+        return [
+            checkpoint(compute, states, use_reentrant=False, preserve_rng_state=False)
+            for states in chunks
+        ]
