@@ -10,13 +10,18 @@ import torch
 import transformers
 from tokenizers import ByteLevelBPETokenizer
 from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
+from transformers.models.mbart.tokenization_mbart import (
+    FAIRSEQ_LANGUAGE_CODES as MBART_LANGUAGE_CODES,
+)
 
 ARCHITECTURES = ["t5", "marian", "bart", "m2m100"]
 VARIANTS = [*ARCHITECTURES, "t5-untied", "marian-multilingual", "marian-two-vocabularies", "nllb"]
+VARIANTS += ["mbart", "t5-mt5"]  # these have no fast path
 SOURCES = ["Der Hund schläft hier.", "Der Bär isst.", "Fisch", "Der Mann singt, der Vogel wartet."]
 TARGETS = ["The dog sleeps here.", "The bear eats.", "fish", "The man sings, the bird waits."]
 _T5_PREFIX = "translate German to English: "
 _TEXT = [*SOURCES, *TARGETS, _T5_PREFIX]
+_LANGUAGES = {"m2m100": ("de", "en"), "nllb": ("deu_Latn", "eng_Latn"), "mbart": ("de_DE", "en_XX")}
 
 
 @cache
@@ -43,7 +48,7 @@ def saved_model(root, name):
 
 
 def framing_options(name):
-    return {"pair": "de-en", "languages": "deu_Latn-eng_Latn" if name == "nllb" else None}
+    return {"pair": "de-en", "languages": "deu_Latn-eng_Latn" if "nllb" in name else None}
 
 
 class Library:
@@ -51,19 +56,22 @@ class Library:
 
     def __init__(self, folder, name):
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
-        languages = {"m2m100": ("de", "en"), "nllb": ("deu_Latn", "eng_Latn")}.get(name, ())
+        languages = _LANGUAGES.get(name, ())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
                 folder, **dict(zip(("src_lang", "tgt_lang"), languages, strict=False))
             )
         self.prefix = _T5_PREFIX if "t5" in name else ">>en<< " if "multilingual" in name else ""
+        if "mt5" in name:  # it has learned no prefix
+            self.prefix = ""
         self.forced = int(name in ("bart", "m2m100", "nllb"))
 
     def logits(self, source, target):
         """(T, V) for the target's tokens and the end token."""
         batch = self.tokenizer(self.prefix + source, text_target=target, return_tensors="pt")
-        return self.model(**batch).logits[0, self.forced :]
+        logits = self.model(**batch).logits[0, self.forced :]
+        return logits[:-1] if self.model.config.model_type == "mbart" else logits  # the language
 
     def generate(self, sources, **options):
         texts = [self.prefix + source for source in sources]
@@ -111,7 +119,7 @@ def _t5(name, parts):
     vocab = [*specials, *_pieces(_TEXT, parts / "spm").items(), ("<extra_id_0>", 0.0)]
     tokenizer = transformers.T5Tokenizer(vocab=vocab, extra_ids=1)
     later = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-    return tokenizer, transformers.T5Config(
+    return tokenizer, (transformers.MT5Config if "mt5" in name else transformers.T5Config)(
         vocab_size=len(tokenizer) + 3,  # as in t5-small, some logits have no token
         d_model=16,
         d_kv=4,
@@ -177,8 +185,17 @@ def _nllb(name, parts):
     tokenizer = transformers.NllbTokenizer(
         vocab=_numbered(["<s>", "<pad>", "</s>", "<unk>", *letters]),
         extra_special_tokens=["deu_Latn", "eng_Latn", "fra_Latn"],
+        legacy_behaviour=name == "nllb-legacy",
     )
     return tokenizer, transformers.M2M100Config(**_shape(len(tokenizer)))
 
 
-_BUILDERS = {"t5": _t5, "marian": _marian, "bart": _bart, "m2m100": _m2m100, "nllb": _nllb}
+def _mbart(name, parts):
+    specials = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")]
+    codes = [(token, 0.0) for token in (*MBART_LANGUAGE_CODES, "<mask>")]
+    vocab = [*specials, *_pieces(_TEXT, parts / "spm").items(), *codes]
+    tokenizer = transformers.MBartTokenizer(vocab=vocab)
+    return tokenizer, transformers.MBartConfig(**_shape(len(tokenizer)))
+
+
+_BUILDERS = {each.__name__[1:]: each for each in (_t5, _marian, _bart, _m2m100, _nllb, _mbart)}

@@ -32,6 +32,10 @@ class ModelOptions:
     """With hf:NAME: the text before each source. For T5 it follows from --pair."""
     languages: str | None = None
     """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
+    prompt: str | None = None
+    """With hf:NAME: a template with {source}. By default a language model's chat template."""
+    dtype: Literal["float32", "bfloat16"] | None = None
+    """With hf:NAME: the type of its weights, by default float32."""
 
     def load(self, pair: str | None) -> Translator:
         require(self.threads >= 1, f"threads must be positive, got {self.threads}.")
@@ -46,6 +50,8 @@ class ModelOptions:
             pair=pair,
             prefix=self.prefix,
             languages=self.languages,
+            prompt=self.prompt,
+            dtype=self.dtype,
         )
 
 

@@ -5,7 +5,7 @@ import json
 import tempfile
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from mtgym.data.tokenizer import Tokenizer
 from mtgym.errors import MtgymError, require
+
+SOURCE = "{source}"
+"""Where a prompt takes the source."""
 
 
 def import_transformers() -> Any:
@@ -26,13 +29,13 @@ def import_transformers() -> Any:
     return transformers
 
 
-def read_tokenizer(name: str | Path) -> Any:
+def read_tokenizer(name: str | Path, revision: str | None = None) -> Any:
     """The library's own tokenizer, from a folder or the hub."""
     with warnings.catch_warnings():
         # Marian's tokenizer recommends it, and then never calls it.
         warnings.filterwarnings("ignore", ".*sacremoses")
         return import_transformers().AutoTokenizer.from_pretrained(
-            name, trust_remote_code=False, clean_up_tokenization_spaces=False
+            name, revision=revision, trust_remote_code=False, clean_up_tokenization_spaces=False
         )
 
 
@@ -47,6 +50,10 @@ class Framing:
     after_source: list[int]
     before_target: list[int]
     """The decoder's start token, then any token that it is forced to write."""
+    prompt: str | None = None
+    """The text around every source, with `SOURCE` in its place."""
+    after_target: list[int] = field(default_factory=list)
+    """The tokens at which a causal model's own generation stops."""
 
 
 class HuggingFaceTokenizer(Tokenizer):
@@ -74,6 +81,9 @@ class HuggingFaceTokenizer(Tokenizer):
 
         added = library.added_tokens_decoder
         self._special = {*library.all_special_ids, *(i for i in added if added[i].special)}
+        # Marian's >>de<< and the like are ordinary entries of its vocabulary.
+        codes = getattr(library, "supported_language_codes", [])
+        self._special.update(library.convert_tokens_to_ids(codes))
         separate = getattr(library, "separate_vocabs", False)
         names = library.target_encoder if separate else library.get_vocab()
         self._names = {i: name for name, i in names.items() if i < vocab_size}
@@ -98,7 +108,9 @@ class HuggingFaceTokenizer(Tokenizer):
         if not text.strip():
             return []
         # In some vocabularies the first word owns the space that follows the prefix.
-        ids = self._ids(text=" " + text if self.framing.prefix else text)
+        prefix = self.framing.prefix
+        spaced = prefix[-1:].isspace() if self.framing.prompt else bool(prefix)
+        ids = self._ids(text=" " + text if spaced else text)
         # A literal "</s>" is still a piece of T5's vocabulary, and must not end the source.
         known = self.source_vocab_size
         return [self.unk_id if i in self._special or i >= known else i for i in ids]

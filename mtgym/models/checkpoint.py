@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from mtgym.data import Tokenizer
+from mtgym.data.causal_tokenizer import CausalTokenizer
 from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
@@ -20,15 +21,16 @@ from mtgym.models.checkpoint_files import checkpoint_path as checkpoint_path
 from mtgym.models.decoder import Decoder
 from mtgym.models.decoder_classes import identify, load_decoder_class, saved_class
 from mtgym.models.history import History, history_from_plain, of_decoder, read_history
-from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.models.huggingface.export import export_model
-from mtgym.models.huggingface.loading import exported_settings, is_huggingface, load_model
+from mtgym.models.huggingface.library_decoder import LibraryDecoder
+from mtgym.models.huggingface.loading import Opening, exported_settings, is_huggingface, load_model
 from mtgym.models.storage import load_tree, save_tree
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     WordTokenizer.kind: WordTokenizer,
     SubwordTokenizer.kind: SubwordTokenizer,
     HuggingFaceTokenizer.kind: HuggingFaceTokenizer,
+    CausalTokenizer.kind: CausalTokenizer,
 }
 
 
@@ -68,15 +70,19 @@ class Checkpoint:
         }
         save_tree(Path(path), tree, FORMAT_VERSION)
 
-    def export(self, folder: str | Path) -> str:
-        """Write a Hugging Face model for `from_pretrained`, and return its sources' prefix."""
-        if not isinstance(self.decoder, HuggingFaceDecoder):
+    def export(self, folder: str | Path, *, merge: bool = False) -> str:
+        """Write a Hugging Face model for `from_pretrained`, and return its prompt or prefix.
+
+        A run with LoRA gives an adapter for peft, or with `merge` the whole adapted model.
+        """
+        if not isinstance(self.decoder, LibraryDecoder):
             raise MtgymError("Only a run that began from --init hf:NAME can be exported.")
-        folder = Path(folder).expanduser()
-        export_model(self.decoder, folder, self.pair, self.max_length, of_decoder(self.history))
+        folder, history = Path(folder).expanduser(), of_decoder(self.history)
+        export_model(self.decoder, folder, self.pair, self.max_length, history, merge=merge)
         if self.log_linear is not None:
             warn("The export holds the decoder alone, without its tuned feature weights.")
-        return self.decoder.tokenizer.framing.prefix
+        framing = self.decoder.tokenizer.framing
+        return framing.prompt or framing.prefix
 
     @classmethod
     def load(
@@ -88,6 +94,9 @@ class Checkpoint:
         pair: str | None = None,
         prefix: str | None = None,
         languages: str | None = None,
+        prompt: str | None = None,
+        lora: int | None = None,
+        dtype: str | None = None,
         decoder_class: str | None = None,
     ) -> "Checkpoint":
         """Open a run folder's `best` or `last`, a checkpoint file, a warm start or `hf:NAME`.
@@ -96,16 +105,20 @@ class Checkpoint:
             pair: The direction of `hf:NAME`. Any other model keeps its own.
             prefix: The text before each source of `hf:NAME`, if not what follows from the pair.
             languages: Its codes for the two languages, if they are not the pair's.
+            prompt: The text around each source, with `{source}` in its place.
+            lora: The rank of a new adapter, which is then all that trains and is saved.
+            dtype: Of its weights: float32, or bfloat16.
             decoder_class: `FILE.py:CLASS`, for a decoder that is neither installed nor imported.
         """
+        asked = Opening(prefix, languages, prompt, lora, dtype)
         own_class = load_decoder_class(decoder_class) if decoder_class else None
         if is_huggingface(run):
             require(own_class is None, f"{run} brings its own decoder, so it takes no class.")
             chosen = checked_device(device)
-            model, pair, max_length = load_model(str(run), pair, prefix, languages)
+            model, pair, max_length = load_model(str(run), pair, asked, chosen)
             history = history_from_plain(exported_settings(str(run)).get("history", []))
-            return cls(model.to(chosen), DEFAULT_TASK, pair, max_length, history=history)
-        require_no_framing(run, prefix, languages)
+            return cls(model, DEFAULT_TASK, pair, max_length, history=history)
+        asked.require_unused(run)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
         try:
@@ -140,13 +153,6 @@ def _tokenizer_of_run(path: Path) -> str | None:
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return None if name == "13a" else name
-
-
-def require_no_framing(run: str | Path, prefix: str | None, languages: str | None) -> None:
-    require(
-        prefix is None and languages is None,
-        f"--prefix and --languages are for hf:NAME, not {run}. A run keeps those it began with.",
-    )
 
 
 def pack_decoder(decoder: Decoder, *, half: bool = False) -> dict[str, Any]:

@@ -6,14 +6,23 @@ from pathlib import Path
 
 from mtgym.errors import MtgymError, require
 from mtgym.models.decoder import Decoder
+from mtgym.models.huggingface.causal import CausalDecoder
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
+from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
 from mtgym.models.window import WindowDecoder
 from mtgym.plugins import installed, is_file_reference, load_installed, load_object
 
 _GROUP = "mtgym.decoders"
-_BUILT_IN: list[type[Decoder]] = [Transformer, TableDecoder, WindowDecoder, HuggingFaceDecoder]
+_BUILT_IN: list[type[Decoder]] = [
+    Transformer,
+    TableDecoder,
+    WindowDecoder,
+    HuggingFaceDecoder,
+    CausalDecoder,
+    Seq2SeqDecoder,
+]
 
 
 def load_decoder_class(name: str) -> type[Decoder]:

@@ -54,6 +54,8 @@ class Translator:
         pair: str | None = None,
         prefix: str | None = None,
         languages: str | None = None,
+        prompt: str | None = None,
+        dtype: str | None = None,
         decoder_class: str | None = None,
     ) -> "Translator":
         """Open a run folder, a checkpoint file, `hf:NAME`, `pretrained` or `pretrained-full`.
@@ -61,7 +63,7 @@ class Translator:
         Args:
             features: `file.py:function` for each feature of the user's that it was tuned with.
             decoder_class: `FILE.py:CLASS`, for a decoder of the user's.
-            pair, prefix, languages: For `hf:NAME`, as in `Checkpoint.load`.
+            pair, prefix, languages, prompt, dtype: For `hf:NAME`, as in `Checkpoint.load`.
         """
         checkpoint = Checkpoint.load(
             run,
@@ -71,6 +73,8 @@ class Translator:
             pair=pair,
             prefix=prefix,
             languages=languages,
+            prompt=prompt,
+            dtype=dtype,
         )
         checkpoint.own_features = load_features(features)
         translator = cls(checkpoint)

@@ -14,7 +14,7 @@ from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
 from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
-from mtgym.models.checkpoint import SHIPPED, checked_device, require_no_framing
+from mtgym.models.checkpoint import SHIPPED, checked_device
 from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.window import WindowDecoder
@@ -42,10 +42,10 @@ _FREE_TO_CHANGE = (
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     """The first model, its data, and the settings with every default resolved."""
     init = settings.init or _default_init(settings)
+    torch.manual_seed(settings.seed % 2**64)  # for new weights; it is all that torch takes
     if init == "none":
-        require_no_framing("random weights", settings.prefix, settings.languages)
+        settings.opening.require_unused("random weights")
         task = load_task(settings.task or DEFAULT_TASK, settings.pair)
-        torch.manual_seed(settings.seed % 2**64)  # all that torch takes
         decoder = (_own_decoder if settings.decoder_class else _random_decoder)(task, settings)
         checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
         if method.needs_warm_start and task.name != "tiny" and not task.radius:
@@ -65,8 +65,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
             device=settings.device,
             decoder_class=settings.decoder_class,
             pair=pair_for(init, settings.task, settings.pair),
-            prefix=settings.prefix,
-            languages=settings.languages,
+            **vars(settings.opening),
         )
         if checkpoint.log_linear is not None:
             warn(f"Starting from the decoder of {init} alone, without its tuned feature weights.")
@@ -76,7 +75,12 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         tokenizer = checkpoint.decoder.tokenizer
         if is_huggingface(init) and isinstance(tokenizer, HuggingFaceTokenizer):
             framing = tokenizer.framing
-            settings = replace(settings, prefix=framing.prefix, languages=framing.languages)
+            settings = replace(
+                settings,
+                prefix=None if framing.prompt else framing.prefix,
+                prompt=framing.prompt,
+                languages=framing.languages,
+            )
             checkpoint.task = task.name
 
     inherited = checkpoint.max_length if task.name == checkpoint.task else None

@@ -6,6 +6,7 @@ from typing import Literal
 
 from mtgym.errors import require
 from mtgym.models import TransformerConfig
+from mtgym.models.huggingface.loading import Opening
 
 BUDGET_UNITS = ("steps", "episodes", "seconds")
 MOST_THREADS = 1024
@@ -27,6 +28,12 @@ class RunSettings:
     """With hf:NAME: the text before each source. For T5 it follows from --pair."""
     languages: str | None = None
     """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
+    prompt: str | None = None
+    """With hf:NAME: a template with {source}. By default a language model's chat template."""
+    lora: int | None = None
+    """With hf:NAME: train and save only a LoRA adapter of this rank."""
+    dtype: Literal["float32", "bfloat16"] | None = None
+    """With --lora: the type of the frozen weights, by default float32."""
     seed: int = 0
     """The same seed gives the same run, unless the budget is in seconds."""
     steps: int | None = None
@@ -81,6 +88,17 @@ class RunSettings:
         )
         require(not isinstance(self.metric, str), "metric takes a tuple of metrics.")
         require(not isinstance(self.wrapper, str), "wrapper takes a tuple of FILE.py:FUNCTION.")
+        object.__setattr__(self, "prompt", self.opening.prompt)  # with its line breaks
+        require(
+            self.dtype != "bfloat16" or self.lora is not None,
+            "Weights in bfloat16 would round most updates away. Add --lora to freeze them, or "
+            "use --precision bfloat16.",
+        )
+
+    @property
+    def opening(self) -> Opening:
+        """The settings that only `hf:NAME` takes."""
+        return Opening(self.prefix, self.languages, self.prompt, self.lora, self.dtype)
 
     @property
     def budget(self) -> tuple[str, float] | None:

@@ -2,14 +2,17 @@
 
 import copy
 import json
+import os
 import pickle
 import re
 import shutil
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
+import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
@@ -26,6 +29,7 @@ from huggingface_models import (
 from mtgym import MtgymError, MtgymWarning
 from mtgym.models import Checkpoint, Sequences
 from mtgym.models.huggingface.architectures import BartStack
+from mtgym.models.huggingface.languages import excludes
 from mtgym.search import Translator, beam_search, sample
 
 ROOT = Path(__file__).parents[2]
@@ -97,7 +101,7 @@ def test_dropout_is_on_only_in_training_mode(opened):
 
 def test_an_action_is_masked_if_and_only_if_it_is_no_text(opened):
     tokenizer, library = opened[0].decoder.tokenizer, opened[1].tokenizer
-    codes = re.compile(r"__\w+__|\w+_Latn|<.+>")
+    codes = re.compile(r"__\w+__|\w+_Latn|\w\w_[A-Z]{2}|<.+>|>>.+<<")
     for action, allowed in enumerate(tokenizer.action_mask()):
         name = tokenizer.token(action)
         assert allowed == (action == library.eos_token_id or not codes.fullmatch(name)), name
@@ -207,14 +211,74 @@ def test_format_1_still_opens(tmp_path):
         ("marian-multilingual", {"pair": "de-it"}, "--prefix with one of >>en<< >>fr<<"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The model translates")
 def test_an_unclear_direction_is_refused(folder_of, name, options, message):
     with pytest.raises(MtgymError, match=message):
         Checkpoint.load(f"hf:{folder_of(name)}", **options)
 
 
-def test_a_reversed_marian_model_is_reported(folder_of):
-    with pytest.warns(MtgymWarning, match="translates de-en, but the pair is en-de"):
-        Checkpoint.load(f"hf:{folder_of('marian')}", pair="en-de")
+@pytest.mark.parametrize("pair", ["en-de", "es-en", "de-fr"])
+def test_a_marian_model_of_another_direction_is_reported(folder_of, pair):
+    with pytest.warns(MtgymWarning, match=f"translates de-en, but the pair is {pair}"):
+        Checkpoint.load(f"hf:{folder_of('marian')}", pair=pair, prefix="")
+
+
+def test_marians_names_for_languages_and_groups():
+    assert all(excludes(declared, "es") for declared in ("de", "deu", "fr+it", "pt_BR"))
+    assert not any(excludes(each, "es") for each in ("es", "spa", "fr+es", "ROMANCE", "mul", None))
+
+
+def test_a_legacy_nllb_tokenizer_keeps_the_target_language(folder_of):
+    legacy, usual = (
+        Checkpoint.load(f"hf:{folder_of(name)}", **framing_options(name)).decoder.tokenizer
+        for name in ("nllb-legacy", "nllb")
+    )
+    assert [legacy.token(i) for i in legacy.framing.after_source] == ["</s>", "deu_Latn"]
+    assert [legacy.token(i) for i in legacy.framing.before_target] == ["</s>", "eng_Latn"]
+    assert legacy.framing.before_target == usual.framing.before_target
+
+
+class Bomb:
+    def __reduce__(self):
+        return pytest.fail, ("A pickle ran its code.",)
+
+
+def test_a_hub_models_bin_is_read_as_tensors_and_sent_to_no_converter(
+    folder_of, tmp_path, monkeypatch
+):
+    """The hub is a folder here, from which the library's lookups are answered."""
+    hub, asked = shutil.copytree(folder_of("marian"), tmp_path / "hub"), []
+    pickle_the_weights(hub)
+
+    def found(name, file, **_):
+        return str(hub / file) if (hub / file).is_file() else None
+
+    def resolving(original):
+        return lambda name, *others, **named: original(str(hub), *others, **named)
+
+    for owner, name in [
+        (transformers.PreTrainedConfig, "get_config_dict"),
+        (transformers.GenerationConfig, "from_pretrained"),
+        (transformers.AutoTokenizer, "from_pretrained"),
+    ]:
+        monkeypatch.setattr(owner, name, resolving(getattr(owner, name)))
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    for name, stand_in in {
+        "cached_file": found,
+        "has_file": lambda *_, **__: False,
+        "is_offline_mode": lambda: False,
+        "Thread": lambda **named: asked.append(named),
+        "auto_conversion": lambda *given, **_: asked.append(given),
+    }.items():
+        monkeypatch.setattr(transformers.modeling_utils, name, stand_in)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+
+    ours, same = (Checkpoint.load(f"hf:{each}") for each in ("some/model", folder_of("marian")))
+    assert all(map(torch.equal, ours.decoder.parameters(), same.decoder.parameters()))
+    assert not asked and "DISABLE_SAFETENSORS_CONVERSION" not in os.environ
+    torch.save({"weight": Bomb()}, hub / "pytorch_model.bin")
+    with pytest.raises(MtgymError, match="Cannot open hf:some/model"):
+        Checkpoint.load("hf:some/model")
 
 
 def pickle_the_weights(folder):
@@ -240,7 +304,7 @@ def writing(name, text):
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "has no tokenizer"),
         (shutil.rmtree, "holds no config.json"),
         (writing("model.safetensors", "cut"), "Cannot open"),
-        (writing("config.json", '{"model_type": "gpt2"}'), "type is 'gpt2'"),
+        (writing("config.json", '{"model_type": "vit"}'), "type is 'vit'"),
         (writing("mtgym.json", '{"format": 2}'), "Upgrade mtgym"),
         (writing("mtgym.json", '{"format": 1, "prefix": 3}'), "mtgym.json is damaged"),
         (writing("mtgym.json", '{"format": 1, "max_length": 0}'), "mtgym.json is damaged"),

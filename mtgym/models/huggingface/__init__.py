@@ -1,1 +1,1 @@
-"""Hugging Face encoder-decoders. transformers is imported only when one is opened."""
+"""Hugging Face models. transformers is imported only when one is opened."""

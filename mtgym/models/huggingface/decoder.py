@@ -1,25 +1,19 @@
-"""A Hugging Face encoder-decoder behind the decoder protocol."""
+"""The fast path for common encoder-decoders, which calls the library's layers one by one."""
 
-import json
 from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from mtgym.data import Tokenizer
-from mtgym.data.huggingface import HuggingFaceTokenizer, import_transformers
+from mtgym.data.huggingface import import_transformers
 from mtgym.errors import require
-from mtgym.models.decoder import Decoder
 from mtgym.models.huggingface.architectures import STACKS, Stack
 from mtgym.models.huggingface.layers import Groups, KeysValues, View, keys_values, run_stack
+from mtgym.models.huggingface.library_decoder import LibraryDecoder
+from mtgym.models.predictions import LinearOutput
 from mtgym.models.prefix_tree import PrefixTree
-from mtgym.models.sequences import Sequences
-
-# With these a configuration could name code to fetch, or a file of weights that is a pickle.
-_IGNORED_SETTINGS = ("_", "attn_implementation", "auto_map", "transformers_weights")
+from mtgym.models.sequences import Sequences, to_device
 
 
 @dataclass(frozen=True)
@@ -28,37 +22,22 @@ class _State:
     memory_bias: Tensor  # (B, 1, 1, S)
     owners: Tensor  # (R,) each hypothesis's source
     past: list[KeysValues]  # a row for each hypothesis; empty before the first token
+    shared: bool = False  # if not, the memory has a row for each hypothesis
 
     @property
     def position(self) -> int:
         return self.past[0][0].shape[2] if self.past else 0
 
 
-class HuggingFaceDecoder(Decoder):
+class HuggingFaceDecoder(LibraryDecoder):
     """The tokens that frame the source and the target are added here, so no search sees them."""
 
     kind = "huggingface"
-    tokenizer: HuggingFaceTokenizer
-
-    def __init__(self, tokenizer: HuggingFaceTokenizer, model: Any) -> None:
-        super().__init__(tokenizer)
-        self.model = model
-        self.hidden_size = model.config.d_model
-        self.register_state_dict_post_hook(_drop_tied_weights)
-        self.register_load_state_dict_pre_hook(_restore_tied_weights)
-        self.eval()
 
     def encode(self, sources: Sequences) -> _State:
         framing, (encoder, decoder) = self.tokenizer.framing, self._stacks()
-        framed = Sequences.from_lists(
-            [[*framing.before_source, *ids, *framing.after_source] for ids in sources.tolist()],
-            self.device,
-        )
-        longest, limit = framed.tokens.shape[1], encoder.max_positions
-        require(
-            limit is None or longest <= limit,
-            f"A source has {longest:,} tokens, and this model reads at most {limit}. Split it.",
-        )
+        framed = self._framed(sources)
+        longest = framed.tokens.shape[1]
         owners, positions = framed.mask.nonzero(as_tuple=True)
         groups, padding = Groups.of(owners, len(framed)), _hiding(framed.mask[:, None, None])
         places = torch.arange(longest, device=self.device)[None]
@@ -79,13 +58,20 @@ class HuggingFaceDecoder(Decoder):
         return self._logits(hidden).log_softmax(dim=-1), state
 
     def select(self, state: _State, rows: Tensor) -> _State:
-        state = replace(state, owners=state.owners[rows], past=_rows_of(state.past, rows))
-        used, owners = state.owners.unique(return_inverse=True)
-        if 2 * len(used) > len(state.memory_bias):  # copying would cost more than it saves
-            return state
-        return _State(_rows_of(state.memory, used), state.memory_bias[used], owners, state.past)
+        sources, past, shared = state.owners[rows], _rows_of(state.past, rows), rows.is_cpu
+        if shared:
+            used, owners = sources.unique(return_inverse=True)
+            if 2 * len(used) > len(state.memory_bias):  # copying would cost more than it saves
+                return _State(state.memory, state.memory_bias, sources, past, shared)
+        else:  # grouping the hypotheses by source would wait for the device at every step
+            used, owners = sources, torch.arange(len(rows), device=self.device)
+        return _State(_rows_of(state.memory, used), state.memory_bias[used], owners, past, shared)
 
     def read_tree(self, state: _State, tree: PrefixTree) -> tuple[Tensor, Tensor]:
+        hidden = self._read_hidden(state, tree)
+        return self._logits(hidden), hidden
+
+    def _read_hidden(self, state: _State, tree: PrefixTree) -> Tensor:
         decoder, forced, count = self._stacks()[1], state.position, len(state.owners)
         groups, positions = Groups.of(tree.owner, count), tree.depth + forced
         queries = groups.unpack(positions)
@@ -94,30 +80,30 @@ class HuggingFaceDecoder(Decoder):
         own = View(groups, decoder.position_bias(queries, keys) + _hiding(visible), state.past)
         tokens = tree.last_tokens(self.tokenizer.framing.before_target[-1])
         source = _source_view(state, state.owners[tree.owner])
-        hidden, _ = run_stack(decoder, tokens, positions, own, source)
-        return self._logits(hidden), hidden
+        return run_stack(decoder, tokens, positions, own, source)[0]
 
-    def describe(self) -> dict[str, Any]:
-        config = json.loads(self.model.config.to_json_string(use_diff=False))
-        config.pop("_name_or_path", None)  # a checkpoint is shared, and its maker's paths are not
-        return {"config": config, "tied": _tied_weights(self.model)}
+    def _linear_output(self) -> LinearOutput:
+        return LinearOutput(self._unchanging(self.model.lm_head.weight), self._bias, self._scale)
 
-    @classmethod
-    def from_description(cls, tokenizer: Tokenizer, description: dict[str, Any]) -> Self:
-        if not isinstance(tokenizer, HuggingFaceTokenizer):
-            raise TypeError("A Hugging Face model needs its own tokenizer.")
-        transformers, config = import_transformers(), build_config(description["config"])
-        with import_module("transformers.initialization").no_init_weights():
-            model = transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32)
-        # The configuration cannot be trusted on this: Flan-T5's calls its own head tied.
-        for name, weight in list(model.named_parameters(remove_duplicate=False)):
-            first = description["tied"].get(name)
-            own = nn.Parameter(torch.zeros_like(weight), weight.requires_grad)
-            owner, _, attribute = name.rpartition(".")
-            setattr(
-                model.get_submodule(owner), attribute, model.get_parameter(first) if first else own
-            )
-        return cls(tokenizer, model)
+    @torch.no_grad()
+    def probe(self) -> None:
+        """We run the library's layers ourselves, so a change in it must not pass in silence."""
+        allowed, device = self.masked_bias.isfinite(), self.device
+        target = allowed.nonzero()[-3:, 0].tolist()
+        source = Sequences.from_lists([self.tokenizer.encode_source("a b")], device)
+        theirs = self.model(
+            input_ids=self._framed(source).tokens,
+            decoder_input_ids=to_device(
+                [self.tokenizer.framing.before_target + target[:-1]], device
+            ),
+            use_cache=False,
+        ).logits[0, -len(target) :, allowed]
+        ours = self.score(source, Sequences.from_lists([target], device)).logits
+        require(
+            bool((ours[:, allowed] - theirs).abs().max() <= 1e-3 * theirs.abs().max()),
+            f"mtgym does not reproduce this model's logits under transformers "
+            f"{import_transformers().__version__}, so it will not run it. Upgrade mtgym.",
+        )
 
     def _stacks(self) -> tuple[Stack, Stack]:
         model = self.model
@@ -131,28 +117,27 @@ class HuggingFaceDecoder(Decoder):
         alone = Groups(torch.arange(rows, device=self.device), (rows, 1))
         own = View(alone, decoder.position_bias(keys[:, -1:], keys), state.past)
         positions = torch.full_like(tokens, state.position)
-        hidden, past = run_stack(decoder, tokens, positions, own, _source_view(state, state.owners))
+        if state.shared:
+            source = _source_view(state, state.owners)
+        else:
+            source = View(alone, state.memory_bias, state.memory)
+        hidden, past = run_stack(decoder, tokens, positions, own, source)
         return hidden, replace(state, past=past)
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        model, bias = self.model, self.masked_bias
-        if getattr(model.config, "scale_decoder_outputs", False):
-            hidden = hidden * self.hidden_size**-0.5
-        if hasattr(model, "final_logits_bias"):
-            bias = bias + model.final_logits_bias[0]
-        return functional.linear(hidden, model.lm_head.weight, bias)
+        scaled = hidden if self._scale == 1 else hidden * self._scale
+        return functional.linear(scaled, self.model.lm_head.weight, self._bias)
 
+    @property
+    def _scale(self) -> float:
+        scaled = getattr(self.model.config, "scale_decoder_outputs", False)
+        return self.hidden_size**-0.5 if scaled else 1.0
 
-def build_config(settings: dict[str, Any]) -> Any:
-    """The library's configuration of a supported architecture, from the content of its JSON."""
-    kind = settings.get("model_type")
-    require(
-        kind in STACKS,
-        f"The model's type is {kind!r}. mtgym runs these encoder-decoders: {', '.join(STACKS)}.",
-    )
-    require(not settings.get("quantization_config"), "A quantised model cannot be trained.")
-    kept = {key: value for key, value in settings.items() if not key.startswith(_IGNORED_SETTINGS)}
-    return import_transformers().CONFIG_MAPPING[kind].from_dict(kept)
+    @property
+    def _bias(self) -> Tensor:
+        if hasattr(self.model, "final_logits_bias"):
+            return self.masked_bias + self.model.final_logits_bias[0]
+        return self.masked_bias
 
 
 def _hiding(visible: Tensor) -> Tensor:
@@ -165,22 +150,3 @@ def _source_view(state: _State, owners: Tensor) -> View:
 
 def _rows_of(layers: list[KeysValues], rows: Tensor) -> list[KeysValues]:
     return [(keys.index_select(0, rows), values.index_select(0, rows)) for keys, values in layers]
-
-
-def _tied_weights(module: nn.Module) -> dict[str, str]:
-    """From each further name of a shared weight to its first name."""
-    first = {weight: name for name, weight in module.named_parameters()}
-    named = module.named_parameters(remove_duplicate=False)
-    return {name: first[weight] for name, weight in named if first[weight] != name}
-
-
-def _drop_tied_weights(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Or a checkpoint would hold the embeddings four times."""
-    for name in _tied_weights(module):
-        del state[prefix + name]
-
-
-def _restore_tied_weights(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    for name, first in _tied_weights(module).items():
-        if prefix + first in state:
-            state[prefix + name] = state[prefix + first]

@@ -1,22 +1,65 @@
 """Opening `hf:NAME`, from the hub or a folder."""
 
 import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from mtgym.data.causal_tokenizer import CausalTokenizer
 from mtgym.data.folder import parse_pair
-from mtgym.data.huggingface import HuggingFaceTokenizer, import_transformers, read_tokenizer
-from mtgym.errors import MtgymError, require
+from mtgym.data.huggingface import HuggingFaceTokenizer, read_tokenizer
+from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.files import check_format
-from mtgym.models.huggingface.decoder import HuggingFaceDecoder, build_config
-from mtgym.models.huggingface.framing import frame
-from mtgym.models.sequences import Sequences
+from mtgym.models.huggingface.architectures import STACKS
+from mtgym.models.huggingface.causal import CausalDecoder
+from mtgym.models.huggingface.decoder import HuggingFaceDecoder
+from mtgym.models.huggingface.framing import checked_prompt, frame, frame_causal
+from mtgym.models.huggingface.library_decoder import LibraryDecoder
+from mtgym.models.huggingface.lora import Lora
+from mtgym.models.huggingface.reading import (
+    DTYPES,
+    current_revision,
+    hub_revision,
+    import_peft,
+    opening,
+    read_model,
+    require_model_folder,
+)
+from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 
 SCHEME = "hf:"
 EXPORT_FORMAT = 1
 EXPORT_FILE = "mtgym.json"
+MAX_RANK = 4096
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How to open `hf:NAME`. Each field is a flag, which `RunSettings` describes."""
+
+    prefix: str | None = None
+    languages: str | None = None
+    prompt: str | None = None
+    lora: int | None = None
+    dtype: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "prompt", checked_prompt(self.prompt, self.prefix))
+        require(
+            self.lora is None or 1 <= self.lora <= MAX_RANK,
+            f"lora is the adapter's rank, from 1 to {MAX_RANK:,}. Got {self.lora}.",
+        )
+        if self.dtype is not None and self.dtype not in DTYPES:
+            raise unknown_name("dtype", self.dtype, DTYPES)
+
+    def require_unused(self, run: object) -> None:
+        given = " and ".join(f"--{name}" for name, value in vars(self).items() if value is not None)
+        require(
+            not given,
+            f"Flags such as {given} are for hf:NAME, not {run}. A run keeps those it began with.",
+        )
 
 
 def is_huggingface(run: object) -> bool:
@@ -31,36 +74,35 @@ def resolved_name(run: str) -> str:
 
 
 def load_model(
-    run: str, pair: str | None, prefix: str | None, languages: str | None
-) -> tuple[HuggingFaceDecoder, str | None, int | None]:
+    run: str, pair: str | None, asked: Opening, device: torch.device
+) -> tuple[LibraryDecoder, str | None, int | None]:
     """The decoder, its pair and its length cap. An exported folder remembers all of these."""
     name = resolved_name(run).removeprefix(SCHEME)
     require(bool(name), "Name a model on the hub or a folder, as in hf:google-t5/t5-small.")
-    if name.startswith(("/", ".", "~")) or Path(name).is_file():
-        require(
-            (Path(name) / "config.json").is_file(),
-            f"{name} is not a model's folder: it holds no config.json.",
-        )
+    require_model_folder(name)
     pair = "-".join(parse_pair(pair)) if pair else None
     exported = exported_settings(run)
     if pair in (None, exported.get("pair")):
         pair = exported.get("pair")
-        prefix = exported.get("prefix") if prefix is None else prefix
-        languages = languages or exported.get("languages")
-    try:
-        model, library = _read(name)
-    except MtgymError:
-        raise
-    except Exception as error:  # the hub, safetensors and the tokenizers each have their own
-        cause = " ".join(str(error).split())
-        raise MtgymError(
-            f"Cannot open {run}. It needs a configuration, a tokenizer and weights as "
-            f"safetensors, since pickles are never read. {type(error).__name__}: {cause}"
-        ) from error
-    sizes = len(model.lm_head.weight), len(model.get_encoder().embed_tokens.weight)
-    framing = frame(model, library, pair, prefix, languages)
-    decoder = HuggingFaceDecoder(HuggingFaceTokenizer.wrap(library, framing, *sizes), model)
-    _require_same_logits(decoder)
+        asked = replace(asked, languages=asked.languages or exported.get("languages"))
+        if asked.prefix is None and asked.prompt is None:
+            framed_by = "prompt" if exported.get("prompt") else "prefix"
+            asked = replace(asked, **{framed_by: exported.get(framed_by)})
+    if asked.lora:
+        import_peft()
+    dtype = asked.dtype or "float32"
+    with opening(run):
+        revision = current_revision(name) if asked.lora else None
+        model = read_model(name, dtype, revision, exported.get("base_revision"))
+        library = read_tokenizer(name, hub_revision(revision))
+    # Without its files, the library makes up a tokenizer that has next to no vocabulary.
+    words = len(library) - len(library.all_special_ids)
+    require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
+    decoder = _wrap(model, library, pair, asked).to(device)
+    with opening(run), torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
+        decoder.probe()
+        if asked.lora and revision:
+            decoder.add_lora(Lora(asked.lora, 2 * asked.lora, name, revision, dtype))
     return decoder, pair, exported.get("max_length")
 
 
@@ -75,7 +117,7 @@ def exported_settings(run: str) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError) as error:
         raise MtgymError(f"{path} is damaged ({error!r}).") from error
     check_format(path, found, EXPORT_FORMAT)
-    for key in ("pair", "prefix", "languages"):
+    for key in ("pair", "prefix", "languages", "prompt", "base_revision"):
         require(isinstance(settings.get(key), str | None), f"{path} is damaged: {key} is no text.")
     cap = settings.get("max_length")
     require(
@@ -85,47 +127,26 @@ def exported_settings(run: str) -> dict[str, Any]:
     return settings
 
 
-def _read(name: str) -> tuple[Any, Any]:
-    transformers = import_transformers()
-    config = build_config(transformers.PreTrainedConfig.get_config_dict(name)[0])
-    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
-        model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
+def _wrap(model: Any, library: Any, pair: str | None, asked: Opening) -> LibraryDecoder:
+    prompt, causal = asked.prompt, not model.config.is_encoder_decoder
+    if causal:
+        require(
+            asked.prefix is None and asked.languages is None,
+            "A language model takes --prompt, and not --prefix or --languages.",
         )
-    missing = sorted(report["missing_keys"])
-    require(not missing, f"{name} lacks weights, which would be random: {', '.join(missing[:3])}.")
-    library = read_tokenizer(name)
-    # Without its files, the library makes up a tokenizer that has next to no vocabulary.
-    words = len(library) - len(library.all_special_ids)
-    require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
-    return model, library
-
-
-@torch.no_grad()
-def _require_same_logits(decoder: HuggingFaceDecoder) -> None:
-    """We run the library's layers ourselves, so a change in it must not pass in silence."""
-    tokenizer, allowed = decoder.tokenizer, decoder.masked_bias.isfinite()
-    framing, target = tokenizer.framing, allowed.nonzero()[-3:, 0].tolist()
-    source = tokenizer.encode_source("a b")
-    read = [*framing.before_source, *source, *framing.after_source]
+        framing = frame_causal(model, library, pair, prompt)
+    else:
+        framing = frame(model, library, pair, asked.prefix, asked.languages, prompt)
+    reader = model if causal else model.get_encoder()
+    sizes = len(model.get_output_embeddings().weight), len(reader.get_input_embeddings().weight)
+    tokenizer = (CausalTokenizer if causal else HuggingFaceTokenizer).wrap(library, framing, *sizes)
+    read = [*framing.before_source, *tokenizer.encode_source("a b"), *framing.after_source]
     require(
-        max(read) < tokenizer.source_vocab_size
-        and max(framing.before_target) < tokenizer.vocab_size,
+        max(read, default=0) < tokenizer.source_vocab_size
+        and max([tokenizer.eos_id, *framing.before_target]) < tokenizer.vocab_size,
         "The tokenizer has ids that the model has no embedding for. Are they of one model?",
     )
-    theirs = decoder.model(
-        input_ids=torch.tensor([read]),
-        decoder_input_ids=torch.tensor([framing.before_target + target[:-1]]),
-        use_cache=False,
-    ).logits[0, -len(target) :, allowed]
-    ours = decoder.score(Sequences.from_lists([source]), Sequences.from_lists([target])).logits
-    require(
-        bool((ours[:, allowed] - theirs).abs().max() <= 1e-3 * theirs.abs().max()),
-        f"mtgym does not reproduce this model's logits under transformers "
-        f"{import_transformers().__version__}, so it will not run it. Upgrade mtgym.",
-    )
+    if causal:
+        return CausalDecoder(tokenizer, model)
+    fast = model.config.model_type in STACKS and model.dtype == torch.float32
+    return (HuggingFaceDecoder if fast else Seq2SeqDecoder)(tokenizer, model)

@@ -1,0 +1,181 @@
+"""Reading a model's weights from the hub or a folder, and knowing that they are the same again."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mtgym.data.huggingface import import_transformers
+from mtgym.errors import MtgymError, require
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+ADAPTER_CONFIG = "adapter_config.json"
+
+# With these a configuration could name code to fetch, or a file of weights that is a pickle.
+_IGNORED_SETTINGS = ("_", "attn_implementation", "auto_map", "transformers_weights")
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+_DIGEST = "sha256:"
+
+
+def import_peft() -> Any:
+    try:
+        return import_module("peft")
+    except ImportError as error:
+        raise MtgymError("LoRA needs the peft library: pip install 'mtgym[hf]'") from error
+
+
+def build_config(settings: dict[str, Any]) -> Any:
+    """The library's configuration of a model that writes text, from the content of its JSON."""
+    transformers, kind = import_transformers(), settings.get("model_type")
+    refusal = (
+        f"The model's type is {kind!r}, which transformers {transformers.__version__} runs neither "
+        "as a causal language model nor as an encoder-decoder."
+    )
+    require(kind in transformers.CONFIG_MAPPING, refusal)
+    require(not settings.get("quantization_config"), "A quantised model cannot be trained.")
+    kept = {key: value for key, value in settings.items() if not key.startswith(_IGNORED_SETTINGS)}
+    config = transformers.CONFIG_MAPPING[kind].from_dict(kept)
+    require(type(config) in model_class(config)._model_mapping, refusal)
+    return config
+
+
+def model_class(config: Any) -> Any:
+    transformers = import_transformers()
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    return transformers.AutoModelForCausalLM
+
+
+def require_model_folder(name: str) -> None:
+    """Unless `name` can be a name on the hub."""
+    if name.startswith(("/", ".", "~")) or Path(name).is_file():
+        require(
+            (Path(name) / "config.json").is_file() or _is_adapter(name),
+            f"{name} is not a model's folder: it holds no config.json.",
+        )
+
+
+@contextmanager
+def opening(what: str) -> Iterator[None]:
+    """Turn what the hub, safetensors and the tokenizers raise into one message."""
+    try:
+        yield
+    except MtgymError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise MtgymError(
+            f"Cannot open {what}. It needs a configuration, a tokenizer and weights. In a folder "
+            f"they must be safetensors, since its pickles are never read. "
+            f"{type(error).__name__}: {cause}"
+        ) from error
+
+
+def read_model(
+    name: str, dtype: str, revision: str | None, base_revision: str | None = None
+) -> Any:
+    """The library's model. A folder that holds an adapter gives its base with it merged in.
+
+    Args:
+        base_revision: What that base must be at, if the adapter's own files do not say.
+    """
+    if _is_adapter(name):
+        return _read_adapter(Path(name), dtype, base_revision)
+    transformers, revision = import_transformers(), hub_revision(revision)
+    config = build_config(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0])
+    options = {"config": config, "revision": revision, "dtype": DTYPES[dtype]}
+    return read_weights(model_class(config), name, **options)
+
+
+def read_weights(kind: Any, name: str, *, unused: tuple[str, ...] = (), **options: Any) -> Any:
+    """`kind.from_pretrained`, without running the model's code or making up missing weights.
+
+    Args:
+        unused: How the names begin of weights that may be missing.
+    """
+    # Loading must not move the caller's seed.
+    with torch.random.fork_rng(devices=[]), _without_conversion_service():
+        model, report = kind.from_pretrained(
+            name,
+            # Many translation models are on the hub only as .bin, which is read as tensors alone.
+            use_safetensors=True if Path(name).is_dir() else None,
+            weights_only=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
+        )
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
+    require(not missing, f"{name} lacks weights, which would be random: {', '.join(missing[:3])}.")
+    return model
+
+
+def current_revision(name: str) -> str:
+    """The hub's commit, or for a folder a hash of its weights and configuration."""
+    if not Path(name).is_dir():
+        # The hub's cache keeps each file in a folder that is named after its commit.
+        return Path(import_module("huggingface_hub").hf_hub_download(name, "config.json")).parts[-2]
+    config = Path(name, ADAPTER_CONFIG if _is_adapter(name) else "config.json")
+    settings = json.loads(config.read_bytes()) | {"transformers_version": None}
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for path in sorted(Path(name).glob("*.safetensors")):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return _DIGEST + digest.hexdigest()
+
+
+def hub_revision(revision: str | None) -> str | None:
+    return None if revision is None or revision.startswith(_DIGEST) else revision
+
+
+def read_base(name: str, revision: str | None, dtype: str) -> Any:
+    """The model that an adapter was trained on, exactly as it was then."""
+    in_folder = revision is not None and hub_revision(revision) is None
+    require(
+        Path(name).is_dir() or not (in_folder or Path(name).is_absolute()),
+        f"The base model {name} is missing, and an adapter does not hold it. Put it back there.",
+    )
+    with opening(f"the base model {name}" + (f" at revision {revision}" if revision else "")):
+        require(
+            revision is None or not Path(name).is_dir() or current_revision(name) == revision,
+            f"The base model {name} has changed since the adapter was trained on it. "
+            "Put the earlier weights and configuration back.",
+        )
+        return read_model(name, dtype, revision)
+
+
+def _is_adapter(name: str) -> bool:
+    return Path(name, ADAPTER_CONFIG).is_file() and not Path(name, "config.json").is_file()
+
+
+def _read_adapter(folder: Path, dtype: str, base_revision: str | None) -> Any:
+    require(
+        (folder / "adapter_model.safetensors").is_file(),
+        f"{folder} holds no adapter_model.safetensors, and its pickles are never read.",
+    )
+    peft = import_peft()
+    config = peft.PeftConfig.from_pretrained(folder)
+    require(config.peft_type == "LORA", f"{folder} holds an adapter that is not LoRA.")
+    base = read_base(config.base_model_name_or_path, config.revision or base_revision, dtype)
+    with torch.random.fork_rng(devices=[]):
+        adapted = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
+    return adapted.merge_and_unload().requires_grad_()
+
+
+@contextmanager
+def _without_conversion_service() -> Iterator[None]:
+    """Or the library would ask a service on the hub to convert .bin weights."""
+    before = os.environ.get(_NO_CONVERSION)
+    os.environ[_NO_CONVERSION] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_NO_CONVERSION]
+        else:
+            os.environ[_NO_CONVERSION] = before
