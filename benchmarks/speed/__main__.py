@@ -19,6 +19,7 @@ ROWS = {
     "marian": ("decoding", "marian"),
     "rloo": ("updates", "rloo"),
     "throughput": ("updates", "throughput"),
+    "trl": ("language_model", "trl"),
     "mert": ("mert", "mert"),
     "startup": ("startup", "startup"),
 }
@@ -52,7 +53,7 @@ def main() -> None:
 def _cells(row: Comparison) -> list[str]:
     ratio = row.ours / row.theirs
     target = "" if row.target is None else f"{row.target}×" + ", missed" * (ratio < row.target)
-    ours, theirs = (f"{float(f'{rate:.3g}'):,.0f}" for rate in (row.ours, row.theirs))
+    ours, theirs = (f"{float(f'{rate:.3g}'):,.10g}" for rate in (row.ours, row.theirs))
     return [row.work, f"{ours} {row.unit}/s", row.peer, theirs, f"{ratio:.2f}×", target, row.check]
 
 
