@@ -95,7 +95,7 @@ def _files_by_split(folder: Path, languages: Languages | None) -> dict[str, _Fil
     found: dict[str, _Files] = defaultdict(lambda: defaultdict(dict))
     for path in sorted(folder.iterdir(), key=lambda path: (_is_archived(path), path)):
         match = _FILE_NAME.fullmatch(_unpacked(path))
-        kind = language_code(match["kind"]) if match else None
+        kind = language_code(match["kind"]) if match else ""
         if match and kind in ("tsv", "jsonl", *(languages or ())) and path.is_file():
             numbered, number = found[match["split"]][kind], int(match["number"] or -1)
             first = numbered.setdefault(number, path)

@@ -105,7 +105,7 @@ class Grammar:
         drawn = dict(self._sentence(random) for _ in range(max(_LEAST_DRAWS, 10 * self.words)))
         pairs = sorted(drawn.items(), key=lambda _: random.random())
         size = min(len(pairs) // 10, _MOST_HELD_OUT)
-        train, held_out = pairs[2 * size :], []
+        train, held_out = pairs[2 * size :], list[tuple[str, str]]()
         known = _vocabulary(train)
         for pair in pairs[: 2 * size]:
             (held_out if _vocabulary([pair]) <= known else train).append(pair)

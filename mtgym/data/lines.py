@@ -8,7 +8,6 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, Any
@@ -56,7 +55,7 @@ def iterate_lines(stream: IO[bytes] | BufferedIOBase, name: str) -> Iterator[str
 
 def read_lines(path: str | Path) -> list[str]:
     """The lines of a plain, `.gz`, `.xz` or `.bz2` file."""
-    with reading(str(path), partial(Path(path).open, "rb")) as stream:
+    with reading(str(path), lambda: Path(path).open("rb")) as stream:
         return list(iterate_lines(stream, str(path)))
 
 

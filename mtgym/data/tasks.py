@@ -78,6 +78,11 @@ class Task:
 
     def tokenizer(self, kind: str | None = None) -> Tokenizer:
         """Learn `words`, `subwords`, or either with a size (`subwords:8000`), from `train`."""
+        require(
+            isinstance(kind, str | None),
+            f"Expected a tokenizer to learn, words or subwords, not a {type(kind).__name__}. "
+            "To train with a Hugging Face tokenizer, start from its model with --init hf:NAME.",
+        )
         kind = kind or self.default_tokenizer
         if kind not in self._tokenizers:
             name, _, size = kind.partition(":")

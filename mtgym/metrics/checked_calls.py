@@ -63,7 +63,7 @@ def _number(role: str, value: Any, source: str, hypothesis: str) -> float:
 
 
 def _blame(
-    role: str, function: Callable[..., Any], columns: list[Sequence[Any]], error: Exception
+    role: str, function: Callable[..., Any], columns: list[Sequence[Any]], error: BaseException
 ) -> RewardError:
     """Halve the batch for as long as one half fails too."""
     while (size := len(columns[0])) > 1:

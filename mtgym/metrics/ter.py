@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sacrebleu.metrics import TER
@@ -30,7 +30,7 @@ class Ter(RowByRowMetric):
         no_punct: bool = False,
         asian_support: bool | None = None,
     ) -> None:
-        self._fixed = {"case_sensitive": case_sensitive, "no_punct": no_punct}
+        self._fixed: dict[str, Any] = {"case_sensitive": case_sensitive, "no_punct": no_punct}
         self._given = normalized, asian_support
         self._use(asian=False)
 

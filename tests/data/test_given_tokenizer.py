@@ -9,6 +9,7 @@ import transformers
 
 from huggingface_models import SOURCES, TARGETS, saved_model
 from mtgym import MtgymError
+from mtgym.training import RunSettings, train
 
 
 def play(library, folder):
@@ -43,5 +44,7 @@ def test_what_a_tokenizer_lacks_is_named(tmp_path):
     library = transformers.PreTrainedTokenizerFast(tokenizer_object=bare._tokenizer)
     with pytest.raises(MtgymError, match="needs an end token"):
         play(library, tmp_path)
+    with pytest.raises(MtgymError, match="--init hf:NAME"):
+        train("mle", tmp_path / "run", RunSettings(task="tiny", tokenizer=library))
     library.eos_token = "<end>"  # like GPT-2's, it has no padding
     assert play(library, tmp_path) == (pytest.approx(1), True)

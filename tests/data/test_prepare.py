@@ -219,6 +219,12 @@ def test_mixed_apostrophes_are_kept_and_named(prepare):
     assert "1 references have a curly apostrophe" in result.err
 
 
+def test_files_that_are_taken_in_order_say_so(prepare):
+    assert "z.txt: sources in de, since it was given first" in (
+        prepare(FORMS["line files in order"]).out
+    )
+
+
 def test_a_given_test_set_stays_and_leaves_train(prepare):
     train = [("de", "en"), *PAIRS, ("Eins.", "One.")]
     test = [("de", "en"), ("EINS.", "A one."), ("Zwei.", "Two.")]

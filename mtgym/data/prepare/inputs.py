@@ -54,7 +54,7 @@ class Found(NamedTuple):
 def on_disk(path: Path) -> Input:
     require(not path.is_dir(), f"{path} is a folder. Name the files in it.")
     require(path.exists(), f"There is no file {path}.")
-    return Input(str(path), partial(path.open, "rb"))
+    return Input(str(path), lambda: path.open("rb"))
 
 
 def members(name: str, archive: ZipFile) -> list[Input]:

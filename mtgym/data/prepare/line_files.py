@@ -26,11 +26,13 @@ def side_of(file: Input, languages: Languages) -> tuple[str, int] | None:
 def read_line_files(files: Sequence[Input], languages: Languages) -> Iterator[Found]:
     for source, *references in _sets(files, languages):
         sources = source.lines()
-        pairs = []
+        pairs: list[tuple[str, str]] = []
         for reference in references:
             pairs += _aligned((source.name, sources), (reference.name, reference.lines()))
         names = " and ".join(each.name for each in references)
-        yield Found(source, f"sources, with references from {names}", pairs)
+        is_named = any(side_of(file, languages) for file in (source, *references))
+        why = "" if is_named else f" in {languages[0]}, since it was given first"
+        yield Found(source, f"sources{why}, with references from {names}", pairs)
 
 
 def _sets(files: Sequence[Input], languages: Languages) -> list[list[Input]]:

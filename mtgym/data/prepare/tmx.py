@@ -37,7 +37,7 @@ def read_tmx(file: Input, wanted: Wanted) -> Found:
 
 
 def _segments(unit: ElementTree.Element) -> dict[str, list[str]]:
-    segments = defaultdict(list)
+    segments: dict[str, list[str]] = defaultdict(list)
     for variant in unit.findall("{*}tuv"):
         language = language_code(variant.get(_LANG) or variant.get("lang") or "")
         segments[language] += map(_text, variant.findall("{*}seg"))
