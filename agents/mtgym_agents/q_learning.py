@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mtgym.models import Predictions
 from mtgym.training import Batch, Context, Method, Rollout, frozen_copy
-from mtgym_agents.replay import Episodes, Replay
+from mtgym_agents.replay import Episodes, Replay, logged_episodes
 from mtgym_agents.temporal_difference import (
     Estimates,
     Target,
@@ -52,6 +52,7 @@ class QLearning(Method):
 
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 120_000
+    learns_offline: ClassVar[bool] = True
 
     lr: float = 7e-4
     """The peak learning rate."""
@@ -95,13 +96,15 @@ class QLearning(Method):
         if self.target == "td":
             self.slow_decoder = frozen_copy(context.decoder)
             self.slow_value = frozen_copy(self.value)
-        if self.replays:
+        if context.feedback and self.target == "episode":
+            context.feedback.require_pairs("The episode target", "Use --target td.")
+        if self.replays and not context.feedback:
             self.replay = Replay(self.replay_size)
 
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
         new = [self._explore(context, batch) for batch in batches]
         self._learn(context, new)
-        if self.replays:
+        if self.replays and not context.feedback:
             for episodes in new:
                 self.replay.add(episodes)
             for _ in range(self.replays):
@@ -111,12 +114,15 @@ class QLearning(Method):
         return self.value(context.predict(rollout.batch, rollout.sequences))
 
     def _explore(self, context: Context, batch: Batch) -> Episodes:
-        rollout = context.rollout(batch, samples=self.samples, temperature=self.temperature)
-        rewards, kl = rollout.rewards, self.scale if self.kl is None else self.kl
-        if kl:
-            start = self.warm_start.score(batch.sources, rollout.sequences)
+        if context.feedback:
+            _, sequences, rewards = logged_episodes(context, batch, self.samples)
+        else:
+            rollout = context.rollout(batch, samples=self.samples, temperature=self.temperature)
+            sequences, rewards = rollout.sequences, rollout.rewards
+        if kl := self.scale if self.kl is None else self.kl:
+            start = self.warm_start.score(batch.sources, sequences)
             rewards = rewards + kl * log_advantages(start, soft=self.soft)
-        return Episodes(batch, rollout.sequences, rewards)
+        return Episodes(batch, sequences, rewards)
 
     def _learn(self, context: Context, batches: Sequence[Episodes]) -> None:
         context.optimize(partial(self._regression, context), batches)

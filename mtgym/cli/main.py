@@ -20,6 +20,8 @@ _COMMANDS = {
     "train": "Train a method into a run folder.",
     "translate": "Translate standard input, line for line.",
     "evaluate": "Score a run on a split of its task.",
+    "collect": "Write a run's rewarded samples as a log, for train --log.",
+    "estimate": "Estimate a run's mean rating from a log, with an interval.",
     "export": "Write a Hugging Face run as a folder for from_pretrained.",
     "score": "Score a file of translations against references.",
     "check": "Test an agent: seeds, saving, learning and its gradient.",

@@ -5,24 +5,33 @@ from mtgym.training.evaluation import Evaluation, evaluate
 from mtgym.training.loaded_run import load_run
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import BaseMethod, Method, frozen_copy
+from mtgym.training.offline.collect import collect
+from mtgym.training.offline.value_estimate import ValueEstimate, estimate_value
 from mtgym.training.optimizer import lr_factor, optimizer_class
 from mtgym.training.policy_gradient import PolicyGradient
 from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
+from mtgym.training.store import Episode, EpisodeStore, Groups
 from mtgym.training.trainer import train
 
 __all__ = [
     "BaseMethod",
     "Batch",
     "Context",
+    "Episode",
+    "EpisodeStore",
     "Evaluation",
+    "Groups",
     "Method",
     "PolicyGradient",
     "Rollout",
     "RunFolder",
     "RunSettings",
+    "ValueEstimate",
+    "collect",
+    "estimate_value",
     "evaluate",
     "frozen_copy",
     "likelihood_loss",

@@ -1,5 +1,6 @@
 """What a run has spent, and how far through its budget that takes it."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -32,6 +33,7 @@ class Budget:
     def __init__(self, unit: str, amount: float, ranks_factor: float = 1.0) -> None:
         self._unit, self._amount, self._ranks_factor = unit, amount, ranks_factor
         self.meter = Meter()
+        self._progress_as_update_began: float | None = None
         self.set(Spent())
 
     def set(self, spent: Spent) -> None:
@@ -55,6 +57,25 @@ class Budget:
             # Until the update ends, the other ranks are taken to spend as much on each source.
             spent += (spent - self._episodes_before_update) * (self._ranks_factor - 1)
         return min(spent / self._amount, 1.0)
+
+    @property
+    def schedule_progress(self) -> float:
+        """The progress as this update began, or else the last update would have a rate of 0.
+
+        Outside `updating`, as when a program calls `method.update` itself, it is `progress`.
+        """
+        began = self._progress_as_update_began
+        return self.progress if began is None else began
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Count the block as one step, with its CPU time."""
+        self._progress_as_update_began, started = self.progress, time.process_time()
+        try:
+            yield
+        finally:
+            self._progress_as_update_began = None
+        self.declare(steps=1, seconds=time.process_time() - started)
 
     def declare(self, **amounts: float) -> None:
         for unit, amount in amounts.items():

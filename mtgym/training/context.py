@@ -18,6 +18,7 @@ from mtgym.search import sample
 from mtgym.training.budget import Budget, Spent
 from mtgym.training.environment import RunEnvironment
 from mtgym.training.metered_reward import metered
+from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.rollout import Batch, Rollout, play, to_rollout
 from mtgym.training.settings import RunSettings
 from mtgym.training.source_stream import SourceStream
@@ -55,6 +56,8 @@ class Context:
         """The method's own generator, which is saved with the run."""
         self.reward = metered(environment.reward, budget.meter)
         """What the environment pays from. Each hypothesis that it scores costs an episode."""
+        self.feedback = dataset.feedback if isinstance(dataset, LogDataset) else None
+        """With `--log`, the store of its episodes. The dataset is then the log's sources."""
         self.stopped = False
         """A method sets this when it has converged, to end the run before its budget does."""
         self._sources, self._environment, self._budget = sources, environment, budget

@@ -13,6 +13,7 @@ from mtgym.errors import MtgymError, require, warn
 from mtgym.plugins import load_object
 from mtgym.rewards import Reward, make_reward, make_shaping
 from mtgym.rewards.shaping_names import ShapingLike
+from mtgym.rewards.shuffled import Shuffled
 from mtgym.scoring import segmentation_for
 from mtgym.training.settings import RunSettings
 from mtgym.training.user_state import restore_objects, save_objects, users_shapings
@@ -30,7 +31,10 @@ class RunEnvironment:
             meter,
             seed,
         )
-        self.reward = make_reward(settings.reward, {"device": settings.device})
+        self.true_reward = make_reward(settings.reward, {"device": settings.device})
+        """What dev is judged by."""
+        self.reward = Shuffled(self.true_reward) if settings.shuffle_rewards else self.true_reward
+        self._has_log = settings.log is not None
         self.reward.adapt_to(segmentation_for(dataset.task.pair, dataset.bleu_tokenize))
         self.reward.reset(seed)
         self._shaping = make_shaping(settings.shaping, self.reward, {"device": settings.device})
@@ -42,6 +46,7 @@ class RunEnvironment:
 
     @cached_property
     def envs(self) -> VectorEnv:
+        require(not self._has_log, "A run on --log cannot play episodes. Use context.feedback.")
         return rollout_environment(
             self._dataset,
             self.reward,

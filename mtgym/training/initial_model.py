@@ -20,8 +20,10 @@ from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.window import WindowDecoder
 from mtgym.scoring import segmentation_for
 from mtgym.training.evaluation import pair_for, task_for
-from mtgym.training.leaks import leaks, trained_held_out
+from mtgym.training.leaks import leaks, logged_held_out, trained_held_out
 from mtgym.training.method import BaseMethod
+from mtgym.training.offline.logged_feedback import LogDataset
+from mtgym.training.offline.start import task_of_log, with_log
 from mtgym.training.registry import name_of
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import BUDGET_UNITS, RunSettings
@@ -41,6 +43,7 @@ _FREE_TO_CHANGE = (
 
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     """The first model, its data, and the settings with every default resolved."""
+    settings = with_log(method, settings)
     init = settings.init or _default_init(settings)
     torch.manual_seed(settings.seed % 2**64)  # for new weights; it is all that torch takes
     if init == "none":
@@ -60,17 +63,18 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
             f"The warm start {init} brings its own tokenizer and model. "
             "Add --init none to choose them.",
         )
+        alone = task_of_log(settings)
         checkpoint = Checkpoint.load(
             init,
             device=settings.device,
             decoder_class=settings.decoder_class,
-            pair=pair_for(init, settings.task, settings.pair),
+            pair=settings.pair if alone else pair_for(init, settings.task, settings.pair),
             **vars(settings.opening),
         )
         if checkpoint.log_linear is not None:
             warn(f"Starting from the decoder of {init} alone, without its tuned feature weights.")
             checkpoint = replace(checkpoint, log_linear=None, beam=None)
-        task = task_for(checkpoint, settings.task, settings.pair)
+        task = alone or task_for(checkpoint, settings.task, settings.pair)
         init = init if init in SHIPPED else _absolute(init)
         tokenizer = checkpoint.decoder.tokenizer
         if is_huggingface(init) and isinstance(tokenizer, HuggingFaceTokenizer):
@@ -85,13 +89,8 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
 
     inherited = checkpoint.max_length if task.name == checkpoint.task else None
     bleu_tokenize = segmentation_for(task.pair, settings.bleu_tokenize, checkpoint).tokenize
-    dataset = Dataset(
-        task,
-        split=settings.split,
-        tokenizer=checkpoint.decoder.tokenizer,
-        max_length=inherited if settings.max_length is None else settings.max_length,
-        bleu_tokenize=bleu_tokenize,
-    )
+    max_length = inherited if settings.max_length is None else settings.max_length
+    dataset = _dataset(task, checkpoint, settings, max_length, bleu_tokenize)
     if method.reads_references:
         dataset.corpus.require_references(name_of(type(method)))
     for leak in (*trained_held_out(dataset), *leaks(task, init)):
@@ -126,7 +125,7 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
     require_installed(saved.bleu_tokenize)  # falling back would change the reward in mid-run
     if "bleu_tokenize" in given:
         given["bleu_tokenize"] = available_tokenizer(given["bleu_tokenize"])
-    settings = replace(saved, **given)
+    settings = with_log(method, replace(saved, **given))
     _require_unchanged(folder, description, describe(method, settings))
     if not folder.last.is_file():
         return start_new(method, settings)
@@ -134,15 +133,10 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
         folder.last, device=settings.device, decoder_class=settings.decoder_class
     )
     require(checkpoint.training is not None, f"{folder.last} holds no training state.")
-    dataset = Dataset(
-        checkpoint.task,
-        pair=checkpoint.pair,
-        split=settings.split,
-        tokenizer=checkpoint.decoder.tokenizer,
-        max_length=checkpoint.max_length,
-        # In a run without this key, the setting chose the tokenizer of dev BLEU alone.
-        bleu_tokenize=description.get("reward_tokenize", DEFAULT_TOKENIZER),
-    )
+    task = task_of_log(settings) or load_task(checkpoint.task, checkpoint.pair)
+    # In a run without this key, the setting chose the tokenizer of dev BLEU alone.
+    bleu_tokenize = description.get("reward_tokenize", DEFAULT_TOKENIZER)
+    dataset = _dataset(task, checkpoint, settings, checkpoint.max_length, bleu_tokenize)
     for leak in leaks(dataset.task, str(folder.path)):
         warn(leak)
     return checkpoint, dataset, settings
@@ -186,6 +180,27 @@ def settings_from_json(saved: dict[str, Any]) -> RunSettings:
         return RunSettings(**(saved | typed))
     except (KeyError, TypeError) as error:
         raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
+
+
+def _dataset(
+    task: Task,
+    checkpoint: Checkpoint,
+    settings: RunSettings,
+    max_length: int | None,
+    bleu_tokenize: str,
+) -> Dataset:
+    shared: dict[str, Any] = {
+        "tokenizer": checkpoint.decoder.tokenizer,
+        "max_length": max_length,
+        "bleu_tokenize": bleu_tokenize,
+    }
+    if settings.log is None:
+        return Dataset(task, split=settings.split, **shared)
+    shuffle_seed = settings.seed if settings.shuffle_rewards else None
+    dataset = LogDataset(Path(settings.log), task, shuffle_seed=shuffle_seed, **shared)
+    for leak in logged_held_out(dataset):
+        warn(leak)
+    return dataset
 
 
 def _random_decoder(task: Task, settings: RunSettings) -> Decoder:
@@ -232,7 +247,8 @@ def _require_unchanged(folder: RunFolder, saved: dict[str, Any], wanted: dict[st
         {"method": each["method"], **each["method_settings"], **each["settings"]}
         for each in (saved, wanted)
     )
-    before.setdefault("select_by", RunSettings.select_by)
+    for newer in ("select_by", "log", "shuffle_rewards"):
+        before.setdefault(newer, getattr(RunSettings, newer))
     for name, value in before.items():
         if name not in _FREE_TO_CHANGE and after.get(name) != value:
             raise MtgymError(

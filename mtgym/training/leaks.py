@@ -53,6 +53,20 @@ def leaks(task: Task, init: str | None) -> Iterator[str]:
             )
 
 
+def logged_held_out(dataset: Dataset) -> Iterator[str]:
+    """Warnings if the log that a run trains on rates translations of dev or test."""
+    task = dataset.task
+    tests = [name for name in task.main_split_names if name.startswith("test")]
+    for name in ("dev", *tests) if task.name != "tiny" else ():
+        if corpus := readable(task, name):
+            seen = len(set(corpus.sources).intersection(dataset.corpus.sources))
+            if seen > _TOLERATED_SHARE * len(corpus):
+                yield (
+                    f"{seen:,} of the {len(corpus):,} sources of {name} are also in "
+                    f"{dataset.corpus.origin}, so scores there are too high."
+                )
+
+
 def trained_held_out(dataset: Dataset) -> Iterator[str]:
     """A warning if the split to train on is itself dev or test."""
     if dataset.task.name != "tiny":

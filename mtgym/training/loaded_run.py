@@ -100,7 +100,7 @@ def _is_last(run: str | Path) -> bool:
 def _settings(folder: RunFolder, given: dict[str, Any]) -> RunSettings:
     plain = RunSettings()
     saved = settings_from_json(folder.description()["settings"]) if folder.exists() else plain
-    reset = ["wrapper", "decoder_class", "device", "precision"]
+    reset = ["wrapper", "decoder_class", "device", "precision", "log", "shuffle_rewards"]
     for name in _CODE_SETTINGS:
         if name not in given and is_file_reference(code := getattr(saved, name) or ""):
             flag = f"--{name} {shlex.quote(code)}"

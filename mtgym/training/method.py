@@ -38,6 +38,8 @@ class BaseMethod:
     family: ClassVar[str] = "custom"
     default_episodes: ClassVar[int] = 80_000
     needs_warm_start: ClassVar[bool] = True
+    learns_offline: ClassVar[bool] = False
+    """Whether it takes `--log`, and then learns from `context.feedback` without playing."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))

@@ -27,7 +27,8 @@ _UNTRAINED_BLEU = 5.0  # a model that starts below this has nothing to lose
 class DevMonitor:
     def __init__(self, run: RunState) -> None:
         context = run.context
-        self._method, self._context, self._reward = run.method, context, run.environment.reward
+        self._method, self._context = run.method, context
+        self._reward = run.environment.true_reward
         self._start_digest: str | None = self._digest()
         self._bleu = Bleu(tokenize=context.settings.bleu_tokenize)
         self._best = -math.inf
@@ -49,6 +50,8 @@ class DevMonitor:
         self._can_pay = dev.has_references or not (
             needs_references(self._reward) or context.dataset.corpus.has_references
         )
+        if settings.log and self._select_by != "reward":
+            self._can_pay = False
         if self._select_by == "reward" and not self._can_pay:
             dev.require_references("Selecting by the reward")
         if self._select_by == "bleu" and not dev.has_references:

@@ -1,6 +1,5 @@
 """All that a run holds between updates. A method sees it only through its `Context`."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -51,8 +50,6 @@ class RunState:
         self.environment = RunEnvironment(
             dataset, settings, self.budget.meter, seed=own[2] if rank else for_env
         )
-        self._schedule_at = 0.0
-        """The progress as the update began. After it has collected, the last would have rate 0."""
         self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
         self.context = Context(
             checkpoint,
@@ -75,15 +72,14 @@ class RunState:
 
     def update(self) -> None:
         """One step of the budget."""
-        method, context, started = self.method, self.context, time.process_time()
-        self._schedule_at = self.budget.progress
-        if isinstance(method, Method):
-            batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
-        else:
-            batches = []
-            self.environment.reward.settle()
-        method.update(context, batches)
-        self.budget.declare(steps=1, seconds=time.process_time() - started)
+        method, context = self.method, self.context
+        with self.budget.updating():
+            if isinstance(method, Method):
+                batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
+            else:
+                batches = []
+                self.environment.reward.settle()
+            method.update(context, batches)
 
     def state_dict(self) -> dict[str, Any]:
         context = self.context
@@ -91,6 +87,7 @@ class RunState:
             "spent": asdict(self.budget.spent),
             "stopped": context.stopped,
             "drawn": self._sources.drawn,
+            "log_digest": context.feedback.digest if context.feedback else None,
             "method": self.method.state_dict(),
             "optimizer": self._optimizer.torch.state_dict() if self._optimizer else None,
             **self.environment.state_dict(),
@@ -101,6 +98,11 @@ class RunState:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         context = self.context
+        if context.feedback and context.feedback.digest != state["log_digest"]:
+            raise MtgymError(
+                f"Cannot resume: {context.feedback.path} has changed since the run began. Train "
+                "into a new folder, with --init to continue from this one."
+            )
         self.budget.set(Spent(**state["spent"]))
         context.stopped, self._sources.drawn = state["stopped"], state["drawn"]
         self.method.load_state_dict(state["method"])
@@ -115,7 +117,7 @@ class RunState:
     def _optimize(self, loss_of: Callable[[Item], Tensor], items: Sequence[Item]) -> None:
         if self._optimizer is None:
             raise MtgymError(f"{type(self.method).__name__} has no optimiser: subclass Method.")
-        self.log.add(**self._optimizer.step(loss_of, items, self._schedule_at))
+        self.log.add(**self._optimizer.step(loss_of, items, self.budget.schedule_progress))
 
     @cached_property
     def _optimizer(self) -> Optimizer | None:

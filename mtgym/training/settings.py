@@ -48,6 +48,10 @@ class RunSettings:
     """potential, potential(REWARD), bonus(FILE.py:FUNCTION), or a weighted sum of these."""
     wrapper: tuple[str, ...] = ()
     """FILE.py:FUNCTION that takes the vector environment and returns it wrapped."""
+    log: str | None = None
+    """Train on this JSON Lines or CSV file of rated translations, and call no reward."""
+    shuffle_rewards: bool = False
+    """A control: pay each episode another's reward, or shuffle the ratings of --log."""
     max_length: int | None = None
     """The cap in tokens. By default twice the source's tokens plus 10."""
     tokenizer: str | None = None
@@ -88,6 +92,15 @@ class RunSettings:
         )
         require(not isinstance(self.metric, str), "metric takes a tuple of metrics.")
         require(not isinstance(self.wrapper, str), "wrapper takes a tuple of FILE.py:FUNCTION.")
+        require(
+            not (self.shuffle_rewards and self.shaping),
+            "--shuffle-rewards cannot be combined with --shaping, which would still pay each word "
+            "what it earned.",
+        )
+        require(
+            not self.log or not (self.shaping or self.wrapper or self.split.lower() != "train"),
+            "A run on --log plays no episode, so it takes no --shaping, --wrapper or --split.",
+        )
         object.__setattr__(self, "prompt", self.opening.prompt)  # with its line breaks
         require(
             self.dtype != "bfloat16" or self.lora is not None,

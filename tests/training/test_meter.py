@@ -13,6 +13,7 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.envs import IDLE, Meter
 from mtgym.rewards import MetricReward
 from mtgym.training import BaseMethod, Method, RunSettings, load_method, train
+from oracles import table_context, take_log
 
 TINY = RunSettings(task="tiny", steps=3, evaluations=1)
 
@@ -137,3 +138,12 @@ def test_a_run_that_leaves_the_scored_model_alone_is_warned_of_after_a_resume_to
     with pytest.warns(MtgymWarning, match="never changed"):
         assert "warning" in train(OwnNetwork(), tmp_path / "own", longer, resume=True).metrics()[-1]
     assert "never changed" not in str(train("mle", tmp_path / "mle", TINY).metrics())
+
+
+def test_the_rate_follows_the_budget_when_a_program_calls_update_itself():
+    method = load_method("rloo")(batch_size=2, samples=2, lr=0.01, lr_warmup=0.0)
+    context, rates = table_context(method, episodes=16), []
+    for _ in range(4):
+        method.update(context, [context.next_batch(2)])
+        rates.append(take_log(context)["lr"])
+    assert rates == pytest.approx([0.01, 0.0075, 0.005, 0.0025])

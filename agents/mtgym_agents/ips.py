@@ -1,0 +1,76 @@
+"""Inverse propensity scoring (Swaminathan and Joachims, 2015)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mtgym.training import Context, Groups
+from mtgym_agents.store_method import StoreMethod
+
+_LARGEST_LOG_RATIO = 30.0  # keeps an unclipped ratio finite
+
+
+def logged_advantages(rewards: Tensor, counts: Tensor, fallback: float) -> Tensor:
+    """(B, K) R − b, where b is the mean reward of the source's other episodes.
+
+    A mean that included the episode itself would bias the gradient. A source with one episode
+    has no others, and takes `fallback`.
+    """
+    episodes = counts.sum(dim=1, keepdim=True)
+    others = ((counts * rewards).sum(dim=1, keepdim=True) - rewards) / (episodes - 1).clamp(min=1)
+    return rewards - torch.where(episodes > 1, others, fallback)
+
+
+def ips_objective(ratios: Tensor, advantages: Tensor, counts: Tensor, *, normalise: bool) -> Tensor:
+    """The mean over episodes of ratio · advantage, or Σ ratio · advantage / Σ ratio.
+
+    Args:
+        ratios: (B, K) p(y) / p_log(y) of each source's distinct translations.
+        counts: (B, K) how many episodes each stands for.
+    """
+    weights = counts * ratios
+    return (weights * advantages).sum() / (weights if normalise else counts).sum()
+
+
+@dataclass(kw_only=True)
+class InversePropensity(StoreMethod):
+    """Maximises the mean of min(clip, p(y) / p_log(y)) · (R − b) over logged episodes.
+
+    Without --log, the log is that of its own earlier samples.
+    """
+
+    batch_size: int = 128
+    """Sources in a batch."""
+    lr: float = 5e-4
+    """The peak learning rate."""
+    temperature: float = 0.8
+    """The policy p is softmax(logits / temperature), in sampling and in the loss alike."""
+    group_size: int = 8
+    """The most episodes of one source in a loss."""
+    clip: float = 5.0
+    """The largest ratio. 0 turns clipping off, which is unbiased and varies more."""
+    self_normalise: bool = False
+    """Divide by the sum of the batch's ratios, and not by the number of its episodes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("temperature")
+        self.require_non_negative("clip")
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        if context.feedback:
+            context.feedback.require_log_probs("ips")
+
+    def group_loss(self, context: Context, groups: Groups) -> Tensor:
+        policy = context.predict(groups.batch, groups.sequences).at_temperature(self.temperature)
+        log_ratios = policy.log_probs.sum(dim=1).view_as(groups.rewards) - groups.log_probs
+        log_ratios = log_ratios.clamp(max=math.log(self.clip) if self.clip else _LARGEST_LOG_RATIO)
+        counts = groups.counts
+        context.log(mean_ratio=(counts * log_ratios.exp()).sum() / counts.sum())
+        if self.self_normalise:  # the scale cancels, and the sum must not underflow
+            log_ratios = log_ratios - log_ratios.max().detach()
+        advantages = logged_advantages(groups.rewards, counts, self.memory(context).mean_reward)
+        return -ips_objective(log_ratios.exp(), advantages, counts, normalise=self.self_normalise)

@@ -1,0 +1,100 @@
+"""Learning from pairs: DPO (Rafailov et al., 2023) and CPO (Xu et al., 2024)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mtgym import MtgymError
+from mtgym.training import Batch, Context, Groups, frozen_copy
+from mtgym_agents.explorer import Explorer
+from mtgym_agents.store_method import StoreMethod
+
+
+def preferences(rewards: Tensor, keep: Tensor, *, temperature: float) -> Tensor:
+    """(B, K, K) how much of a source's loss falls on "translation i is better than j".
+
+    A source's pairs count alike, and its weights sum to 1, or to 0 if it has no pair.
+
+    Args:
+        temperature: At 0 the higher reward wins, and a tie is no pair. Otherwise i wins with the
+            Bradley-Terry probability σ((Rᵢ − Rⱼ) / temperature).
+    """
+    gaps = rewards[:, :, None] - rewards[:, None]
+    wins = (gaps / temperature).sigmoid() if temperature else (gaps > 0).float()
+    wins = wins * (keep[:, :, None] & keep[:, None]) * (1 - torch.eye(keep.shape[1]).to(wins))
+    return wins / wins.sum(dim=(1, 2), keepdim=True).clamp(min=1)
+
+
+def preference_loss(scores: Tensor, wins: Tensor) -> Tensor:
+    """−Σᵢⱼ winsᵢⱼ · log σ(scoreᵢ − scoreⱼ), averaged over B sources with (B, K) scores."""
+    margins = scores[:, :, None] - scores[:, None]
+    return -(wins * functional.logsigmoid(margins)).sum(dim=(1, 2)).mean()
+
+
+@dataclass(kw_only=True)
+class _FromPairs(StoreMethod):
+    beta: float = 0.5
+    """What one unit of log-probability adds to the margin between two translations."""
+    label_temperature: float = 0.0
+    """Above 0, the better one wins with probability sigmoid(the rewards' gap / this)."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("beta")
+        if self.group_size < 2:
+            raise MtgymError(f"group_size must be at least 2 for a pair, got {self.group_size}.")
+        self.require_non_negative("label_temperature")
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        if context.feedback:
+            context.feedback.require_pairs("A loss on pairs", "expert-iteration needs none.")
+        self.explorer = Explorer(self.samples, self.temperature, until_perfect=False)
+
+    def explore(self, context: Context, batch: Batch) -> list[int]:
+        return self.explorer.visit(context, self.store, batch)
+
+    def recall(self, context: Context, batch: Batch) -> Groups:
+        return self.memory(context).contrast(batch, self.group_size, context.rng)
+
+    def _wins(self, context: Context, groups: Groups) -> Tensor:
+        wins = preferences(groups.estimates, groups.keep, temperature=self.label_temperature)
+        context.log(sources_with_pairs=wins.sum() / len(wins))
+        return wins
+
+
+@dataclass(kw_only=True)
+class DirectPreference(_FromPairs):
+    """Minimises −log σ(β · (log ratio of the better − that of the worse)), to the warm start."""
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.warm_start = frozen_copy(context.decoder)
+
+    def group_loss(self, context: Context, groups: Groups) -> Tensor:
+        start = self.warm_start.score(groups.batch.sources, groups.sequences).log_probs
+        own = context.predict(groups.batch, groups.sequences).log_probs
+        log_ratios = (own - start).sum(dim=1).view_as(groups.rewards)
+        return preference_loss(self.beta * log_ratios, self._wins(context, groups))
+
+
+@dataclass(kw_only=True)
+class ContrastivePreference(_FromPairs):
+    """Minimises −log σ(β · (log p(better) − log p(worse))) − log p(better), with no reference."""
+
+    likelihood: float = 1.0
+    """The weight of the better translation's log-likelihood for each token."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_non_negative("likelihood")
+
+    def group_loss(self, context: Context, groups: Groups) -> Tensor:
+        own = context.predict(groups.batch, groups.sequences).log_probs.sum(dim=1)
+        wins = self._wins(context, groups)
+        per_token = (own / groups.sequences.lengths).view_as(groups.rewards)
+        likelihood = (wins.sum(dim=2) * per_token).sum(dim=1).mean()
+        contrast = preference_loss(self.beta * own.view_as(per_token), wins)
+        return contrast - self.likelihood * likelihood

@@ -1,0 +1,56 @@
+"""The control for any method: rewards that have nothing to do with the translation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mtgym.metrics.checked_calls import References
+from mtgym.rewards.base import DerivedReward, Feedback, Reward
+
+_POOL = 1024
+_STREAM = 2  # sets these draws apart from the environment's and from a noisy reward's
+
+
+class Shuffled(DerivedReward):
+    """Pays each episode what another earned, drawn from the latest 1,024 of earlier updates.
+
+    The episodes of one call would not do: they end on the same step, so they would give away what
+    their length earns. Only the first update, which has nothing earlier, draws from its own.
+    """
+
+    is_random = True
+
+    def __init__(self, reward: Reward) -> None:
+        self.children = (reward,)
+        self._generator = np.random.default_rng()
+        self._pool: list[float] = []
+        self._pending: list[float] = []
+
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        earned = self.children[0].feedback(sources, hypotheses, references).scores
+        self._pending = (self._pending + earned.tolist())[-max(_POOL, len(earned)) :]
+        return Feedback(self._generator.choice(self._pool or self._pending, len(earned)))
+
+    def reset(self, seed: int) -> None:
+        self.children[0].reset(seed)
+        self._generator = np.random.default_rng([seed, _STREAM])
+        self._pool, self._pending = [], []
+
+    def settle(self) -> None:
+        super().settle()
+        self._pool, self._pending = (self._pool + self._pending)[-_POOL:], []
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            "generator": self._generator.bit_generator.state,
+            "pool": np.array(self._pool),
+            "pending": np.array(self._pending),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._generator.bit_generator.state = state["generator"]
+        self._pool, self._pending = state["pool"].tolist(), state["pending"].tolist()

@@ -1,0 +1,31 @@
+"""What changes at the start of a run that trains on a log."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from mtgym.data import Task
+from mtgym.errors import require
+from mtgym.models.huggingface.loading import is_huggingface
+from mtgym.training.method import BaseMethod
+from mtgym.training.registry import name_of
+from mtgym.training.settings import RunSettings
+
+
+def with_log(method: BaseMethod, settings: RunSettings) -> RunSettings:
+    """The settings with the log's absolute path, provided that the method can learn from it."""
+    if settings.log is None:
+        return settings
+    require(
+        method.learns_offline,
+        f"{name_of(type(method))} cannot train on a log. Those that can are ips, "
+        "expert-iteration, dpo, cpo and q-learning.",
+    )
+    return replace(settings, log=str(Path(settings.log).expanduser().resolve()))
+
+
+def task_of_log(settings: RunSettings) -> Task | None:
+    """A task with no splits, for a Hugging Face model that is given nothing but a log."""
+    alone = settings.task is None and is_huggingface(settings.init or "")
+    if settings.log and (alone or settings.task == settings.log):
+        return Task(settings.log, settings.pair, {})
+    return None

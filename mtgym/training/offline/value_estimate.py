@@ -1,0 +1,147 @@
+"""What a policy would be rated, from a log of another policy's translations."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mtgym.data.dataset import length_cap
+from mtgym.data.feedback_log import LogRow, read_log
+from mtgym.errors import require, warn
+from mtgym.models import Checkpoint, Sequences
+from mtgym.search import greedy
+from mtgym.training.offline.logged_feedback import actions_of, no_log_prob, read_ratings
+
+Floats = NDArray[np.float64]
+
+_ROWS = 64
+_FEW_EFFECTIVE_ROWS = 30
+_LARGEST_LOG_WEIGHT = 300.0  # its square is still finite
+
+
+@dataclass(frozen=True)
+class ValueEstimate:
+    """A policy's expected rating on a log's sources, on the log's own scale."""
+
+    value: float
+    """The most likely value, given that importance weights have a mean of 1."""
+    low: float
+    high: float
+    confidence: float
+    ips: float
+    """The mean of weight · rating. It is unbiased, and varies more than `value`."""
+    effective_sample_size: float
+    """(Σ weight)² / Σ weight²: as many rows as the policy's own log would need."""
+    rows: int
+    mean_rating: float
+    """The logging policy's own value."""
+
+
+def estimate_value(
+    run: str | Path | Checkpoint,
+    log: str | Path,
+    *,
+    temperature: float = 0.8,
+    confidence: float = 0.95,
+) -> ValueEstimate:
+    """Estimate the mean rating of the run's samples at this temperature. 0 is greedy decoding.
+
+    The log's translations must have been sampled with the log-probabilities that it gives.
+    """
+    require(0 <= temperature < math.inf, f"temperature must be 0 or more, got {temperature}.")
+    require(0 < confidence < 1, f"confidence must be between 0 and 1, got {confidence}.")
+    checkpoint = run if isinstance(run, Checkpoint) else Checkpoint.load(run)
+    path = Path(log).expanduser()
+    ratings, rows, log_weights = read_ratings(path), read_log(path), []
+    while chunk := list(islice(rows, _ROWS)):
+        for number, row in chunk:
+            require(not math.isnan(row.log_prob), no_log_prob(path, number, "The estimate"))
+        logged = [row for _, row in chunk]
+        own = _log_probs(checkpoint, logged, temperature)
+        log_weights.append(own - [row.log_prob for row in logged])
+    weights = np.exp(np.concatenate(log_weights).clip(max=_LARGEST_LOG_WEIGHT))
+    require(bool(weights.max() ** 2), f"The policy would write none of the translations in {path}.")
+    estimate = from_weights(weights, ratings, confidence)
+    if estimate.effective_sample_size < _FEW_EFFECTIVE_ROWS:
+        warn(
+            f"The effective sample size is only {estimate.effective_sample_size:.1f}, so the log "
+            "says little about this policy."
+        )
+    return estimate
+
+
+def from_weights(weights: Floats, ratings: Floats, confidence: float) -> ValueEstimate:
+    """Empirical likelihood (Karampatziakis, Langford and Mineiro, 2020).
+
+    It reweights the rows as little as it can, under the constraint that the weights' mean is 1.
+    What the policy writes and the log never shows may have any rating within the log's range,
+    which is where a normal interval goes wrong.
+    """
+    lowest, spread = ratings.min(), np.ptp(ratings) or 1.0
+    unit = (ratings - lowest) / spread
+    tilt, misfit = _maximise(lambda b: np.log1p(b * (weights - 1)).mean(), 0, 1)
+    tilted = weights / (1 + tilt * (weights - 1))
+    allowed = misfit + NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / (2 * len(weights))
+    return ValueEstimate(
+        value=float(tilted @ ratings / tilted.sum()),
+        low=float(lowest + spread * _least_value(weights, unit, allowed)),
+        high=float(lowest + spread * (1 - _least_value(weights, 1 - unit, allowed))),
+        confidence=confidence,
+        ips=float((weights * ratings).mean()),
+        effective_sample_size=float(weights.sum() ** 2 / np.square(weights).sum()),
+        rows=len(weights),
+        mean_rating=float(ratings.mean()),
+    )
+
+
+def _least_value(weights: Floats, rewards: Floats, allowed: float) -> float:
+    """min Σ qᵢwᵢrᵢ where Σ qᵢ ≤ 1, Σ qᵢwᵢ ≤ 1 and −mean log(n qᵢ) ≤ allowed, by its dual:
+
+    max over β, γ ≥ 0 of exp(mean log(γ + β wᵢ + wᵢrᵢ) − allowed) − β − γ
+    """
+
+    def best_over_gamma(log_beta: float) -> float:
+        beta = math.exp(log_beta)
+        paid = weights * (beta + rewards)
+
+        def dual(log_gamma: float) -> float:
+            gamma = math.exp(log_gamma)
+            return math.exp(np.log(gamma + paid).mean() - allowed) - beta - gamma
+
+        return _maximise(dual, -16, 10)[1]
+
+    return max(_maximise(best_over_gamma, -16, 10)[1], 0.0)
+
+
+def _maximise(function: Callable[[float], float], low: float, high: float) -> tuple[float, float]:
+    """Where a function with one peak is highest, and its height there."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
+    found = minimize_scalar(lambda x: -function(x), bounds=(low, high), options={"xatol": 1e-6})
+    return found.x, -found.fun
+
+
+@torch.no_grad()
+def _log_probs(checkpoint: Checkpoint, rows: list[LogRow], temperature: float) -> Floats:
+    """Of each translation under the policy: −inf if it cannot write that text within its cap."""
+    decoder, tokenizer = checkpoint.decoder, checkpoint.decoder.tokenizer
+    ids = [tokenizer.encode_source(row.source) for row in rows]
+    caps = [length_cap(len(each), checkpoint.max_length) for each in ids]
+    targets = [actions_of(tokenizer, row)[:cap] for row, cap in zip(rows, caps, strict=True)]
+    sources = Sequences.from_lists(ids, decoder.device)
+    if temperature:
+        scored = decoder.score(sources, Sequences.from_lists(targets, decoder.device))
+        log_probs = scored.at_temperature(temperature).log_probs.sum(dim=1).tolist()
+    else:
+        chosen = greedy(decoder, sources, torch.tensor(caps, device=decoder.device)).tolist()
+        log_probs = [0.0 if a == b else -math.inf for a, b in zip(chosen, targets, strict=True)]
+    writable = [
+        tokenizer.decode(y) == row.translation for y, row in zip(targets, rows, strict=True)
+    ]
+    return np.where(writable, log_probs, -np.inf)

@@ -1,0 +1,77 @@
+"""Measuring a reward's noise from repeats, and taking the luck out of what was paid."""
+
+from collections.abc import Sequence
+
+_NEGLIGIBLE = 1e-12  # a variance that is only rounding
+
+
+class RewardNoise:
+    """Empirical Bayes for  reward = mean + source's effect + translation's effect + noise.
+
+    Half the squared difference between two rewards estimates the variance of all that they do not
+    share: the noise for one translation, and its effect too for two translations of one source.
+    """
+
+    def __init__(self) -> None:
+        self._totals = {name: [0.0, 0] for name in ("reward", "square", "same", "sibling")}
+
+    def observe(self, reward: float, *, same: float | None, sibling: float | None) -> None:
+        """Take in a reward, with an earlier one of the same translation and of the same source."""
+        self._add("reward", reward)
+        self._add("square", reward * reward)
+        if same is not None:
+            self._add("same", (reward - same) ** 2 / 2)
+        elif sibling is not None:
+            self._add("sibling", (reward - sibling) ** 2 / 2)
+
+    @property
+    def mean_reward(self) -> float:
+        return self._mean("reward")
+
+    @property
+    def variance(self) -> float:
+        """Of the rewards for one translation. It is 0 until some translation has been repeated."""
+        variance = self._mean("same")
+        return variance if variance > _NEGLIGIBLE else 0.0
+
+    def reliability(self, episodes: int) -> float:
+        """The share of a translation's lead that is real, after this many rewards for it."""
+        if not self.variance:
+            return 1.0
+        within = self._variance_within_source
+        return within / (within + self.variance / episodes)
+
+    def shrink(self, paid: Sequence[tuple[float, int]]) -> list[float]:
+        """The posterior mean of each of one source's translations, from its mean reward and count.
+
+        Each moves towards its source's level, and that towards the mean of all, the further the
+        fewer rewards stand behind it. Without noise nothing moves.
+        """
+        if not self.variance:
+            return [reward for reward, _ in paid]
+        within, overall = self._variance_within_source, self.mean_reward
+        between = max(self._mean("square") - overall**2 - within - self.variance, _NEGLIGIBLE)
+        evidence = [(reward, 1 / (within + self.variance / count)) for reward, count in paid]
+        evidence.append((overall, 1 / between))
+        level = sum(r * weight for r, weight in evidence) / sum(weight for _, weight in evidence)
+        return [level + self.reliability(count) * (reward - level) for reward, count in paid]
+
+    def state_dict(self) -> dict[str, list[float]]:
+        return {name: list(total) for name, total in self._totals.items()}
+
+    def load_state_dict(self, state: dict[str, list[float]]) -> None:
+        self._totals = {name: list(total) for name, total in state.items()}
+
+    @property
+    def _variance_within_source(self) -> float:
+        # The floor keeps translations in order while the noise is still overestimated.
+        return max(self._mean("sibling") - self.variance, self.variance / 20)
+
+    def _add(self, name: str, value: float) -> None:
+        total = self._totals[name]
+        total[0] += value
+        total[1] += 1
+
+    def _mean(self, name: str) -> float:
+        total, count = self._totals[name]
+        return total / count if count else 0.0
