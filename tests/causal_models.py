@@ -14,7 +14,7 @@ _CHAT = (
     "{% for each in messages %}<|user|>{{ each.content }}<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|bot|>{% endif %}"
 )
-_LAYERS = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4}
+_LAYERS = {"hidden_size": 16, "num_attention_heads": 4}
 _LLAMA = _LAYERS | {"intermediate_size": 24, "num_key_value_heads": 2}
 CONFIGS = {
     "llama": _LLAMA,
@@ -22,7 +22,7 @@ CONFIGS = {
     "mistral": _LLAMA | {"sliding_window": 30},  # longer than some prompts, shorter than others
     "gemma2": _LLAMA | {"head_dim": 4, "sliding_window": 4, "final_logit_softcapping": 2.0},
     "bloom": _LAYERS,  # its positions follow from the attention mask
-    "mamba": {"hidden_size": 16, "num_hidden_layers": 2, "state_size": 4},
+    "mamba": {"hidden_size": 16, "state_size": 4},
     "openai-gpt": _LAYERS,  # it has no cache
 }
 
@@ -44,11 +44,12 @@ def _tokenizer():
 
 
 @cache
-def saved_causal(root, name, seed=0):
+def saved_causal(root, name, seed=0, layers=2):
     """A folder as `save_pretrained` writes it. The same arguments give the same bytes."""
-    folder, tokenizer = root / f"{name}-{seed}", _tokenizer()
+    folder, tokenizer = root / f"{name}-{seed}-{layers}", _tokenizer()
     ids = {"vocab_size": len(tokenizer), "eos_token_id": 0, "bos_token_id": 0, "pad_token_id": None}
-    config = transformers.AutoConfig.for_model(name, **CONFIGS.get(name, _LAYERS), **ids)
+    shape = CONFIGS.get(name, _LAYERS) | {"num_hidden_layers": layers}
+    config = transformers.AutoConfig.for_model(name, **shape, **ids)
     model = transformers.AutoModelForCausalLM.from_config(config)
     generator = torch.Generator().manual_seed(seed)
     for key, weight in sorted(model.named_parameters()):

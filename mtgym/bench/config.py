@@ -52,6 +52,11 @@ class TaskEntry:
     track: Track = "feedback"
     label: str = ""
     init: str = ""
+    prefix: str | None = None
+    languages: str | None = None
+    prompt: str | None = None
+    lora: int | None = None
+    dtype: Literal["float32", "bfloat16"] | None = None
     warm_start: Recipe | None = None
     decoder_class: str | None = None
     max_length: int | None = None

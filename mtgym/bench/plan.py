@@ -13,11 +13,10 @@ from mtgym.bench.inputs import decoder_inputs, task_inputs
 from mtgym.bench.planned_run import Job
 from mtgym.bench.results import WARM_START
 from mtgym.bench.scoring_plan import Scoring, plan_scoring
-from mtgym.bench.warm_start import given_warm_start, recipe_job
+from mtgym.bench.warm_start import Snapshot, given_warm_start, recipe_job
 from mtgym.data import Task, load_task
 from mtgym.errors import require, unknown_name
 from mtgym.metrics import Bleu
-from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED
 from mtgym.scoring import segmentation_for
 from mtgym.training import RunFolder, RunSettings
@@ -31,7 +30,7 @@ class TaskPlan:
     label: str
     entry: TaskEntry
     task: Task
-    warm_start: Job | str
+    warm_start: Job | Snapshot | str
     """The job that trains it, or its checkpoint."""
     untrained: Job
     rows: list[RowPlan]
@@ -41,7 +40,8 @@ class TaskPlan:
         """A job that is ready to run, once the warm start exists."""
         settings, inputs, init = replace(job.settings, seed=seed), job.inputs, self.warm_start
         if settings.init is None:
-            init = init if isinstance(init, str) else str(RunFolder(init.folder).best)
+            if not isinstance(init, str):
+                init = str(RunFolder(init.folder).best if isinstance(init, Job) else init.path)
             settings = replace(settings, init=init)
             inputs = inputs if init in SHIPPED else inputs | {init: (Path(init),)}
         label = f"{job.label}, seed {seed}" if job.method else job.label
@@ -77,8 +77,7 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         scoring = plan_scoring(config, entry, task)
         require(entry.max_length is None or entry.max_length >= 1, "max_length must be positive.")
         code = decoder_inputs(entry.decoder_class)
-        init = given_warm_start(entry, task)
-        start = Checkpoint.load(init, decoder_class=entry.decoder_class) if init else None
+        init, start = given_warm_start(entry, task, runs)
         inherited = start.max_length if start and start.task == task.name else None
         bleu_tokenize = segmentation_for(task.pair, entry.bleu_tokenize, start).tokenize
         Bleu(tokenize=bleu_tokenize)

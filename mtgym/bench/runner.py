@@ -23,6 +23,7 @@ from mtgym.bench.planned_run import Job
 from mtgym.bench.results import OWN_DECODING, WARM_START, Results, Row, TaskResults, Try
 from mtgym.bench.results_file import FILE_NAME, load_results, save_results
 from mtgym.bench.train_and_score import execute
+from mtgym.bench.warm_start import Snapshot
 from mtgym.errors import MtgymError, require, warn
 from mtgym.files import write_atomically
 from mtgym.models.checkpoint import checked_device
@@ -100,8 +101,10 @@ class _Benchmark:
             for leak in task.leaks:
                 self._noticed.add(leak)
                 warn(f"{task.label}: {leak}")
+            if isinstance(task.warm_start, Snapshot):
+                task.warm_start.save()
         self._stage("Warm starts", [t.warm_start for t in tasks if isinstance(t.warm_start, Job)])
-        ready = [t for t in tasks if isinstance(t.warm_start, str) or t.warm_start.is_done()]
+        ready = [t for t in tasks if not isinstance(t.warm_start, Job) or t.warm_start.is_done()]
         self._tune([(task, row) for task in ready for row in task.rows])
 
         self._chosen = {task.label: [self._choose(task, r) for r in task.rows] for task in ready}

@@ -1,6 +1,10 @@
 """Where a benchmark's task starts from: a given checkpoint, or the job that trains one."""
 
-from dataclasses import replace
+import hashlib
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import torch
 
 from mtgym.bench.config import WARM_SPLIT, Recipe, TaskEntry
 from mtgym.bench.inputs import decoder_inputs, task_inputs
@@ -9,31 +13,61 @@ from mtgym.bench.table_types import field_hints, typed_keys
 from mtgym.data import Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require
-from mtgym.models.checkpoint import SHIPPED, find_checkpoint
-from mtgym.models.huggingface.loading import is_huggingface
+from mtgym.models.checkpoint import SHIPPED, Checkpoint, find_checkpoint
+from mtgym.models.huggingface.loading import Opening, is_huggingface, resolved_name
 from mtgym.training import load_method
 from mtgym.training.provenance import has_read_train
 
 _SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full"}
 
 
-def given_warm_start(entry: TaskEntry, task: Task) -> str | None:
+@dataclass(frozen=True)
+class Snapshot:
+    """`hf:NAME` as a checkpoint file, so that every run starts from the same weights."""
+
+    name: str
+    pair: str | None
+    opening: Opening
+    path: Path
+
+    def open(self) -> Checkpoint:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # for an adapter. Runs are named after the file's content.
+            return Checkpoint.load(self.name, pair=self.pair, **vars(self.opening))
+
+    def save(self) -> None:
+        self.open().save(self.path)
+
+
+def given_warm_start(
+    entry: TaskEntry, task: Task, runs: Path
+) -> tuple[Snapshot | str, Checkpoint] | tuple[None, None]:
+    """Where the runs will find it, and the model itself. Nothing if it has to be trained."""
     require(not (entry.init and entry.warm_start), "Give init or warm_start, not both.")
     require(entry.init != "none", 'To start a method from nothing, give it settings.init = "none".')
+    opening = Opening(**{each.name: getattr(entry, each.name) for each in fields(Opening)})
+    init: Snapshot | str
+    if is_huggingface(entry.init):
+        require(not entry.decoder_class, f"{entry.init} brings its own decoder: drop the class.")
+        opening.require_trainable()
+        key = hashlib.sha256(repr((entry.init, task.pair, opening)).encode()).hexdigest()[:12]
+        path = runs / f"start-{key}.safetensors"
+        init = Snapshot(resolved_name(entry.init), task.pair, opening, path)
+        start = replace(init.open(), task=task.name)
+    else:
+        opening.require_unused(entry.init or "the track's warm start")
+        is_bundled = (task.name, task.pair) == (DEFAULT_TASK, "es-en")
+        if not entry.init and (entry.warm_start or not is_bundled):
+            return None, None
+        init = entry.init or _SHIPPED_FOR[entry.track]
+        init = init if init in SHIPPED else str(find_checkpoint(init).resolve())
+        start = Checkpoint.load(init, decoder_class=entry.decoder_class)
     require(
-        not is_huggingface(entry.init),
-        "init takes a file, so that every run is sure to start from the same weights. Make one "
-        f"with Checkpoint.load({entry.init!r}, pair={task.pair!r}).save('start.safetensors').",
-    )
-    require(
-        entry.track == "polish" or not (entry.init and has_read_train(entry.init, task)),
+        entry.track == "polish" or not (entry.init and has_read_train(start, task)),
         f'{entry.init} has read all the references of train, so it needs track = "polish". '
         "For the feedback track, train a warm start with --split warmup.",
     )
-    if entry.init:
-        return entry.init if entry.init in SHIPPED else str(find_checkpoint(entry.init).resolve())
-    is_bundled = (task.name, task.pair) == (DEFAULT_TASK, "es-en")
-    return _SHIPPED_FOR[entry.track] if is_bundled and not entry.warm_start else None
+    return init, start
 
 
 def recipe_job(entry: TaskEntry, task: Task, base: Job) -> Job:

@@ -102,11 +102,7 @@ class RunSettings:
             "A run on --log plays no episode, so it takes no --shaping, --wrapper or --split.",
         )
         object.__setattr__(self, "prompt", self.opening.prompt)  # with its line breaks
-        require(
-            self.dtype != "bfloat16" or self.lora is not None,
-            "Weights in bfloat16 would round most updates away. Add --lora to freeze them, or "
-            "use --precision bfloat16.",
-        )
+        self.opening.require_trainable()
 
     @property
     def opening(self) -> Opening:

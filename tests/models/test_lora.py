@@ -7,6 +7,7 @@ from pathlib import Path
 
 import peft
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
@@ -17,7 +18,9 @@ from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Translator
 from mtgym.training import RunSettings, load_method, method_names, train
 from mtgym.training.loaded_run import load_run
-from run_outcomes import interrupt_at, untimed
+from run_outcomes import untimed
+
+pytestmark = pytest.mark.filterwarnings("ignore::mtgym.MtgymWarning")
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "causal-format-1"
 ACTIONS = [40, 50, 60, 0]
@@ -32,13 +35,13 @@ def settings(tmp_path_factory, tmp_path, folder_task):
         "    return zlib.crc32(hypothesis.encode()) / 2**32\n"
     )
     return RunSettings(
-        init=f"hf:{saved_causal(tmp_path_factory.getbasetemp(), 'llama')}",
+        init=f"hf:{saved_causal(tmp_path_factory.getbasetemp(), 'llama', layers=1)}",
         prompt=PROMPT,
         lora=2,
         task=str(folder_task),
         pair="de-en",
         reward=f"{tmp_path}/paid.py:reward",
-        max_length=4,
+        max_length=3,
         steps=2,
         evaluations=2,
     )
@@ -69,20 +72,25 @@ def library(model, folder):
     return library_log_probs(model, tokenizer, PROMPT.format(source=SOURCES[0]), ACTIONS)
 
 
+def saved_weights(run):
+    tensors = safetensors.torch.load_file(run.last)
+    return {key: each for key, each in tensors.items() if key.startswith("/decoder/weights/")}
+
+
 @pytest.mark.parametrize("name", method_names())
-@pytest.mark.filterwarnings("ignore::mtgym.MtgymWarning")
 def test_every_method_takes_steps_and_resumes(name, settings, tmp_path):
-    whole, cut = train(small(name), tmp_path / "whole", settings), tmp_path / "cut"
-    with pytest.raises(KeyboardInterrupt):
-        train(small(name), cut, settings, on_step=interrupt_at(1))
-    resumed = train(small(name), cut, settings, resume=True)
-    ours, same = (Checkpoint.load(run.last) for run in (resumed, whole))
-    weights = ours.decoder.state_dict()
-    torch.testing.assert_close(weights, same.decoder.state_dict(), atol=0, rtol=0)
+    def keep_step_1(record):
+        if record["steps"] == 1:
+            shutil.copytree(tmp_path / "whole", tmp_path / "cut")
+
+    whole = train(small(name), tmp_path / "whole", settings, on_step=keep_step_1)
+    resumed = train(small(name), tmp_path / "cut", settings, resume=True)
     assert untimed(resumed) == untimed(whole) and whole.metrics()[-1]["episodes"] > 0
-    moved = any(weight.any() for key, weight in weights.items() if "lora_B" in key)
-    assert moved == (ours.log_linear is None)
+    weights = saved_weights(resumed)
+    torch.testing.assert_close(weights, saved_weights(whole), atol=0, rtol=0)
     assert all("lora_" in key for key in weights)
+    moved = any(weight.any() for key, weight in weights.items() if "lora_B" in key)
+    assert moved == (load_method(name).family != "log-linear")
 
 
 def test_the_kl_reference_is_the_base_itself_with_the_adapter_off(settings, tmp_path):
@@ -178,7 +186,7 @@ def test_the_flags_of_a_run(settings, tmp_path, cli):
     for flags, message in [
         (["--prompt", "German:"], "must hold {source}"),
         (["--dtype", "bfloat16"], "Add --lora"),
-        (["--lora", 2, "--init", "none"], "--lora are for hf:NAME"),
+        (["--lora", 2, "--init", "none"], "are for hf:NAME"),
     ]:
         assert message in cli(*start, *flags).err and not out.exists()
     assert cli(*start, "--prompt", typed, "--lora", 2, "--steps", 1).status == 0

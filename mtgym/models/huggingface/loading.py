@@ -54,11 +54,18 @@ class Opening:
         if self.dtype is not None and self.dtype not in DTYPES:
             raise unknown_name("dtype", self.dtype, DTYPES)
 
-    def require_unused(self, run: object) -> None:
-        given = " and ".join(f"--{name}" for name, value in vars(self).items() if value is not None)
+    def require_trainable(self) -> None:
         require(
-            not given,
-            f"Flags such as {given} are for hf:NAME, not {run}. A run keeps those it began with.",
+            self.dtype != "bfloat16" or self.lora is not None,
+            "Weights in bfloat16 would round most updates away. Add --lora to freeze them, or "
+            "use --precision bfloat16.",
+        )
+
+    def require_unused(self, run: object) -> None:
+        require(
+            self == Opening(),
+            f"--prefix, --languages, --prompt, --lora and --dtype are for hf:NAME, not {run}. "
+            "A run keeps those it began with.",
         )
 
 
