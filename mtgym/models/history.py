@@ -72,7 +72,7 @@ def added_by(run: dict[str, Any], descendants: tuple[Path, ...] = ()) -> History
     entry = TrainedOn(
         settings["task"],
         settings["pair"],
-        settings["split"],
+        "log" if settings.get("log") else settings["split"],
         references=bool(run.get("reads_references")),
         train_digest=run.get("train_digest"),
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mtgym.data import Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.errors import warn
+from mtgym.errors import require, warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.corpus import Evaluation
 from mtgym.metrics.metric_names import MetricLike, make_metrics
@@ -58,7 +58,16 @@ def pair_for(run: str | Path, task: str | Path | Task | None, pair: str | None) 
 
 def task_for(checkpoint: Checkpoint, task: str | Path | Task | None, pair: str | None) -> Task:
     """The given task and pair, with the checkpoint's for whichever is missing."""
+    if not task:
+        require_in_place(checkpoint.task)
     loaded = load_task(task or checkpoint.task, pair or checkpoint.pair)
     if None not in (checkpoint.pair, loaded.pair) and loaded.pair != checkpoint.pair:
         warn(f"The model was trained on {checkpoint.pair}, but the pair is {loaded.pair}.")
     return loaded
+
+
+def require_in_place(task: str) -> None:
+    require(
+        not Path(task).is_absolute() or Path(task).exists(),
+        f"The model's task is no longer at {task}. Give its new place with --task.",
+    )

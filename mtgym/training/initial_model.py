@@ -1,4 +1,4 @@
-"""Where a run starts from: a warm start, random weights, or its own last checkpoint."""
+"""Where a new run starts from, a warm start or random weights, and how it is described."""
 
 import json
 from dataclasses import asdict, replace
@@ -8,11 +8,9 @@ from typing import Any, get_origin, get_type_hints
 import torch
 
 from mtgym.data import Dataset, Task, load_task
-from mtgym.data.grammar import is_grammar
 from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
-from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device
 from mtgym.models.decoder_classes import load_decoder_class
@@ -24,21 +22,12 @@ from mtgym.training.leaks import leaks, logged_held_out, trained_held_out
 from mtgym.training.method import BaseMethod
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.offline.start import task_of_log, with_log
+from mtgym.training.provenance import extended
 from mtgym.training.registry import name_of
 from mtgym.training.run_folder import RunFolder
-from mtgym.training.settings import BUDGET_UNITS, RunSettings
+from mtgym.training.settings import RunSettings
 
 Start = tuple[Checkpoint, Dataset, RunSettings]
-
-_FREE_TO_CHANGE = (
-    *BUDGET_UNITS,
-    "evaluations",
-    "metric",
-    "decoder_class",
-    "device",
-    "threads",
-    "tensorboard",
-)
 
 
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
@@ -75,7 +64,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
             warn(f"Starting from the decoder of {init} alone, without its tuned feature weights.")
             checkpoint = replace(checkpoint, log_linear=None, beam=None)
         task = alone or task_for(checkpoint, settings.task, settings.pair)
-        init = init if init in SHIPPED else _absolute(init)
+        init = init if init in SHIPPED else absolute(init)
         tokenizer = checkpoint.decoder.tokenizer
         if is_huggingface(init) and isinstance(tokenizer, HuggingFaceTokenizer):
             framing = tokenizer.framing
@@ -90,7 +79,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     inherited = checkpoint.max_length if task.name == checkpoint.task else None
     bleu_tokenize = segmentation_for(task.pair, settings.bleu_tokenize, checkpoint).tokenize
     max_length = inherited if settings.max_length is None else settings.max_length
-    dataset = _dataset(task, checkpoint, settings, max_length, bleu_tokenize)
+    dataset = dataset_for(task, checkpoint, settings, max_length, bleu_tokenize)
     if method.reads_references:
         dataset.corpus.require_references(name_of(type(method)))
     for leak in (*trained_held_out(dataset), *leaks(task, init)):
@@ -101,45 +90,9 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         "max_length": dataset.max_length,
         "bleu_tokenize": bleu_tokenize,
     }
-    return (
-        replace(checkpoint, training=None, **resolved),
-        dataset,
-        replace(_with_budget(settings, method), init=init, **resolved),
-    )
-
-
-def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) -> Start:
-    """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
-    description = folder.description()
-    saved = settings_from_json(description["settings"])
-    given = {
-        name: value
-        for name, value in vars(settings).items()
-        if value is not None or (name in BUDGET_UNITS and settings.budget)
-    }
-    if is_grammar(str(given.get("task"))):  # its dials may be written in any order
-        given["task"] = load_task(given["task"]).name
-    for name in ("task", "init"):
-        if name in given and _absolute(given[name]) == getattr(saved, name):
-            given[name] = getattr(saved, name)
-    require_installed(saved.bleu_tokenize)  # falling back would change the reward in mid-run
-    if "bleu_tokenize" in given:
-        given["bleu_tokenize"] = available_tokenizer(given["bleu_tokenize"])
-    settings = with_log(method, replace(saved, **given))
-    _require_unchanged(folder, description, describe(method, settings))
-    if not folder.last.is_file():
-        return start_new(method, settings)
-    checkpoint = Checkpoint.load(
-        folder.last, device=settings.device, decoder_class=settings.decoder_class
-    )
-    require(checkpoint.training is not None, f"{folder.last} holds no training state.")
-    task = task_of_log(settings) or load_task(checkpoint.task, checkpoint.pair)
-    # In a run without this key, the setting chose the tokenizer of dev BLEU alone.
-    bleu_tokenize = description.get("reward_tokenize", DEFAULT_TOKENIZER)
-    dataset = _dataset(task, checkpoint, settings, checkpoint.max_length, bleu_tokenize)
-    for leak in leaks(dataset.task, str(folder.path)):
-        warn(leak)
-    return checkpoint, dataset, settings
+    settings = replace(_with_budget(settings, method), init=init, **resolved)
+    history = extended(checkpoint.history, describe(method, settings), task)
+    return replace(checkpoint, training=None, history=history, **resolved), dataset, settings
 
 
 def describe(method: BaseMethod, settings: RunSettings) -> dict[str, Any]:
@@ -182,7 +135,7 @@ def settings_from_json(saved: dict[str, Any]) -> RunSettings:
         raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
 
 
-def _dataset(
+def dataset_for(
     task: Task,
     checkpoint: Checkpoint,
     settings: RunSettings,
@@ -227,7 +180,7 @@ def _own_decoder(task: Task, settings: RunSettings) -> Decoder:
         ) from error
 
 
-def _absolute(name: str) -> str:
+def absolute(name: str) -> str:
     return resolved_name(name) if is_huggingface(name) else str(Path(name).expanduser().resolve())
 
 
@@ -240,18 +193,3 @@ def _default_init(settings: RunSettings) -> str:
 
 def _with_budget(settings: RunSettings, method: BaseMethod) -> RunSettings:
     return settings if settings.budget else replace(settings, episodes=method.default_episodes)
-
-
-def _require_unchanged(folder: RunFolder, saved: dict[str, Any], wanted: dict[str, Any]) -> None:
-    before, after = (
-        {"method": each["method"], **each["method_settings"], **each["settings"]}
-        for each in (saved, wanted)
-    )
-    for newer in ("select_by", "log", "shuffle_rewards"):
-        before.setdefault(newer, getattr(RunSettings, newer))
-    for name, value in before.items():
-        if name not in _FREE_TO_CHANGE and after.get(name) != value:
-            raise MtgymError(
-                f"Cannot resume {folder.path} with {name} = {after.get(name)!r}: it was started "
-                f"with {value!r}. Train into a new folder, with --init to continue from this one."
-            )

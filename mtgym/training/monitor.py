@@ -109,6 +109,9 @@ class DevMonitor:
         is_best, self._best = merit >= self._best, max(self._best, merit)
         return is_best
 
+    def forget_best(self) -> None:
+        self._best = -math.inf
+
     def check_trained(self) -> dict[str, str]:
         """At the end of a run: a warning if what is scored is still what it started from."""
         if self._digest() != self._start_digest:

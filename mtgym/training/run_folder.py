@@ -15,7 +15,9 @@ import filelock
 
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format, partial_path, write_atomically
-from mtgym.models.checkpoint import checkpoint_path
+from mtgym.models.checkpoint_files import FORMAT_VERSION as CHECKPOINT_FORMAT
+from mtgym.models.checkpoint_files import checkpoint_path
+from mtgym.models.storage import load_tree, save_tree
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")
@@ -84,10 +86,18 @@ class RunFolder:
         left = (self.path / _LOCK, partial_path(self._description))
         return not self.path.exists() or all(each in left for each in self.path.iterdir())
 
+    def move_task(self, task: str) -> None:
+        """Make the checkpoints name the place where their task now lies. Call `describe` next."""
+        if self.exists() and self.description()["settings"]["task"] != task:
+            for path in filter(Path.is_file, (self.best, self.last)):
+                tree = load_tree(path, CHECKPOINT_FORMAT)
+                save_tree(path, tree | {"task": task}, CHECKPOINT_FORMAT)
+
     def describe(self, description: dict[str, Any]) -> None:
         used = (*_LIBRARIES, *(name for name in _IF_IMPORTED if name in sys.modules))
         versions = {name: version(name) for name in used}
-        content = {"format": FORMAT_VERSION, **description, "versions": versions}
+        content = {"format": FORMAT_VERSION, **description}
+        content.setdefault("versions", versions)
         write_atomically(self._description, json.dumps(content, indent=2).encode() + b"\n")
 
     def append_metrics(self, record: dict[str, Any]) -> None:

@@ -84,6 +84,7 @@ class RunSettings:
         for name in (*given, "evaluations", "threads"):
             value = getattr(self, name)
             require(0 < value < math.inf, f"{name} must be positive, got {value}.")
+            require(value <= 1e300, f"{name} is too large.")
         require(self.seed >= 0, f"seed must not be negative, got {self.seed}.")
         require(self.threads <= MOST_THREADS, f"threads must be at most {MOST_THREADS:,}.")
         require(

@@ -11,14 +11,14 @@ from typing import Any
 import torch
 
 from mtgym.errors import require, warn
-from mtgym.models.checkpoint import checked_device
+from mtgym.models.checkpoint import Checkpoint, checked_device
 from mtgym.training.distributed.ranks import joined_ranks
-from mtgym.training.initial_model import describe, start_new, start_resumed
-from mtgym.training.leaks import train_digest
+from mtgym.training.initial_model import start_new
 from mtgym.training.method import BaseMethod
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
 from mtgym.training.registry import load_method, warn_if_undecorated
+from mtgym.training.resuming import record_of, relocated, start_resumed
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.run_state import RunState
 from mtgym.training.settings import RunSettings
@@ -62,13 +62,14 @@ def train(
         checkpoint, dataset, settings = (
             start_resumed(method, settings, folder) if resuming else start_new(method, settings)
         )
-        digest = train_digest(dataset.task, str(folder.path) if resuming else settings.init)
-        description = describe(method, settings) | {"ranks": ranks.count, "train_digest": digest}
-        description["reward_tokenize"] = dataset.bleu_tokenize
         saved, checkpoint.training = checkpoint.training, None
+        description = record_of(method, dataset, settings, folder if saved else None)
+        description["ranks"] = ranks.count
         loop = _Loop(RunState(method, checkpoint, dataset, settings, ranks), folder)
         if saved is not None:
             loop.restore(saved)
+            if loop.is_over:  # its record stays, but for where its files lie
+                description = relocated(folder.description(), description)
         ranks.meet(f"step {saved['context']['spent']['steps']}" if saved else "a new run", None)
 
         listeners = []
@@ -76,10 +77,11 @@ def train(
             if not resuming:
                 held.enter_context(folder.locked())
                 _check_folder(folder, resume=False)
+            folder.move_task(dataset.task.name)
             folder.describe(description)
             folder.rewind_metrics(saved["metrics_size"] if saved else 0)
-            if saved and saved.get("is_best"):
-                checkpoint.save(folder.best)
+            if saved and (saved.get("is_best") or not folder.best.exists()):
+                loop.make_best(checkpoint, was_best=bool(saved.get("is_best")))
             listeners += [held.enter_context(mirror(folder))] if settings.tensorboard else []
             listeners += [on_step] if on_step else []
         loop.run(listeners, is_new=saved is None)
@@ -103,11 +105,21 @@ class _Loop:
         restore_state(self._run, saved["context"])
         self._monitor.load_state_dict(saved["monitor"])
 
+    def make_best(self, last: Checkpoint, *, was_best: bool) -> None:
+        if not was_best:
+            warn(f"{self._folder.best} is missing, so the best is chosen anew from here on.")
+            self._monitor.forget_best()
+        last.save(self._folder.best)
+
+    @property
+    def is_over(self) -> bool:
+        return self._context.progress >= 1 or self._context.stopped
+
     def run(self, listeners: list[Listener], *, is_new: bool) -> None:
         context = self._context
         if is_new:
             self._finish_step({}, listeners, evaluate=True)
-        while context.progress < 1 and not context.stopped:
+        while not self.is_over:
             stage = self._stage()
             logged = self._update()
             self._finish_step(logged, listeners, evaluate=context.stopped or self._stage() > stage)
@@ -141,7 +153,7 @@ class _Loop:
             if evaluate:
                 dev, is_best = self._monitor.evaluate()
                 record |= dev
-            if context.stopped or context.progress >= 1:
+            if self.is_over:
                 record |= self._monitor.check_trained()
             self._folder.append_metrics(record)
         overdue = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS

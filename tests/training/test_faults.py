@@ -98,7 +98,7 @@ def test_a_signal_between_any_two_file_operations_changes_nothing(fault, status,
 
 
 @forks
-@pytest.mark.parametrize("room", [100, 20_000, 60_000], ids=["run.json", "start", "later"])
+@pytest.mark.parametrize("room", [100, 20_000, 90_000], ids=["run.json", "start", "later"])
 def test_a_full_disk_is_named_and_loses_only_the_latest_steps(room, tmp_path):
     import resource
 
@@ -110,7 +110,7 @@ def test_a_full_disk_is_named_and_loses_only_the_latest_steps(room, tmp_path):
     whole = outcome(train(AGENT, tmp_path / "whole", SHORT))
     assert in_a_child(train_without_room) == 0
     assert not list((tmp_path / "run").glob("*.partial"))
-    assert RunFolder(tmp_path / "run").last.exists() == (room == 60_000)
+    assert RunFolder(tmp_path / "run").last.exists() == (room == 90_000)
     assert outcome(train(AGENT, tmp_path / "run", SHORT, resume=True)) == whole
 
 
@@ -175,7 +175,7 @@ def test_a_half_written_record_is_ignored_and_then_dropped(tmp_path):
 
 @pytest.mark.parametrize("failing", ["best", "last"])
 def test_best_is_never_from_steps_that_were_lost(failing, tmp_path, monkeypatch):
-    """Under a budget in seconds, or a shorter one, those steps would not be taken again."""
+    """Under a budget in seconds, those steps would not be taken again."""
     run, save = RunFolder(tmp_path / "run"), Checkpoint.save
 
     @dataclass
@@ -191,7 +191,9 @@ def test_best_is_never_from_steps_that_were_lost(failing, tmp_path, monkeypatch)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Checkpoint, "save", fail_at_step_2)
         train(Marking(), run.path, replace(TINY, steps=3))
-    train(Marking(), run.path, replace(TINY, steps=1), resume=True)
+    monkeypatch.setattr(Marking, "update", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        train(Marking(), run.path, replace(TINY, steps=3), resume=True)
     assert Checkpoint.load(run.best).decoder.output_bias.sum() == run.metrics()[-1]["steps"]
 
 

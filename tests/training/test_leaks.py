@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from mtgym.data import load_task
-from mtgym.errors import MtgymWarning
+from mtgym.errors import MtgymError, MtgymWarning
 from mtgym.training import RunSettings, train
 from mtgym.training.leaks import leaks
 
@@ -42,7 +42,7 @@ def test_a_corpus_that_was_split_anew_after_the_warm_start_is_named(tmp_path):
     for name, init in starts.items():
         with pytest.warns(MtgymWarning, match="train has changed"):
             train("mle", tmp_path / name, RunSettings(init=str(init), steps=1))
-    with pytest.warns(MtgymWarning, match="train has changed"):
+    with pytest.raises(MtgymError, match="train and dev of the task"):
         train("mle", warm, replace(settings, steps=2), resume=True)
 
 

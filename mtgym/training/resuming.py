@@ -1,0 +1,210 @@
+"""Continuing a run: its settings and data must be the same, and none of its work may be lost."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mtgym.data import Dataset, Task, load_task
+from mtgym.data.grammar import is_grammar
+from mtgym.data.languages import pair_name
+from mtgym.errors import MtgymError, require, warn
+from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
+from mtgym.models import Checkpoint
+from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
+from mtgym.training.evaluation import require_in_place
+from mtgym.training.initial_model import (
+    Start,
+    absolute,
+    dataset_for,
+    describe,
+    settings_from_json,
+    start_new,
+)
+from mtgym.training.leaks import leaks, train_digest
+from mtgym.training.method import BaseMethod
+from mtgym.training.offline.start import task_of_log, with_log
+from mtgym.training.provenance import sources_digest
+from mtgym.training.run_folder import RunFolder
+from mtgym.training.settings import BUDGET_UNITS, RunSettings
+
+_PATHS = ("task", "init", "log")  # what lies there is compared, so it may move
+_FREE_TO_CHANGE = (
+    *BUDGET_UNITS,
+    "evaluations",
+    "metric",
+    "decoder_class",
+    "device",
+    "threads",
+    "tensorboard",
+)
+_START_ANEW = "into a new folder, with --init to continue from this one."
+
+
+def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) -> Start:
+    """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
+    description = folder.description()
+    saved = settings_from_json(description["settings"])
+    settings = with_log(method, _merged(saved, settings))
+    # By way of `saved`, a setting that is newer than the run counts as its default.
+    before = description | {"settings": describe(method, saved)["settings"]}
+    _require_same_settings(folder, before, describe(method, settings))
+    if not folder.last.is_file():
+        _require_no_work(folder)
+        return start_new(method, settings)
+    checkpoint = Checkpoint.load(
+        folder.last, device=settings.device, decoder_class=settings.decoder_class
+    )
+    if checkpoint.training is None:
+        raise MtgymError(f"{folder.last} holds no training state.")
+    if settings.budget and settings.budget != saved.budget:
+        unit, amount = settings.budget
+        spent = checkpoint.training["context"]["spent"][unit]
+        require(
+            spent < amount,
+            f"{folder.path} has already spent {round(spent, 2):,} {unit}, so --{unit} {amount} "
+            "would not continue it. The budget is the run's total: give a larger one, or none.",
+        )
+    task = task_of_log(settings)
+    if task is None:
+        if settings.task == saved.task:
+            require_in_place(str(saved.task))
+        task = load_task(str(settings.task), checkpoint.pair)
+    _require_same_data(folder, description, task, settings)
+    checkpoint.task = task.name
+    # In a run without this key, the setting chose the tokenizer of dev BLEU alone.
+    bleu_tokenize = description.get("reward_tokenize", DEFAULT_TOKENIZER)
+    dataset = dataset_for(task, checkpoint, settings, checkpoint.max_length, bleu_tokenize)
+    for leak in leaks(task, str(folder.path)):
+        warn(leak)
+    return checkpoint, dataset, replace(settings, task=task.name)
+
+
+def record_of(
+    method: BaseMethod, dataset: Dataset, settings: RunSettings, resumed: RunFolder | None
+) -> dict[str, Any]:
+    """What `run.json` says of a run, with the hashes by which resuming knows its files."""
+    task = dataset.task
+    before = resumed.description() if resumed else {}
+    return describe(method, settings) | {
+        "train_digest": train_digest(task, str(resumed.path) if resumed else settings.init),
+        "split_digests": _split_digests(task, settings),
+        "init_digest": before.get("init_digest") or _init_digest(settings.init),
+        "reward_tokenize": dataset.bleu_tokenize,
+    }
+
+
+def relocated(description: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
+    """The description with the paths of a later one."""
+    paths = {name: path for name in _PATHS if (path := latest["settings"][name])}
+    return description | {"settings": description["settings"] | paths}
+
+
+def _split_digests(task: Task, settings: RunSettings) -> dict[str, str | None]:
+    """A hash of each split that a run depends on, or None where the task lacks it."""
+    names = ("dev",) if settings.log else (settings.split.lower(), "dev")
+    return {name: task.split(name).digest if task.has_split(name) else None for name in names}
+
+
+def _init_digest(init: str | None) -> str | None:
+    """A hash of the warm start's file, if it is one."""
+    if init in (None, "none"):
+        return None
+    try:
+        with find_checkpoint(str(init)).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except MtgymError:  # hf:NAME, or a run that is gone
+        return None
+
+
+def _merged(saved: RunSettings, settings: RunSettings) -> RunSettings:
+    """The run's settings, overruled by those that are given and spelled as a run saves them."""
+    given = {
+        name: value
+        for name, value in vars(settings).items()
+        if value is not None or (name in BUDGET_UNITS and settings.budget)
+    }
+    if is_grammar(str(given.get("task"))):  # its dials may be written in any order
+        given["task"] = load_task(given["task"]).name
+    if given.get("init", saved.init) not in (saved.init, "none", *SHIPPED):
+        given["init"] = absolute(given["init"])
+    if saved.log and saved.task == saved.log:  # a log that is its own task takes it along
+        given["task"] = absolute(given.get("log", saved.log))
+    if "pair" in given:
+        given["pair"] = pair_name(given["pair"])
+    require_installed(saved.bleu_tokenize)  # falling back would change the reward in mid-run
+    if "bleu_tokenize" in given:
+        given["bleu_tokenize"] = available_tokenizer(given["bleu_tokenize"])
+    return replace(saved, **given)
+
+
+def _require_same_settings(
+    folder: RunFolder, saved: dict[str, Any], wanted: dict[str, Any]
+) -> None:
+    before, after = saved["settings"], wanted["settings"]
+    free = {*_FREE_TO_CHANGE, "task"}
+    if before["log"]:  # the training state holds its hash
+        free.add("log")
+    if before["init"] != after["init"]:
+        recorded = saved.get("init_digest") or _init_digest(before["init"])
+        if recorded and recorded == _init_digest(after["init"]):
+            free.add("init")
+    for old, new in (
+        ({"method": saved["method"]}, wanted),
+        (saved["method_settings"], wanted["method_settings"]),
+        ({name: value for name, value in before.items() if name not in free}, after),
+    ):
+        for name, value in old.items():
+            require(
+                new.get(name) == value,
+                f"Cannot resume {folder.path} with {name} = {new.get(name)!r}: it was started "
+                f"with {value!r}. Train {_START_ANEW}",
+            )
+
+
+def _require_no_work(folder: RunFolder) -> None:
+    """Without `last`, only a run that was killed before its first update can begin again."""
+    has_best = folder.best.exists()
+    require(
+        not has_best and not any(record["steps"] for record in folder.metrics()),
+        f"Cannot resume: {folder.last} is missing, and starting over would overwrite the run. "
+        "Put it back, or train into a new folder"
+        + (f", with --init {folder.best} to continue from the best model." if has_best else "."),
+    )
+
+
+def _require_same_data(
+    folder: RunFolder, description: dict[str, Any], task: Task, settings: RunSettings
+) -> None:
+    recorded, began_at = description.get("split_digests"), description["settings"]["task"]
+    if recorded is not None:
+        now = _split_digests(task, settings)
+        changed = [name for name in recorded if recorded[name] != now.get(name)]
+    elif task.name == began_at and not Path(began_at).is_absolute():
+        return
+    else:  # an older run has a hash of train's sources at most
+        changed = _changed_in_older_run(folder, description, task)
+    require(
+        not changed,
+        f"Cannot resume {folder.path}: {' and '.join(changed)} of the task {task.name} "
+        f"{'differ' if changed[1:] else 'differs'} from what the run began with. Put the old "
+        f"files back, or train {_START_ANEW}",
+    )
+
+
+def _changed_in_older_run(folder: RunFolder, description: dict[str, Any], task: Task) -> list[str]:
+    """As far as its hash of the sources, and the sentences of dev in its log, can tell."""
+    has_moved = task.name != description["settings"]["task"]
+    if has_moved and description.get("train_digest") != sources_digest(task):
+        return ["train"]
+    dev = task.split("dev") if task.has_split("dev") else None
+    pairs = zip(dev.sources, dev.references, strict=True) if dev else ()
+    present = {(source, next(iter(references), "")) for source, references in pairs}
+    logged = (each for record in folder.metrics() for each in record.get("translations", ()))
+    if any((each["source"], each["reference"]) not in present for each in logged):
+        return ["dev"]
+    warn(
+        f"{folder.path} began without a record of its data. If dev or the references of train "
+        "have changed since, its scores and its best checkpoint are stale."
+    )
+    return []
