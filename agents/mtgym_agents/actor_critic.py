@@ -1,4 +1,4 @@
-"""An actor-critic algorithm for sequence prediction (Bahdanau et al., 2017)."""
+"""An actor that follows a critic of every word, with a leave-one-out correction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ from mtgym_agents.temporal_difference import (
     move_towards,
     unexplained_rewards,
 )
+from mtgym_agents.values import require_shares
 
 _CriticInput = tuple[Sequences, Predictions, Sequences | None]
 
@@ -49,7 +50,11 @@ def spread_penalty(policy: Predictions, action_values: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class ActorCritic(PolicyGradient):
-    """A critic learns Q(h, a) for every word; the actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a)."""
+    """A critic of every word, with a leave-one-out policy gradient that corrects it.
+
+    The actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a). By default the critic does not bootstrap, and
+    most of the gain comes from the correction. The method of Bahdanau et al. is td-actor-critic.
+    """
 
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 100_000
@@ -83,8 +88,7 @@ class ActorCritic(PolicyGradient):
         super().__post_init__()
         self.require_positive("scale")
         self.require_non_negative("critic_lr_factor", "spread")
-        if not 0 <= self.critic_warmup <= 1:
-            raise MtgymError(f"critic_warmup must be in [0, 1], got {self.critic_warmup}.")
+        require_shares(self, "critic_warmup")
         if self.correction and self.samples < 2:
             raise MtgymError("The correction needs at least 2 samples for a source.")
         check_target(
@@ -139,6 +143,7 @@ class ActorCritic(PolicyGradient):
             slow,
             samples=self.samples,
             trace_decay=self.trace_decay,
+            gamma=self._discount(context),
         )
         if self.spread:
             loss = loss + self.spread * spread_penalty(policy, critique.scores)
@@ -153,6 +158,9 @@ class ActorCritic(PolicyGradient):
 
     def values(self, context: Context, rollout: Rollout) -> Tensor:
         return self.critic(*self._critic_input(context, rollout)).values
+
+    def _discount(self, context: Context) -> float:
+        return 1.0
 
     def _critic_input(self, context: Context, rollout: Rollout) -> _CriticInput:
         batch = rollout.batch

@@ -24,7 +24,8 @@ class GroupRelative(ClippedPolicyGradient):
     """A clipped ratio, with advantages standardised within a source's samples.
 
     Dividing by the group's deviation biases the gradient: sources weigh alike, however much
-    reward is at stake on each.
+    reward is at stake on each. Unlike the paper's, its loss is not divided by an episode's length,
+    and its KL term is exact over the vocabulary.
     """
 
     default_episodes: ClassVar[int] = 120_000

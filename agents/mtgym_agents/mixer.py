@@ -37,7 +37,7 @@ class Mixer(Reinforce):
 
     @property
     def known_bias(self) -> str | None:
-        return "it starts episodes on the reference" if self.forced_tokens else None
+        return "it starts episodes on the reference" if self.forced_tokens else super().known_bias
 
     def collect(self, context: Context, batch: Batch) -> Rollout:
         self._forced = math.ceil(self.forced_tokens * max(1 - context.progress / self.anneal, 0))

@@ -1,4 +1,4 @@
-"""Q-learning (Watkins and Dayan, 1992), with the decoder's logits as the advantage."""
+"""Soft Q-learning by path consistency (Nachum et al., 2017), with logits as the advantage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,9 +45,10 @@ def double_q_regret(online: Predictions, slow: Predictions, *, soft: bool) -> Te
 
 @dataclass(kw_only=True)
 class QLearning(Method):
-    """Fits Q(h, a) = V(h) + scale · log p(a | h) to rₜ + maxₐ Q(hₜ₊₁, a).
+    """Soft Q-learning by path consistency, for Q(h, a) = V(h) + scale · log p(a | h).
 
-    Greedy decoding therefore takes argmax Q, and the first greedy policy is the warm start's.
+    By default it does not bootstrap: a source's whole episodes must agree on V(h₀), which makes it
+    an off-policy relative of rloo. The method that bootstraps from maxₐ Q is dqn.
     """
 
     family: ClassVar[str] = "value-based"

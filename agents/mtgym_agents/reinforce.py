@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mtgym import MtgymError
 from mtgym.search import greedy
 from mtgym.training import Batch, Context, PolicyGradient, Rollout
-from mtgym_agents.values import ValueHead, explained_variance
+from mtgym_agents.values import ValueHead, discounted_sums, explained_variance, require_shares
 
 Baseline = Literal["none", "average", "leave-one-out", "greedy", "learned"]
 
@@ -31,13 +31,23 @@ class Reinforce(PolicyGradient):
     greedy: the greedy decode's reward. learned: b(hₜ), regressed on Gₜ."""
     average_decay: float = 0.9
     """How much of the average baseline each batch keeps."""
+    gamma: float = 1.0
+    """The discount. Below 1 it needs a baseline that works on returns: none or learned."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.baseline == "leave-one-out" and self.samples < 2:
             raise MtgymError("The leave-one-out baseline needs at least 2 samples for a source.")
-        if not 0 <= self.average_decay <= 1:
-            raise MtgymError(f"average_decay must be in [0, 1], got {self.average_decay}.")
+        require_shares(self, "average_decay", "gamma")
+        if self.gamma < 1 and self.baseline not in ("none", "learned"):
+            raise MtgymError(
+                f"The {self.baseline} baseline compares undiscounted totals. "
+                "For a gamma below 1, add --baseline learned."
+            )
+
+    @property
+    def known_bias(self) -> str | None:
+        return "gamma is below 1" if self.gamma < 1 else None
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -55,7 +65,7 @@ class Reinforce(PolicyGradient):
             best_guesses = greedy(context.decoder, batch.sources, batch.caps)
             baseline = context.play(batch, best_guesses).totals
         else:
-            return rollout.returns
+            return discounted_sums(rollout.rewards, self.gamma)
         context.log(baseline=baseline.mean())
         return totals - baseline
 
@@ -64,7 +74,7 @@ class Reinforce(PolicyGradient):
             return super().loss(context, batch)
         rollout = self.collect(context, batch)
         policy = self.policy(context, rollout)
-        returns, values = rollout.returns, self.value(policy)
+        returns, values = discounted_sums(rollout.rewards, self.gamma), self.value(policy)
         context.log(
             baseline=values[:, 0].mean(),
             explained_variance=explained_variance(values, returns, rollout.mask),

@@ -11,3 +11,4 @@ class SelfCritical(Reinforce):
 
     baseline: Baseline = field(default="greedy", init=False)
     average_decay: float = field(default=0.0, init=False)
+    gamma: float = field(default=1.0, init=False)

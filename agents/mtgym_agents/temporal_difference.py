@@ -13,6 +13,8 @@ from mtgym_agents.values import explained_variance
 
 Target = Literal["episode", "td"]
 
+_SHAPED_GAMMA = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
@@ -29,22 +31,43 @@ class Estimates:
         return self.values + self.advantages
 
 
+def discount(gamma: float | None, context: Context) -> float:
+    """`gamma` if it is given. Only an agent that is paid on the way can afford a short view."""
+    if gamma is not None:
+        return gamma
+    return _SHAPED_GAMMA if context.settings.shaping else 1.0
+
+
+def following(per_step: Tensor) -> Tensor:
+    """(R, T) xₜ₊₁, with 0 after the end."""
+    return functional.pad(per_step[:, 1:], (0, 1))
+
+
 @torch.no_grad()
-def td_targets(rewards: Tensor, slow: Estimates, *, trace_decay: float) -> Tensor:
-    """(R, T) targetₜ = rₜ + V′(hₜ₊₁) + λ · (targetₜ₊₁ − Q′(hₜ₊₁, yₜ₊₁)), with 0 after the end.
+def td_targets(
+    rewards: Tensor, slow: Estimates, *, trace_decay: float, gamma: float = 1.0
+) -> Tensor:
+    """(R, T) targetₜ = rₜ + γ · [V′(hₜ₊₁) + λ · (targetₜ₊₁ − Q′(hₜ₊₁, yₜ₊₁))], 0 after the end.
 
     λ = 0 is the one-step target, and λ = 1 the return less the later words' advantages. The true
     Q is a fixed point for every λ, whichever policy wrote the episode.
     """
-    targets, taken = rewards + functional.pad(slow.values[:, 1:], (0, 1)), slow.action_values
+    targets, taken = rewards + gamma * following(slow.values), slow.action_values
     for t in reversed(range(rewards.shape[1] - 1)):
-        targets[:, t] += trace_decay * (targets[:, t + 1] - taken[:, t + 1])
+        targets[:, t] += gamma * trace_decay * (targets[:, t + 1] - taken[:, t + 1])
     return targets
 
 
 def td_loss(targets: Tensor, action_values: Tensor) -> Tensor:
     """½ Σₜ (targetₜ − Q(hₜ, yₜ))², averaged over R episodes."""
     return (targets - action_values).square().sum(dim=1).mean() / 2
+
+
+def log_fit(context: Context, targets: Tensor, action_values: Tensor, mask: Tensor) -> None:
+    context.log(
+        td_error=(targets - action_values)[mask].abs().mean(),
+        explained_variance=explained_variance(action_values, targets, mask),
+    )
 
 
 def unexplained_rewards(rewards: Tensor, advantages: Tensor, *, samples: int) -> Tensor:
@@ -73,13 +96,12 @@ def fit_loss(
     *,
     samples: int,
     trace_decay: float,
+    gamma: float = 1.0,
 ) -> Tensor:
     """The td target's loss if there are `slow` estimates, or else the episode target's."""
-    targets = td_targets(rewards, slow or online, trace_decay=trace_decay if slow else 1.0)
-    context.log(
-        td_error=(targets - online.action_values)[mask].abs().mean(),
-        explained_variance=explained_variance(online.action_values, targets, mask),
-    )
+    decay = trace_decay if slow else 1.0
+    targets = td_targets(rewards, slow or online, trace_decay=decay, gamma=gamma)
+    log_fit(context, targets, online.action_values, mask)
     if slow:
         return td_loss(targets, online.action_values)
     return episode_loss(rewards, online, targets, samples=samples)

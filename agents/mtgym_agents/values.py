@@ -1,7 +1,9 @@
-"""Estimating a state's value from the decoder's hidden state."""
+"""Returns, and estimating them from the decoder's hidden state."""
 
+import torch
 from torch import Tensor, nn
 
+from mtgym import MtgymError
 from mtgym.models import Decoder, Predictions
 
 _WIDTH = 128
@@ -21,6 +23,19 @@ class ValueHead(nn.Module):
     def forward(self, predictions: Predictions) -> Tensor:
         """(R, T), 0 at padding."""
         return predictions.spread(self.layers(predictions.hidden.detach())[:, 0])
+
+
+def discounted_sums(per_step: Tensor, decay: float) -> Tensor:
+    """(R, T) Σₗ decayˡ · xₜ₊ₗ. Of rewards, this is the return Gₜ."""
+    steps = torch.arange(per_step.shape[1], device=per_step.device)
+    return per_step @ (decay ** (steps[:, None] - steps).clamp(min=0)).tril().to(per_step.dtype)
+
+
+def require_shares(method: object, *names: str) -> None:
+    for name in names:
+        value = getattr(method, name)
+        if value is not None and not 0 <= value <= 1:
+            raise MtgymError(f"{name} must be in [0, 1], got {value}.")
 
 
 def explained_variance(values: Tensor, targets: Tensor, mask: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from mtgym.models.decoder import Decoder
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
 
-# Adam moves a weight by about the learning rate. This lets a Transformer's rates serve here too.
-_GAIN = 10.0
+# Adam moves a weight by about the learning rate. These let a Transformer's rates serve here too.
+_GAIN, _OUTPUT_GAIN = 20.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class WindowDecoder(Decoder):
         self._window, self.hidden_size = Window(tokenizer, radius, history), width
         self.features = nn.Parameter(torch.zeros(self._window.size, width))
         self.output = nn.Linear(width, tokenizer.vocab_size, bias=False)
-        nn.init.normal_(self.output.weight, std=width**-0.5)
+        nn.init.normal_(self.output.weight, std=width**-0.5 / _OUTPUT_GAIN)
         self.eval()
 
     def encode(self, sources: Sequences) -> _State:
@@ -70,4 +70,4 @@ class WindowDecoder(Decoder):
         active = torch.from_numpy(self._window.features(*(each.cpu().numpy() for each in ids)))
         summed = functional.embedding_bag(active.to(self.device), self.features, mode="sum")
         hidden = (_GAIN * summed).tanh()
-        return self.output(hidden) + self.masked_bias, hidden
+        return self.output(_OUTPUT_GAIN * hidden) + self.masked_bias, hidden

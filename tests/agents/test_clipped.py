@@ -41,19 +41,21 @@ def test_the_ratio_is_1_until_the_first_optimiser_step(agent):
 @given(
     st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), min_size=1, max_size=6),
     st.sampled_from([0.0, 0.6, 1.0]),
+    st.sampled_from([0.3, 1.0]),
 )
-def test_gae_equals_the_backward_recursion(steps, decay):
+def test_gae_equals_the_backward_recursion(steps, decay, gamma):
     expected, advantage, next_value = [], 0.0, 0.0
     for reward, value in reversed(steps):
-        advantage = reward + next_value - value + decay * advantage
+        advantage = reward + gamma * next_value - value + gamma * decay * advantage
         expected, next_value = [advantage, *expected], value
     rewards, values = torch.tensor([[*steps, (0, 0), (0, 0)]]).unbind(dim=-1)
-    found = generalised_advantages(td_errors(rewards, values), decay)
+    found = generalised_advantages(td_errors(rewards, values, gamma), gamma * decay)
     assert found[0].tolist() == pytest.approx([*expected, 0, 0], abs=1e-5)
 
 
-def test_ppo_at_lambda_1_starts_as_reinforce_with_the_learned_baseline():
-    shared = {"temperature": 0.8, "kl": 0.0, "samples": 8}
+@pytest.mark.parametrize("gamma", [1.0, 0.5])
+def test_ppo_at_lambda_1_starts_as_reinforce_with_the_learned_baseline(gamma):
+    shared = {"temperature": 0.8, "kl": 0.0, "samples": 8, "gamma": gamma}
     gradients = []
     for agent in (
         ProximalPolicy(gae_lambda=1, centre=False, **shared),

@@ -5,6 +5,7 @@ from itertools import product
 import pytest
 import torch
 
+from mtgym import MtgymError
 from mtgym.models import Sequences
 from mtgym.search import Samples, greedy
 from mtgym.training import load_method
@@ -162,3 +163,13 @@ def test_the_common_options_add_their_textbook_terms(monkeypatch):
         rtol=0,
     )
     assert agent.reads_references
+
+
+def test_a_discount_shrinks_the_reward_by_its_distance():
+    agent = Reinforce(baseline="none", gamma=0.5)
+    context = table_context(agent)
+    rows = [[*context.tokenizer.encode("black cat"), context.tokenizer.eos_id]]
+    rollout = context.play(context.batch([INDEX]), Sequences.from_lists(rows))
+    assert agent.advantages(context, rollout)[0].tolist() == pytest.approx([0.25, 0.5, 1])
+    with pytest.raises(MtgymError, match="compares undiscounted totals"):
+        Reinforce(gamma=0.5)

@@ -1,4 +1,4 @@
-"""Actor-critic and Q-learning against values found by dynamic programming on `tiny`."""
+"""The value-based agents against values found by dynamic programming on `tiny`."""
 
 import pytest
 import torch
@@ -7,16 +7,20 @@ from hypothesis import strategies as st
 
 from mtgym import MtgymError
 from mtgym.models import PrefixTree, Sequences
-from mtgym.search import greedy
+from mtgym.search import greedy, sample
 from mtgym_agents.actor_critic import ActorCritic, all_actions_loss, spread_penalty
+from mtgym_agents.dqn import DeepQ, EpsilonGreedy, n_step_targets
 from mtgym_agents.q_learning import QLearning, double_q_regret, log_advantages
 from mtgym_agents.reference_reader import alignment_features
+from mtgym_agents.td_actor_critic import TdActorCritic
 from mtgym_agents.temporal_difference import Estimates, td_targets
 from oracles import (
     all_hypotheses,
     exact_log_probs,
     exact_rewards,
     expected_reward,
+    random_table,
+    sentence_bleu,
     table_context,
     table_gradient,
     table_row,
@@ -26,7 +30,7 @@ CAP = 2
 SOURCE = 1  # "gato negro", whose reference fits the cap
 
 
-def exact_q(context, value_of, bonus=lambda prefix, action: 0.0):
+def exact_q(context, value_of, bonus=lambda prefix, action: 0.0, gamma=1.0):
     """{(prefix, action): Q}, where `value_of(prefix, actions, qs)` gives V from a state's Qs."""
     hypotheses = all_hypotheses(context.tokenizer, CAP)
     rewards = exact_rewards(context.dataset, SOURCE, hypotheses).tolist()
@@ -39,18 +43,18 @@ def exact_q(context, value_of, bonus=lambda prefix, action: 0.0):
         for action in actions:
             q[prefix, action] = bonus(prefix, action) + value((*prefix, action))
         qs = torch.tensor([q[prefix, action] for action in actions])
-        return float(value_of(prefix, actions, qs))
+        return gamma * float(value_of(prefix, actions, qs))
 
     value(())
     return q
 
 
-def policy_q(context, temperature):
+def policy_q(context, temperature, **options):
     def mean_under_policy(prefix, actions, qs):
         logits = context.decoder.table.detach()[table_row(context.decoder, SOURCE, prefix), actions]
         return (logits / temperature).softmax(dim=0) @ qs
 
-    return exact_q(context, mean_under_policy)
+    return exact_q(context, mean_under_policy, **options)
 
 
 def every_episode(context):
@@ -66,8 +70,8 @@ def largest_error(found, q, hypotheses):
     )
 
 
-def fit(agent, steps):
-    context = table_context(agent, max_length=CAP, scale=0.3, steps=steps)
+def fit(agent, steps, shaping=None):
+    context = table_context(agent, max_length=CAP, scale=0.3, steps=steps, shaping=shaping)
     for step in range(steps):
         context.spent.steps = step
         agent.update(context, [context.batch([SOURCE])])
@@ -99,6 +103,112 @@ def test_the_critic_reaches_the_exact_q_while_the_actor_waits(settings):
     assert torch.equal(context.decoder.table, agent.warm_start.table)
     found, hypotheses = critics_q(agent, context)
     assert largest_error(found, policy_q(context, agent.temperature), hypotheses) < 0.01
+
+
+def increments(context):
+    """What `potential` adds to a step, by sacreBLEU."""
+    tokenizer, references = context.tokenizer, context.dataset.corpus.references[SOURCE]
+
+    def bonus(prefix, action):
+        before, after = (
+            sentence_bleu(tokenizer.decode(list(y)), references)
+            for y in (prefix, (*prefix, action))
+        )
+        return -before if action == tokenizer.eos_id or len(prefix) == CAP - 1 else after - before
+
+    return bonus
+
+
+@pytest.mark.parametrize(("gamma", "shaping"), [(1.0, None), (0.5, "potential")])
+def test_the_td_critic_reaches_the_exact_discounted_q(gamma, shaping):
+    settings = {"samples": 128, "scale": 2.0, "lr": 0.03, "critic_lr_factor": 0.7, "spread": 0.0}
+    agent = TdActorCritic(
+        critic_warmup=1.0, target_rate=0.5, gamma=gamma, head_lr_factor=0.7, **settings
+    )
+    context = fit(agent, 200, shaping)
+    paid = {"bonus": increments(context)} if shaping else {}
+    found, hypotheses = critics_q(agent, context)
+    exact = policy_q(context, agent.temperature, gamma=gamma, **paid)
+    assert largest_error(found, exact, hypotheses) < 0.01
+
+
+def test_no_reward_reaches_the_td_actor_but_through_its_critic():
+    agent = TdActorCritic(kl=0.0, samples=64)
+    context = table_context(agent, max_length=CAP)
+    loss = agent.loss(context, context.batch([SOURCE]))
+    assert not table_gradient(loss, context.decoder).any()  # the critic starts at 0
+    assert table_gradient(loss, agent.critic.body).any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "shaping"),
+    [
+        ({"gamma": 1.0, "anchor": False, "n_step": 2}, None),
+        ({"gamma": 0.5, "anchor": True}, "potential"),
+    ],
+    ids=str,
+)
+def test_dqn_reaches_the_optimal_q_and_policy(settings, shaping):
+    shared = {"samples": 128, "scale": 1.0, "lr": 0.03, "target_rate": 0.5, "replays": 3}
+    agent = DeepQ(epsilon=0.8, head_lr_factor=1.0, **shared, **settings)
+    context = fit(agent, 100, shaping)
+    start = agent.warm_start.table + agent.warm_start.masked_bias
+
+    def bonus(prefix, action):
+        logits = start[table_row(context.decoder, SOURCE, prefix)]
+        cost = agent.anchor * agent.scale * (logits.max() - logits[action]).item()
+        return (increments(context)(prefix, action) if shaping else 0) - cost
+
+    exact = exact_q(context, lambda _, __, qs: qs.max(), bonus, agent.gamma)
+    hypotheses, batch, episodes = every_episode(context)
+    found = agent.action_values(context.predict(batch, episodes))
+    assert largest_error(found, exact, hypotheses) < 0.01
+    (written,) = greedy(context.decoder, batch.sources, batch.caps).tolist()
+    for t, action in enumerate(written):
+        here = {a: q for (prefix, a), q in exact.items() if list(prefix) == written[:t]}
+        assert action == max(here, key=here.get)
+
+
+@given(
+    st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1), st.booleans()), min_size=1, max_size=6),
+    st.integers(1, 7),
+)
+def test_an_n_step_target_adds_rewards_until_the_nth_step_or_an_exploring_one(steps, n):
+    rewards, best, was_greedy = zip(*steps, (0.0, 0.0, False), strict=True)
+    expected = []
+    for t in range(len(steps)):
+        end = next(u for u in range(t + 1, t + n + 1) if u == t + n or not was_greedy[u])
+        paid = sum(0.5**ahead * reward for ahead, reward in enumerate(rewards[t:end]))
+        expected.append(paid + 0.5 ** (end - t) * best[end])
+    columns = (torch.tensor([each]) for each in (rewards, best, was_greedy))
+    found = n_step_targets(*columns, gamma=0.5, steps=n)
+    assert found[0].tolist() == pytest.approx([*expected, 0], abs=1e-5)
+
+
+def test_epsilon_greedy_explores_uniformly_from_a_uniform_start():
+    context = table_context(DeepQ(), max_length=CAP)
+    batch, uniform = context.batch([SOURCE]), random_table(context.dataset, scale=0.0)
+    policy = EpsilonGreedy(context.decoder, uniform, epsilon=0.3, temperature=0.8)
+    first = sample(policy, batch.sources, batch.caps, samples=20_000).sequences.tokens[:, 0]
+    allowed = torch.from_numpy(context.tokenizer.action_mask())
+    expected = 0.3 * allowed / allowed.sum()
+    expected[greedy(context.decoder, batch.sources, batch.caps).tokens[0, 0]] += 0.7
+    found = first.bincount(minlength=len(allowed)) / len(first)
+    torch.testing.assert_close(found, expected, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings", "message"),
+    [
+        (DeepQ, {"gamma": 1.5}, "gamma must be in"),
+        (DeepQ, {"epsilon": float("nan")}, "epsilon must be in"),
+        (DeepQ, {"n_step": 0}, "n_step must be positive"),
+        (TdActorCritic, {"gamma": -1}, "gamma must be in"),
+    ],
+)
+def test_a_bad_setting_is_named(agent, settings, message):
+    with pytest.raises(MtgymError, match=message):
+        agent(**settings)
 
 
 def test_the_spread_penalty_is_the_squared_deviation_over_allowed_actions():

@@ -11,10 +11,10 @@ def test_stepping_and_scoring_are_one_layer_over_the_flat_observation():
     env = gym.make("mtgym/Grammar-v0", radius=2, history=2)
     dataset, actions = env.unwrapped.dataset, [4, 9, 0, 7, 7, 5, 6, 8, 2]
     decoder = WindowDecoder(dataset.tokenizer, radius=2, history=2)
-    torch.nn.init.normal_(decoder.features, std=0.05, generator=torch.Generator().manual_seed(0))
+    torch.nn.init.normal_(decoder.features, std=0.025, generator=torch.Generator().manual_seed(0))
     seen = [env.reset(options={"index": 1})[0], *(env.step(a)[0] for a in actions[:-1])]
-    hidden = (10 * torch.stack(list(map(torch.from_numpy, seen))) @ decoder.features).tanh()
-    wanted = (hidden @ decoder.output.weight.T + decoder.masked_bias).log_softmax(dim=-1)
+    hidden = (20 * torch.stack(list(map(torch.from_numpy, seen))) @ decoder.features).tanh()
+    wanted = (10 * hidden @ decoder.output.weight.T + decoder.masked_bias).log_softmax(dim=-1)
 
     sources = Sequences.from_lists(dataset.source_ids[:2])
     scored = decoder.score(sources, Sequences.from_lists([[2], actions]))
