@@ -46,6 +46,10 @@ class ExpertIteration(StoreMethod):
         self.require_positive("reward_temperature", "risk_alpha")
         self.require_non_negative("reward_power", "risk")
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"risk": (self.risk / 4, self.risk * 4)}
+
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.explorer = Explorer(self.samples, self.temperature, until_perfect=True)

@@ -47,6 +47,10 @@ class _FromPairs(StoreMethod):
             raise MtgymError(f"group_size must be at least 2 for a pair, got {self.group_size}.")
         self.require_non_negative("label_temperature")
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"beta": (self.beta / 4, self.beta * 4)}
+
     def setup(self, context: Context) -> None:
         super().setup(context)
         if context.feedback:

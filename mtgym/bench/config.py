@@ -16,10 +16,10 @@ from mtgym.models import TransformerConfig
 FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
 
-Track = Literal["feedback", "polish"]
+Track = Literal["feedback", "polish", "offline"]
 EpisodeBudget = Literal["default"] | int
 
-WARM_SPLIT = {"feedback": "warmup", "polish": "train"}
+WARM_SPLIT = {"feedback": "warmup", "polish": "train", "offline": "warmup"}
 """What each track's warm start may read."""
 
 
@@ -36,6 +36,16 @@ class Recipe:
     tokenizer: str | None = None
     model: TransformerConfig = field(default_factory=TransformerConfig)
     settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collection:
+    """How the offline track's log is sampled from the warm start."""
+
+    episodes: int = 80_000
+    samples: int = 1
+    temperature: float = 0.8
+    seed: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +68,7 @@ class TaskEntry:
     lora: int | None = None
     dtype: Literal["float32", "bfloat16"] | None = None
     warm_start: Recipe | None = None
+    log: str | Collection | None = None
     decoder_class: str | None = None
     max_length: int | None = None
     bleu_tokenize: str | None = None
@@ -85,6 +96,8 @@ class Controls:
     mle: bool | Tuning = True
     self_training: bool | Tuning = True
     skyline: bool | Tuning = True
+    shuffled: bool | None = None
+    """Each method again, with its rewards shuffled. By default on the offline track alone."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,7 @@ from mtgym.plugins import load_object
 from mtgym.rewards import make_reward, make_shaping
 from mtgym.search import load_features
 from mtgym.training import BaseMethod, Method, load_method
+from mtgym.training.offline.start import require_offline
 
 # mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
 _CONTROL_RATES = [1e-4, 1e-3]
@@ -42,6 +43,7 @@ _TRACK_HINTS = {
     "init": Literal["warm-start", "none"],
 }
 _RUN_HINTS = _BUDGET_HINTS | _TRACK_HINTS
+_SHUFFLE = "shuffle_rewards"
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, Metho
         given = controls and getattr(controls, name)
         if not given or (role == "skyline" and task.track == "polish"):
             continue
+        if isinstance(task.log, str):  # such a task need not have a train split
+            continue
         tuning = given if isinstance(given, Tuning) else Tuning()
         needs_rate = name == "mle" and "lr" not in tuning.settings
         rates = asdict(_CONTROL_RANGE) if config.trials else _CONTROL_RATES
@@ -111,7 +115,12 @@ def plan_rows(
         own = _script_hints(entry) if is_script else field_hints(load_method(entrant))
         clashes = sorted(own.keys() & _RUN_HINTS.keys())
         require(not clashes, f"{entrant} has settings that every run has already: {clashes}.")
-        hints = own | _RUN_HINTS
+        # A method's own setting of this name keeps its meaning.
+        takes_shuffle = role == "method" and not is_script and _SHUFFLE not in own
+        hints = own | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
+        if base.settings.log:
+            require(not is_script, "A script cannot enter the offline track: write a method.")
+            require_offline(load_method(entrant))
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
         fixed = typed_keys(entry.settings, hints, "settings")
         show = typed_keys(entry.show, lists, "show")
@@ -119,6 +128,14 @@ def plan_rows(
         names = [*fixed, *show, *choose]
         twice = sorted({name for name in names if names.count(name) > 1})
         require(not twice, f"Put {', '.join(twice)} in only one of settings, show and choose.")
+        require(
+            not (takes_shuffle and _SHUFFLE in choose),
+            f"Put {_SHUFFLE} in show: a control gets a row of its own.",
+        )
+        require(
+            not (base.settings.log and "reward" in names),
+            "On the offline track the rewards are the log's. Set rewards above the first table.",
+        )
         if role == "method" and "reward" not in names:
             if len(config.rewards) > 1:
                 show["reward"] = config.rewards
@@ -128,16 +145,42 @@ def plan_rows(
             fixed["feature_split"] = WARM_SPLIT[task.track]
         budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(config, role)
 
-        for shown in combinations(show):
-            name = entry.label or (entrant if is_script else entrant.rpartition(":")[2])
-            label = f"{name} {spelled(shown)}".strip()
+        def row_of(label: str, given: dict[str, Any], *, shuffled: bool) -> RowPlan:
             job = replace(base, label=base.label + label, method=entrant, is_script=is_script)
-            make = partial(_candidate, job, budget | fixed | shown, task=task)
-            space, tries = first_tries(choose, job, fixed | shown, config.trials)
+            job = replace(job, settings=replace(job.settings, shuffle_rewards=shuffled))
+            make = partial(_candidate, job, budget | given, task=task)
+            space, tries = first_tries(choose, job, given, config.trials)
             for corner in corners(space):  # a range that the method refuses fails now
                 make(corner)
             candidates = list(map(make, tries))
-            yield RowPlan(label, role, entrant, fixed | shown, candidates, space, make)
+            is_blind = shuffled and not any(each.reads_references for each in candidates)
+            row = RowPlan(label, role, entrant, given, candidates, space, make)
+            settings = given | ({_SHUFFLE: True} if shuffled else {})
+            return replace(row, role="control" if is_blind else role, settings=settings)
+
+        for shown in combinations(show):
+            name = entry.label or (entrant if is_script else entrant.rpartition(":")[2])
+            label, given = f"{name} {spelled(shown)}".strip(), fixed | shown
+            row = row_of(label, given, shuffled=takes_shuffle and given.pop(_SHUFFLE, False))
+            yield row
+            is_explicit = takes_shuffle and _SHUFFLE in names
+            if _adds_shuffled(config, task) and not is_explicit and _learns_from_totals(row):
+                yield row_of(f"{label}, shuffled", given, shuffled=True)
+
+
+def _adds_shuffled(config: Config, task: TaskEntry) -> bool:
+    controls = Controls() if config.controls is True else config.controls
+    if not controls:
+        return False
+    return task.track == "offline" if controls.shuffled is None else controls.shuffled
+
+
+def _learns_from_totals(row: RowPlan) -> bool:
+    """Whether shuffling the episodes' rewards would leave this method nothing to go by."""
+    return row.role == "method" and not any(
+        each.reads_references or each.job.is_script or each.job.settings.shaping
+        for each in row.candidates
+    )
 
 
 def _script_hints(entry: MethodEntry) -> dict[str, Any]:

@@ -16,6 +16,8 @@ class JobFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.summary = JsonFile(folder / _SUMMARY)
+        self.log = folder / "log.jsonl"
+        """What a job that collects has written."""
 
     def translations(self, test: TestSet, decoding: Spelled) -> "JsonFile":
         """For `last` and `best`, a translation of each source."""

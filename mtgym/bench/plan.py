@@ -10,6 +10,7 @@ from mtgym.bench import config as configuration
 from mtgym.bench.config import Config, TaskEntry, placed
 from mtgym.bench.grid import RowPlan, plan_rows, track_entries
 from mtgym.bench.inputs import decoder_inputs, task_inputs
+from mtgym.bench.offline_track import plan_log, with_log_file
 from mtgym.bench.planned_run import Job
 from mtgym.bench.results import WARM_START
 from mtgym.bench.scoring_plan import Scoring, plan_scoring
@@ -35,9 +36,17 @@ class TaskPlan:
     untrained: Job
     rows: list[RowPlan]
     leaks: tuple[str, ...]
+    collector: Job | None
+    """The job that writes the offline track's log, if none is given."""
+
+    @property
+    def log_job(self) -> Job | None:
+        return self.collector and self.started(self.collector, self.collector.settings.seed)
 
     def started(self, job: Job, seed: int = 0, *, is_scored: bool = False) -> Job:
-        """A job that is ready to run, once the warm start exists."""
+        """A job that is ready to run, once the warm start and any log exist."""
+        if job.settings.log and (collector := self.log_job):
+            job = with_log_file(job, collector.files.log)
         settings, inputs, init = replace(job.settings, seed=seed), job.inputs, self.warm_start
         if settings.init is None:
             if not isinstance(init, str):
@@ -72,7 +81,7 @@ def make_plan(path: Path, runs: Path) -> Plan:
 def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: Path) -> TaskPlan:
     with placed(place):
         task = load_task(entry.task, entry.pair)
-        for split in ("train", "dev"):
+        for split in ("dev",) if isinstance(entry.log, str) else ("train", "dev"):
             task.split(split)
         scoring = plan_scoring(config, entry, task)
         require(entry.max_length is None or entry.max_length >= 1, "max_length must be positive.")
@@ -107,17 +116,21 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         warm_start = init or recipe_job(entry, task, untrained)
     evaluated = replace(shared, evaluations=config.evaluations)
     base = replace(untrained, label=prefix, settings=evaluated)
+    with placed(place):
+        entered, collector = plan_log(config, entry, base)
     rows = [
         row
-        for role, method, where in track_entries(config, entry)
-        for row in plan_rows(method, role, where, config, entry, base)
+        for role, each, where in track_entries(config, entry)
+        for row in plan_rows(
+            each, role, where, config, entry, entered if role == "method" else base
+        )
     ]
     _require_labels([WARM_START, *(row.label for row in rows)], "methods")
     labels = [row.label for row in rows if row.role == "method"]
     if config.baseline not in (None, *labels):
         raise unknown_name("baseline", config.baseline, labels)
     found = tuple(_leaks(task, entry.init, scoring))
-    return TaskPlan(label, entry, task, warm_start, untrained, rows, found)
+    return TaskPlan(label, entry, task, warm_start, untrained, rows, found, collector)
 
 
 def _leaks(task: Task, init: str, scoring: Scoring) -> Iterator[str]:

@@ -17,6 +17,8 @@ from mtgym.errors import require
 from mtgym.models.checkpoint import SHIPPED
 from mtgym.training import RunSettings
 
+COLLECT = "collect"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -24,7 +26,7 @@ class Job:
 
     label: str
     method: str | None
-    """None scores the warm start as it is."""
+    """None scores the warm start as it is, and `COLLECT` writes a log of its samples."""
     is_script: bool = False
     method_settings: dict[str, Any] = field(default_factory=dict)
     code: str = ""
@@ -76,7 +78,7 @@ class Job:
         settings.pop("tensorboard", None)
         if settings.get("init") in SHIPPED:
             others[settings["init"]] = digest([SHIPPED[settings["init"]]])
-        for name in ("task", "init"):  # by content, so that they may move
+        for name in ("task", "init", "log"):  # by content, so that they may move
             if settings.get(name) in others:
                 settings[name] = others.pop(settings[name])
         identity = [version("mtgym"), self.method, self.code, settings, others]

@@ -90,6 +90,11 @@ class Row:
     examples: tuple[Example, ...] = ()
 
     @property
+    def is_shuffled(self) -> bool:
+        """Whether it is a method as its own control."""
+        return self.role == "control" and bool(self.settings.get("shuffle_rewards"))
+
+    @property
     def own_decoding(self) -> str | None:
         return self.runs[0].own_decoding if self.runs else None
 

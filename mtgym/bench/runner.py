@@ -105,6 +105,8 @@ class _Benchmark:
                 task.warm_start.save()
         self._stage("Warm starts", [t.warm_start for t in tasks if isinstance(t.warm_start, Job)])
         ready = [t for t in tasks if not isinstance(t.warm_start, Job) or t.warm_start.is_done()]
+        self._stage("Logs", [job for task in ready if (job := task.log_job)])
+        ready = [task for task in ready if not (job := task.log_job) or job.is_done()]
         self._tune([(task, row) for task in ready for row in task.rows])
 
         self._chosen = {task.label: [self._choose(task, r) for r in task.rows] for task in ready}

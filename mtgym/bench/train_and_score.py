@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mtgym.bench.job_files import JobFiles
-from mtgym.bench.planned_run import Job
+from mtgym.bench.planned_run import COLLECT, Job
 from mtgym.bench.results import CHECKPOINTS, CORE_METRICS
 from mtgym.bench.run_summary import SPENT, dev_scores, metric_of, summarise, untrained_start
 from mtgym.bench.scripts.script_run import run_script
@@ -23,13 +23,22 @@ from mtgym.models import Checkpoint
 from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.plugins import forget_users_code
 from mtgym.search import Translator
-from mtgym.training import RunFolder, load_method, train
+from mtgym.training import RunFolder, collect, load_method, train
 
 Report = Callable[[dict[str, Any]], None]
 Open = Callable[[str], Translator]
 """From `last` or `best` to that model."""
 
-PATH_SETTINGS = ("task", "init", "reward", "shaping", "wrapper", "select_by", "decoder_class")
+PATH_SETTINGS = (
+    "task",
+    "init",
+    "log",
+    "reward",
+    "shaping",
+    "wrapper",
+    "select_by",
+    "decoder_class",
+)
 
 
 def execute(job: Job, report: Report, folder: Path | None = None) -> None:
@@ -48,6 +57,10 @@ def execute(job: Job, report: Report, folder: Path | None = None) -> None:
         if job.is_script:
             if not job.has_translations(files):
                 run_script(job, run, task, report)
+        elif job.method == COLLECT:
+            if not files.log.exists():
+                collect(files.log, job.settings, **job.method_settings)
+            files.summary.write({})
         elif not files.summary.exists():
             dev = task.split("dev")
             if job.method:

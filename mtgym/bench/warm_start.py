@@ -18,7 +18,7 @@ from mtgym.models.huggingface.loading import Opening, is_huggingface, resolved_n
 from mtgym.training import load_method
 from mtgym.training.provenance import has_read_train
 
-_SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full"}
+_SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full", "offline": "pretrained"}
 
 
 @dataclass(frozen=True)

@@ -171,17 +171,17 @@ def _entries(
         if tuned is None:
             marked = row.own_decoding == OWN_DECODING and decoding != "greedy"
             label = row.label + " (own decoding)" * marked
-            yield Entry(row, decoding, label, _group(row), _sees(row))
+            yield Entry(row, decoding, label, _group(row), _sees(row, task))
             continue
         group, is_here = f"Tuned for {in_words(tuned)}", decoding in row.runs[0].test[test]
         if is_here:
-            yield Entry(row, decoding, row.label, group, _sees(row))
+            yield Entry(row, decoding, row.label, group, _sees(row, task))
         if tuned not in every and decoding == every[0]:
             suffix = f", {in_words(tuned)}"
             if tuned not in shown:
                 shown.add(tuned)
-                yield Entry(start, tuned, start.label + suffix, group, _sees(start))
-            yield Entry(row, tuned, row.label + suffix * is_here, group, _sees(row))
+                yield Entry(start, tuned, start.label + suffix, group, _sees(start, task))
+            yield Entry(row, tuned, row.label + suffix * is_here, group, _sees(row, task))
 
 
 def _group(row: Row) -> str:
@@ -192,11 +192,15 @@ def _group(row: Row) -> str:
     return SHAPED if row.settings.get("shaping") else REWARDS_ONLY
 
 
-def _sees(row: Row) -> str:
+def _sees(row: Row, task: TaskResults) -> str:
     if row.tuned_decoding:
         return f"dev and {row.settings.get('feature_split', 'train')} references"
     if row.reads_references:
         return f"{row.settings.get('split', 'train')} references"
+    if row.is_shuffled:
+        return "shuffled ratings" if task.track == "offline" else "shuffled rewards"
+    if row.role == "method" and task.track == "offline":
+        return "logged ratings"
     if row.role != "method" or (row.runs and not any(run.reward_calls for run in row.runs)):
         return "nothing"
     return "rewards of prefixes" if row.settings.get("shaping") else "rewards"

@@ -37,7 +37,9 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
         listed = ", ".join(f"{label} {count}" for label, count in task.tries.items())
         yield f"the tuning is unequal, which trials = N mends. Settings tried on dev: {listed}."
     controls = [row for row in task.rows if row.role == "control" and row.runs]
-    if not {"mle", "self-training"} <= {row.method for row in controls}:
+    has_both = {"mle", "self-training"} <= {row.method for row in controls}
+    methods = {row.method for row in task.rows if row.role == "method"}
+    if not has_both and not methods <= {row.method for row in controls if row.is_shuffled}:
         yield (
             "without both controls, more mle and self-training, a gain may come from further "
             "training alone."

@@ -23,9 +23,7 @@ def collect(
         samples: Episodes for each source, on each pass over the split.
     """
     path, left = Path(out).expanduser(), settings.episodes or 0
-    require(left > 0, "Say how many episodes to collect.")
-    require(samples >= 1, f"samples must be at least 1, got {samples}.")
-    require(0 < temperature < math.inf, f"temperature must be positive, got {temperature}.")
+    require_collectable(left, samples, temperature)
     require(not path.exists(), f"{path} already exists. Choose a new file.")
     require(path.suffix.lower() not in (".csv", ".tsv", ".gz"), f"{path}: name it FILE.jsonl.")
     sampler = BaseMethod()
@@ -52,6 +50,12 @@ def collect(
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def require_collectable(episodes: int, samples: int, temperature: float) -> None:
+    require(episodes > 0, "Say how many episodes to collect.")
+    require(samples >= 1, f"samples must be at least 1, got {samples}.")
+    require(0 < temperature < math.inf, f"temperature must be positive, got {temperature}.")
 
 
 def _rounded(values: list[float]) -> list[float]:

@@ -15,12 +15,16 @@ def with_log(method: BaseMethod, settings: RunSettings) -> RunSettings:
     """The settings with the log's absolute path, provided that the method can learn from it."""
     if settings.log is None:
         return settings
-    require(
-        method.learns_offline,
-        f"{name_of(type(method))} cannot train on a log. Those that can are ips, "
-        "expert-iteration, dpo, cpo and q-learning.",
-    )
+    require_offline(type(method))
     return replace(settings, log=str(Path(settings.log).expanduser().resolve()))
+
+
+def require_offline(kind: type[BaseMethod]) -> None:
+    require(
+        kind.learns_offline,
+        f"{name_of(kind)} cannot train on a log. Those that can are ips, expert-iteration, dpo, "
+        "cpo, q-learning and your own with learns_offline = True.",
+    )
 
 
 def task_of_log(settings: RunSettings) -> Task | None:
