@@ -44,7 +44,7 @@ class Explorer:
         """Pay for each source's likeliest new translations. Returns the sources that got any."""
         sources = [i for i in dict.fromkeys(batch.indices.tolist()) if self._is_open(store, i)]
         queues = self._propose(context, store, sources) if sources else []
-        extra, paid = _random_repeat(context, store), []
+        extra, paid = _random_repeat(context, store), list[int]()
         # In turns, so that a source can drop out. The last turn takes all that are left.
         turns = [slice(place, place + 1) for place in range(self._samples - 1)]
         for turn in (*turns, slice(len(turns), None)):

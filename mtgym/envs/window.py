@@ -95,7 +95,7 @@ def _window_on(game: Any, kind: type, radius: int | None, history: int) -> Windo
     return Window(dataset.tokenizer, wanted, history)
 
 
-def _space(window: Window) -> gymnasium.spaces.Box:
+def _space(window: Window) -> gymnasium.Space[Any]:
     return gymnasium.spaces.Box(0.0, 1.0, (window.size,), np.float32)
 
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from mtgym.errors import MtgymError, require
 from mtgym.models.decoder import Decoder
@@ -83,6 +84,7 @@ def _kind_of(kind: type[Decoder]) -> str:
 
 
 def _subclasses(parent: type) -> Iterator[type[Decoder]]:
-    for child in parent.__subclasses__():
+    children: list[Any] = parent.__subclasses__()
+    for child in children:
         yield child
         yield from _subclasses(child)

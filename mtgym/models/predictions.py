@@ -147,7 +147,7 @@ class ChunkedPredictions(Predictions):
         vars(self).update(tree=tree, hidden=hidden, output=output)
 
     @cached_property
-    def logits(self) -> Tensor:  # type: ignore[override]
+    def logits(self) -> Tensor:
         return self.output(self.hidden)
 
     def at_temperature(self, temperature: float) -> Predictions:

@@ -59,7 +59,7 @@ class Drift:
 
     def _methods_copy(self) -> dict[str, Any] | None:
         kept = getattr(self._method, "warm_start", None)
-        if kept is None or type(kept) is not type(self._warm_start):
+        if not isinstance(kept, Decoder) or type(kept) is not type(self._warm_start):
             return None
         return kept.state_dict()
 

@@ -94,6 +94,7 @@ class CausalDecoder(PlainDecoder):
         assert state.unpadded is not None
         written = state.written
         seen = functional.pad(state.unpadded[state.owners], (0, written.shape[1]), value=True)
+        mask: Tensor | None
         if self._packs(seen.shape[1]):
             mask = self._additive(seen[:, None, None])
         else:

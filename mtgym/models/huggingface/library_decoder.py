@@ -52,9 +52,11 @@ class LibraryDecoder(Decoder):
         del self.model
         vars(self).update(model=model, peft_model=wrapper, lora=lora)  # not as submodules
         self.adapter = nn.ModuleDict(
-            (name.removesuffix(".default").replace(".", "/"), module)
-            for name, module in model.named_modules()
-            if any(each.requires_grad for each in module.parameters(recurse=False))
+            {
+                name.removesuffix(".default").replace(".", "/"): module
+                for name, module in model.named_modules()
+                if any(each.requires_grad for each in module.parameters(recurse=False))
+            }
         )
         self.eval()
 

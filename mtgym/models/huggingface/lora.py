@@ -32,9 +32,10 @@ class Lora:
             fan_in_fan_out=any(isinstance(each, transposed) for each in model.modules()),
         )
         wrapper = peft.get_peft_model(model, config)
+        linear: type = peft.tuners.lora.Linear
         for layer in model.modules():
-            if type(layer) is peft.tuners.lora.Linear:
-                layer.__class__ = _with_fewer_operations(type(layer))
+            if layer.__class__ == linear:
+                layer.__class__ = _with_fewer_operations(linear)
         return wrapper
 
 
