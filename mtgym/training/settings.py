@@ -17,7 +17,7 @@ class RunSettings:
     """What to train on, from where, and for how long."""
 
     task: str | None = None
-    """tatoeba, multi30k, tiny or a folder. By default the task of --init, or tatoeba."""
+    """tatoeba, multi30k, tanaka, grammar, tiny or a folder. By default --init's, or tatoeba."""
     pair: str | None = None
     """The direction, as in de-en."""
     split: str = "train"
