@@ -7,6 +7,7 @@ from mtgym.cli import parse
 from mtgym.cli.line_batches import line_batches
 from mtgym.cli.model_options import DecodeOptions
 from mtgym.data import printable
+from mtgym.data.languages import pair_name
 from mtgym.errors import MtgymError, require
 from mtgym.search.decoding import BeamDecoding
 from mtgym.search.moses import moses_line
@@ -27,7 +28,7 @@ def run(arguments: list[str]) -> None:
     translator = options.load(options.pair)
     own = translator.checkpoint.pair
     require(
-        options.pair is None or own is None or options.pair.lower() == own,
+        options.pair is None or own is None or pair_name(options.pair) == pair_name(own),
         f"{options.run} translates {own}, not {options.pair}.",
     )
     decoding = translator.choose_decoding(options.decode, options.beam)

@@ -65,3 +65,13 @@ def test_of_two_directions_the_pairs_own_is_the_split(tmp_path):
     assert load_task(tmp_path, "de-en").split("test").sources == ["de-en de"]
     assert load_task(tmp_path, "en-de").split("test").sources == ["en-de en"]
     assert load_task(tmp_path, "de-en").split("test.en-de").sources == ["en-de de"]
+
+
+def test_translate_takes_the_pair_as_it_was_typed_for_training(cli, tmp_path):
+    (tmp_path / "train.en").write_text("a dog\n")
+    (tmp_path / "train.pt-BR").write_text("um cachorro\n")
+    run, flags = tmp_path / "run", ["--steps", 1, "--batch-size", 1, "--tokenizer", "words"]
+    cli("train", "mle", "--task", tmp_path, "--pair", "en-pt-BR", "--out", run, *flags)
+    result = cli("translate", run, "--pair", "en-pt-BR", stdin=b"a dog\n")
+    assert (result.status, result.out.count("\n")) == (0, 1)
+    assert "not en-pt-PT" in cli("translate", run, "--pair", "en-pt-PT").err
