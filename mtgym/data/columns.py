@@ -1,7 +1,7 @@
 """What a table's columns are called, and what a column without a name seems to hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from mtgym.data.corpus import Languages
@@ -39,6 +39,10 @@ class Headings:
         self.is_reference = _heading(target, _REFERENCE).fullmatch
         self.names_source = re.compile(f"(?<![a-z]){source}(?![a-z])").search
         self.names_target = re.compile(f"(?<![a-z]){target}(?![a-z])").search
+
+    def name_a_language(self, names: Iterable[str]) -> bool:
+        """False for `source` and `target`, which do not say which language is where."""
+        return any(self.names_source(name) or self.names_target(name) for name in names)
 
 
 def heading(cell: str) -> str:

@@ -39,9 +39,10 @@ def read_tsv(path: Path, languages: Languages | None, *, is_reversed: bool = Fal
                 f"{path}, line {number}: no tab. Expected the source, a tab, then the reference."
             )
     require(
-        header is not None or not is_reversed,
+        not is_reversed or (header is not None and headings.name_a_language(_names(header))),
         f"{path} is named for the opposite direction, and its first column would be read as the "
-        f"source. Rename it, {_REMEDY}",
+        "source. Rename it, head its columns with their languages' codes, or choose two with "
+        "`mtgym prepare --columns`.",
     )
     if rows:
         if header is None:

@@ -98,6 +98,7 @@ def test_split_aliases_and_warmup(folder_task):
         ({"train.tsv.gz": b"plain"}, "Cannot read .*train.tsv.gz"),
         ({"train.tsv.xz": b"plain text"}, "Cannot read .*train.tsv.xz"),
         ({"train.en-de.tsv": b"dog\tHund\n"}, "named for the opposite direction"),
+        ({"train.en-de.tsv": b"source\ttarget\ndog\tHund\n"}, "named for the opposite direction"),
         (
             {"all.csv": b"", "notes.md": b""},
             r"all.csv, notes.md\..*prepare \S*all.csv --pair de-en",

@@ -72,6 +72,7 @@ FORMS = {
     "csv from Excel": {
         "A.CSV": "\ufeffsep=;\r\nMy corpus;;;\r\n;;;\r\n" + table(HEADED, delimiter=";")
     },
+    "csv named for the other direction": {"en-de.csv": table(HEADED)},
     "csv from a Mac": {"a.csv": table(HEADED, lineterminator="\r")},
     "joined csv": {"a.csv": table([*HEADED[:3], HEADED[0], *HEADED[3:]])},
     "two tables": {
@@ -143,6 +144,7 @@ def test_every_form_gives_the_same_task(prepare, form):
             ("deutscher satz", "Englisch"),
         ),
         ({"a.csv": table(ROWS)}, (4, 2)),
+        ({"en-de.csv": table([("id", "source", "score", "target"), *ROWS])}, ("target", "source")),
         ({"a.csv": table(HEADED)}, (4, 2)),
         (
             {"a.jsonl": json_lines({"in": de, "out": {"gold": en}} for de, en in PAIRS)},
@@ -176,6 +178,9 @@ def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
         ({"a.csv": ""}, "is empty"),
         ({"a.tsv": "0.5\tA dog sleeps.\n0.7\tIt rains.\n"}, "numbers or ids"),
         ({"news.en-de.tsv": RAW_TSV}, "opposite direction"),
+        ({"en-de.csv": "source,target\ndog,Hund\n"}, "as in --columns target source"),
+        ({"en_de.jsonl": '{"src": "dog", "tgt": "Hund"}'}, "as in --columns tgt src"),
+        ({"a.en-de.src": ENGLISH, "a.en-de.tgt": GERMAN}, "opposite direction"),
         ({"a.jsonl": '{"de": "a", "en": "b"}\n{"de": "a", "en": 3}'}, "line 2: expected text"),
         ({"a.jsonl": '{"de": "a", "en": "\\ud83d"}'}, "surrogate"),
         ({"a.jsonl": '{"de": "a", "fr": "b"}'}, "found 'de' and 'fr', but not"),

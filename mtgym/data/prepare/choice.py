@@ -1,12 +1,14 @@
 """Choosing the source and the references among a table's named columns."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mtgym.data.columns import Headings, heading
 from mtgym.data.corpus import Languages
 from mtgym.data.languages import language_code
+from mtgym.data.prepare.inputs import Input
 from mtgym.errors import MtgymError, require
 
 ASK_FOR_COLUMNS = "Choose two with --columns SOURCE TARGET"
@@ -37,6 +39,17 @@ class Wanted:
             f"be meant. {ASK_FOR_COLUMNS}.",
         )
         return [*sources, *targets]
+
+    def require_direction(self, file: Input, chosen: Sequence[str]) -> None:
+        """In `en-de.csv`, the column `source` is hardly the German that de-en starts from."""
+        names = [heading(name) for name in chosen]
+        is_told = bool(self.columns) or Headings(self.languages).name_a_language(names)
+        require(
+            is_told or not file.is_reversed(self.languages),
+            f"{file.name} is named for the opposite direction. Say which column is in "
+            f"{self.languages[0]} and which in {self.languages[1]}, as in --columns "
+            f"{shlex.join([names[1], names[0]])}.",
+        )
 
     def missing(self, file: str, names: Sequence[str], advice: str = "") -> MtgymError:
         looked_for = (

@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import islice
 
 from mtgym.data.columns import heading, is_not_text, looks_like_header
-from mtgym.data.languages import language_code
 from mtgym.data.prepare.choice import ASK_FOR_COLUMNS, Wanted, describe_choice
 from mtgym.data.prepare.inputs import Found, Input
 from mtgym.errors import MtgymError, require, warn
@@ -33,6 +32,7 @@ def read_delimited(file: Input, wanted: Wanted) -> Found:
     if header:
         separator, start, chosen = header
         (_, names), *rows = _rows(file.name, [""] * start + lines[start:], separator, headed=True)
+        wanted.require_direction(file, [names[index] for index in chosen])
         _require_regular(file.name, rows, _filled(names), len(names))
         titles = sum(bool(line.strip(f' "{separator}')) for line in lines[:start])
         how = describe_choice(names, chosen) + f"; skipped {titles} title lines" * bool(titles)
@@ -41,7 +41,7 @@ def read_delimited(file: Input, wanted: Wanted) -> Found:
         separator = _separator_without_header(file, lines)
         rows = _rows(file.name, lines, separator, headed=False)
         require(
-            is_numbered or not _is_reversed(file, wanted),
+            is_numbered or not file.is_reversed(wanted.languages),
             f"{file.name} has no header, and is named for the opposite direction. Say where the "
             "source is, as in --columns 2 1.",
         )
@@ -61,11 +61,6 @@ def _find_header(name: str, lines: list[str], wanted: Wanted) -> tuple[str, int,
                 if chosen := wanted.find(name, cells):
                     return separator, index, chosen
     return None
-
-
-def _is_reversed(file: Input, wanted: Wanted) -> bool:
-    opposite = re.escape("_".join(wanted.languages[::-1]))
-    return bool(re.search(f"(?<![a-z]){opposite}(?![a-z])", language_code(file.plain_name.name)))
 
 
 def _separator_without_header(file: Input, lines: list[str]) -> str:

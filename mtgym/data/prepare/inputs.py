@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 from zipfile import ZipFile
 
-from mtgym.data.corpus import Pair
+from mtgym.data.corpus import Languages, Pair
+from mtgym.data.languages import language_code
 from mtgym.data.lines import DECOMPRESSORS, MAX_LINE_BYTES, iterate_lines, reading
 from mtgym.errors import require
 
@@ -27,6 +28,12 @@ class Input:
         """In lower case, and without the ending of its compression."""
         path = PurePosixPath(self.name.lower().replace("\\", "/"))
         return path.with_suffix("") if path.suffix in DECOMPRESSORS else path
+
+    def is_reversed(self, languages: Languages) -> bool:
+        """Whether its name has the opposite direction."""
+        opposite = re.escape("_".join(languages[::-1]))
+        name = language_code(self.plain_name.name)
+        return bool(re.search(f"(?<![a-z]){opposite}(?![a-z])", name))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

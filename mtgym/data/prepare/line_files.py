@@ -11,6 +11,7 @@ from mtgym.data.prepare.inputs import Found, Input
 from mtgym.errors import MtgymError, require
 
 _ROLES = ("source|src", "target|tgt|trg|reference|ref")
+_ROLE_ENDING = re.compile(rf"({'|'.join(_ROLES)})(\.?\d+)?(\.txt)?$")
 
 
 def side_of(file: Input, languages: Languages) -> tuple[str, int] | None:
@@ -25,6 +26,12 @@ def side_of(file: Input, languages: Languages) -> tuple[str, int] | None:
 
 def read_line_files(files: Sequence[Input], languages: Languages) -> Iterator[Found]:
     for source, *references in _sets(files, languages):
+        by_role = all(_ROLE_ENDING.search(file.plain_name.name) for file in (source, *references))
+        require(
+            not (by_role and source.is_reversed(languages)),
+            f"{source.name} is named for the opposite direction. End each file's name in its "
+            f"language, as in NAME.{languages[0]} and NAME.{languages[1]}.",
+        )
         sources = source.lines()
         pairs: list[tuple[str, str]] = []
         for reference in references:

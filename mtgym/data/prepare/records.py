@@ -63,6 +63,7 @@ def _from_records(file: Input, records: _Records, wanted: Wanted) -> Found:
     if chosen is None:
         raise wanted.missing(file.name, names)
     source, *targets = (names[index] for index in chosen)
+    wanted.require_direction(file, [source, *targets])
     pairs = []
     for place, row in rows:
         values = [row.get(target) for target in targets]
