@@ -27,17 +27,18 @@ _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, NotImp
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-def iterate_lines(stream: IO[bytes] | BufferedIOBase, name: str) -> Iterator[str]:
+def iterate_lines(
+    stream: IO[bytes] | BufferedIOBase, name: str, limit: int = MAX_LINE_BYTES
+) -> Iterator[str]:
     """UTF-8 lines, cut at LF alone so that U+2028 or a stray CR cannot shift the alignment."""
-    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 3), b""), 1):
+    for number, raw in enumerate(iter(lambda: stream.readline(limit + 3), b""), 1):
         content = raw.rstrip(b"\r\n")
         place = f"{name}, line {number}"
         if number == 1 and b"\r" in content and not raw.endswith(b"\n"):
             raise MtgymError(f"{place}: lines end with CR alone. Save the file with LF or CRLF.")
-        if len(content) > MAX_LINE_BYTES:
+        if len(content) > limit:
             raise MtgymError(
-                f"{place}: longer than the limit of {MAX_LINE_BYTES:,} bytes. "
-                "Put one sentence on each line."
+                f"{place}: longer than the limit of {limit:,} bytes. Put one sentence on each line."
             )
         try:
             line = content.decode("utf-8-sig")

@@ -217,6 +217,19 @@ def test_it_cleans_and_cuts_by_linked_groups_and_says_so(prepare):
         assert line in result.out
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": table([("de", "en"), *PAIRS, ("lang", "long " * 6000)])},
+        {"a.de": GERMAN + "lang\n", "a.en": ENGLISH + "long " * 6000},
+    ],
+)
+def test_an_overlong_pair_is_removed_and_the_rest_is_kept(prepare, files):
+    result = prepare(files)
+    assert result.pairs == sorted(PAIRS)
+    assert "Removed for passing the limit of 20,000 bytes: 1." in result.out
+
+
 def test_mixed_apostrophes_are_kept_and_named(prepare):
     pairs = [*PAIRS, ("Es geht.", "It's fine."), ("Es regnet.", "It’s raining.")]
     result = prepare({"a.csv": table([("de", "en"), *pairs])})

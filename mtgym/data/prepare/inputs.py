@@ -15,6 +15,9 @@ from mtgym.data.languages import language_code
 from mtgym.data.lines import DECOMPRESSORS, MAX_LINE_BYTES, iterate_lines, reading
 from mtgym.errors import require
 
+# A pair that is too long for a task is removed later. csv takes no cell much longer than this.
+_LONGEST_LINE = 130_000
+
 
 @dataclass(frozen=True)
 class Input:
@@ -46,8 +49,8 @@ class Input:
             stream.seek(0)
             if b"\r" in start.rstrip() and b"\n" not in start:  # Excel's "CSV (Macintosh)"
                 mended = BytesIO(stream.read().replace(b"\r", b"\n"))
-                return list(iterate_lines(mended, self.name))
-            return list(iterate_lines(stream, self.name))
+                return list(iterate_lines(mended, self.name, _LONGEST_LINE))
+            return list(iterate_lines(stream, self.name, _LONGEST_LINE))
 
 
 class Found(NamedTuple):
