@@ -1,18 +1,16 @@
 """A log of rated translations, as JSON Lines or CSV. It is streamed, so it may be large."""
 
 import csv
-import gzip
 import json
 import math
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mtgym.data.lines import iterate_lines
-from mtgym.errors import MtgymError, require
+from mtgym.data.lines import iterate_lines, reading
+from mtgym.errors import MtgymError, require, warn
 from mtgym.files import check_format
 
 FORMAT_VERSION = 1
@@ -28,6 +26,7 @@ _NAMES = {
 """What each column may be called. Where a file has several of its names, the first counts."""
 _NEEDED = ("source", "translation", "rating")
 _LINES_ABOVE_HEADER = 10
+_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 
 
 class LogRow(NamedTuple):
@@ -46,22 +45,27 @@ class LogRow(NamedTuple):
 
 def read_log(path: Path) -> Iterator[tuple[int, LogRow]]:
     """Each row after its line number. A file that starts with { is JSON Lines, any other CSV."""
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            lines = iterate_lines(stream, str(path))
-            top = list(islice(lines, _LINES_ABOVE_HEADER + 1))
-            start = "".join(top).lstrip()[:1]
-            require(bool(start), f"{path} holds no rows.")
-            require(start != "[", f"{path} is a JSON list. Write one object on each line.")
-            read = _json_records if start == "{" else _table_records
-            for number, record in read(path, top, lines):
-                try:
-                    yield number, _row(path, record)
-                except MtgymError as error:
-                    raise MtgymError(f"{path}, line {number}: {error}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise MtgymError(f"Cannot read {path}: {cause}") from error
+    with reading(str(path), lambda: path.open("rb")) as stream:
+        lines = iterate_lines(stream, str(path))
+        top = list(islice(lines, _LINES_ABOVE_HEADER + 1))
+        start = "".join(top).lstrip()[:1]
+        require(bool(start), f"{path} holds no rows.")
+        require(start != "[", f"{path} is a JSON list. Write one object on each line.")
+        read = _json_records if start == "{" else _table_records
+        highest, ends_in_total = -math.inf, False
+        for number, record in read(path, top, lines):
+            try:
+                row = _row(path, record)
+            except MtgymError as error:
+                raise MtgymError(f"{path}, line {number}: {error}") from None
+            ends_in_total = not row.translation.strip() and row.rating > highest > -math.inf
+            highest = max(highest, row.rating)
+            yield number, row
+    if ends_in_total and read is _table_records:
+        warn(
+            f"{path}, line {number}: the last row has no translation, yet the highest rating. "
+            "If it is a spreadsheet's total, remove it."
+        )
 
 
 _Records = Iterator[tuple[int, dict[str, Any]]]
@@ -90,7 +94,7 @@ def _table_records(path: Path, top: list[str], rest: Iterator[str]) -> _Records:
     for place in columns.values():
         twice = [_plain(name) for name in header].count(_plain(header[place])) > 1
         require(not twice, f"{path}, line {skipped}: two columns are called {header[place]!r}.")
-    # As in a corpus, tabs come without quoting, and a quotation mark is text.
+    # Tabs often come without quoting, and then a quotation mark is text.
     quoted = delimiter != "\t" or top[skipped - 1].startswith('"')
     reader = csv.reader(
         (line + "\n" for line in chain(top[skipped:], rest)),
@@ -108,12 +112,26 @@ def _table_records(path: Path, top: list[str], rest: Iterator[str]) -> _Records:
                 record = {name: cells[at] for name, at in columns.items() if at < len(cells)}
                 for name in record.keys() & {"rating", "log_prob"} if delimiter == ";" else ():
                     record[name] = record[name].replace(",", ".")  # such files have decimal commas
+                if not quoted:
+                    record = {name: _unquoted(path, cell) for name, cell in record.items()}
                 yield number, record
             number = skipped + reader.line_num + 1
     except csv.Error as error:
         raise MtgymError(
             f"{path}, line {number}: {error}. Check the row's separators and quotation marks."
         ) from None
+
+
+def _unquoted(path: Path, cell: str) -> str:
+    """A cell between tabs. Doubled marks inside it show that its writer quoted it."""
+    if match := _QUOTED.fullmatch(cell):
+        if '"' in match[1]:
+            return match[1].replace('""', '"')
+        warn(
+            f"{path}: the quotation marks around a cell are kept as text. "
+            "If a spreadsheet added them, save the table as CSV."
+        )
+    return cell
 
 
 def _find_header(path: Path, top: list[str]) -> tuple[int, str, list[str]]:
