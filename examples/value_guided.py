@@ -19,12 +19,13 @@ VALUE_WEIGHT = 3.0
 @torch.no_grad()
 def search(translator: Translator, sources: list[str]) -> list[str]:
     """Keep the prefixes with the highest log p(prefix) / length + VALUE_WEIGHT · V(prefix)."""
-    decoder = translator.checkpoint.decoder
-    run = load_run(translator.run, only_critic=True, device=decoder.device.type, split="dev")
+    decoder, run = translator.checkpoint.decoder, None
+    if translator.run:  # a benchmark's warm start and a script's model come from no run
+        run = load_run(translator.run, only_critic=True, device=decoder.device.type, split="dev")
     translations = [""] * len(sources)
     for positions, batch, caps in translator.batches(sources, WIDTH**2):
         nothing = Sequences.from_lists([[decoder.tokenizer.eos_id]] * len(batch), decoder.device)
-        if run.values(batch, nothing) is None:
+        if run is None or run.values(batch, nothing) is None:
             warnings.warn("The run has no critic, so a plain beam search is used.", stacklevel=1)
             return translator.translate(sources, beam=WIDTH)
         for position, ids in zip(positions, best(decoder, run, batch, caps), strict=True):
@@ -36,6 +37,7 @@ def best(decoder, run, sources: Sequences, caps: torch.Tensor) -> list[list[int]
     """Each of K prefixes offers its K likeliest next words, and the K best offers go on."""
     count, end = len(sources), decoder.tokenizer.eos_id
     rows, offers = torch.arange(count, device=caps.device), min(WIDTH, decoder.tokenizer.vocab_size)
+    ends = torch.tensor(decoder.tokenizer.end_mask, device=caps.device)  # there may be several
     state, last = decoder.encode(sources), None
     tokens, lengths = caps.new_zeros(count, 0), torch.zeros_like(caps)  # a row for each prefix
     log_probs, done = torch.zeros(count, device=caps.device), caps < 1
@@ -50,7 +52,7 @@ def best(decoder, run, sources: Sequences, caps: torch.Tensor) -> list[list[int]
 
         # The critic values the state before a token, so an end token is put after each prefix.
         # A prefix that has reached its cap has no state, and gets the value of the one before.
-        words_written = lengths - (tokens == end).any(dim=1).long()
+        words_written = lengths - ends[tokens].any(dim=1).long()
         closed = torch.cat([tokens, torch.full_like(tokens[:, :1], end)], dim=1)
         words_written = words_written.minimum(caps.repeat_interleave(len(tokens) // count) - 1)
         values = run.values(sources, Sequences(closed, words_written + 1))
@@ -61,5 +63,5 @@ def best(decoder, run, sources: Sequences, caps: torch.Tensor) -> list[list[int]
         kept = (ranks.topk(width).indices + rows[:, None] * ranks.shape[1]).flatten()
         tokens, lengths, log_probs = tokens[kept], lengths[kept], log_probs[kept]
         state, last = decoder.select(state, parents[kept]), tokens[:, -1]
-        done = (last == end) | (lengths >= caps.repeat_interleave(width)) | log_probs.isinf()
+        done = ends[last] | (lengths >= caps.repeat_interleave(width)) | log_probs.isinf()
     return Sequences(tokens[::width], lengths[::width]).tolist()

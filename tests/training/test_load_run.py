@@ -52,6 +52,23 @@ def test_without_a_critic_the_example_says_so(cli):
     assert result.out == cli("translate", "pretrained", "--beam", 5, stdin=b"Tengo hambre.").out
 
 
+def test_a_model_from_no_run_gets_a_plain_beam_from_the_example():
+    translator, sources = Translator(Checkpoint.load("pretrained")), ["Tengo hambre."]
+    with pytest.warns(UserWarning, match="no critic"):
+        found = translator.translate(sources, decode=f"{EXAMPLE}:search")
+    assert found == translator.translate(sources, beam=5)
+
+
+def test_the_example_stops_at_every_token_that_ends_an_episode(tmp_path):
+    translator = Translator.load(trained(tmp_path, load_method("ppo")(batch_size=3)).last)
+    search, sources = runpy.run_path(str(EXAMPLE))["search"], TINY.corpus.sources
+    search.__wrapped__.__globals__.update(WIDTH=1)
+    written = [text.split() for text in translator.translate(sources)]
+    assert max(map(len, written)) > 1
+    translator.tokenizer.end_mask[:] = True
+    assert translator.translate(sources, decode=search) == [" ".join(each[:1]) for each in written]
+
+
 def test_a_critic_that_reads_references_judges_no_new_text(tmp_path):
     run = trained(tmp_path, load_method("actor-critic")(critic_reads_reference=True, batch_size=3))
     with pytest.raises(MtgymError, match="reads references"):
