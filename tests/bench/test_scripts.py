@@ -62,6 +62,15 @@ def greedy_for_more(trial):
     except ValueError:
         return lambda sources: sources
 
+def late(trial, batches):
+    envs = trial.make_vec(8, autoreset_mode="SameStep")
+    envs.reset()
+    while not trial.exhausted:
+        pass
+    for _ in range(batches):
+        envs.step([envs.tokenizer.eos_id] * 8)
+    return lambda sources: sources
+
 def elsewhere(trial):
     pickle.dumps(trial.make_env())
 
@@ -96,7 +105,7 @@ def test_a_fixed_sentence_gets_sacrebleus_score_and_spends_the_budget(run, proje
     test = load_task(project.home / "my corpus", "de-en").split("test")
     references = [[each[0] for each in test.references]]
     with (project.out / "report/runs.csv").open() as file:
-        rows = [each for each in csv.DictReader(file) if each["own_decoding"] == "True"]
+        rows = [each for each in csv.DictReader(file) if each["own_decoding"] == "1"]
     assert len(rows) == 3 * 2 * 2
     for each in rows:
         written = [SENTENCE * (each["label"] != "flat")] * len(test)
@@ -156,6 +165,12 @@ def test_a_seed_decides_a_scripts_run(run, project):
 def test_a_scripts_mistake_fails_its_runs_with_a_message(run, name, message):
     results, _ = run(script(name))
     assert [message in each for each in results.failures.values()] == [True, True]
+
+
+def test_a_script_that_plays_on_after_its_seconds_fails(run):
+    results, _ = run(script("late", "settings.seconds = 0.01\nshow.batches = [1, 3]"))
+    assert [each.episodes for each in row(results, "late batches=1").runs] == [8, 8]
+    assert ["overspent: 24 episodes" in each for each in results.failures.values()] == [True, True]
 
 
 def test_entrants_that_escape_the_count_or_the_scoring_are_cautioned_in_the_report(run):

@@ -44,7 +44,7 @@ class Trial:
         self.episodes = settings.episodes
         """The budget, or None if that is in seconds."""
         self._settings, self._host = settings, host
-        self._meter = _LimitedMeter(settings.episodes)
+        self._meter = _LimitedMeter(settings.episodes, lambda: self.exhausted)
         self._seeds = np.random.SeedSequence(settings.seed)
         self._started = time.process_time()
 
@@ -119,15 +119,17 @@ def spent_by(trial: Trial) -> dict[str, float]:
 
 
 class _LimitedMeter(Meter):
-    def __init__(self, budget: int | None) -> None:
+    def __init__(self, budget: int | None, is_exhausted: Callable[[], bool]) -> None:
         super().__init__()
-        self._budget, self._process = budget, os.getpid()
+        self._budget, self._is_exhausted, self._process = budget, is_exhausted, os.getpid()
         self.environments: WeakSet[Any] = WeakSet()
         self.overspent: str | None = None
 
     def add(self, episodes: int, reward_calls: int) -> None:
         require(os.getpid() == self._process, _ONE_PROCESS)
         super().add(episodes, reward_calls)
+        if self._budget is None and self._is_exhausted():
+            self._budget = self.episodes  # what a budget in seconds has bought
         if self._budget is None or self.episodes <= self._budget:
             return
         # Single environments that are stepped side by side make a batch too.
@@ -135,8 +137,8 @@ class _LimitedMeter(Meter):
         batch = max([sizes.count(0), *sizes])
         if self.episodes > self._budget + batch:
             self.overspent = (
-                f"The script overspent: {self.episodes:,} episodes, with a budget of "
-                f"{self._budget:,} and a batch of {batch:,}. Check trial.exhausted at every step."
+                f"The script overspent: {self.episodes:,} episodes, where the budget ended at "
+                f"{self._budget:,} and a batch is {batch:,}. Check trial.exhausted at every step."
             )
             raise MtgymError(self.overspent)
 
