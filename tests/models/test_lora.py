@@ -160,15 +160,27 @@ def test_a_base_that_is_missing_or_has_changed_gets_a_message(tmp_path_factory, 
     checkpoint, saved = adapted(base, prompt=PROMPT), tmp_path / "saved.safetensors"
     checkpoint.save(saved)
     checkpoint.export(tmp_path / "adapter")
+    adapted(tmp_path / "adapter").save(on_top := tmp_path / "on-top.safetensors")
     other = saved_causal(root, "llama", seed=1) / "model.safetensors"
     for change, message in [
         (lambda: shutil.copy(other, base), "has changed since the adapter was trained"),
         (lambda: shutil.rmtree(base), "is missing"),
     ]:
         change()
-        for run in (saved, f"hf:{tmp_path}/adapter"):
+        for run in (saved, f"hf:{tmp_path}/adapter", on_top):
             with pytest.raises(MtgymError, match=f"^The base model {base} {message}"):
                 Checkpoint.load(run)
+
+
+def test_an_adapter_on_an_adapter_is_exported_only_merged(tmp_path_factory, tmp_path):
+    base = saved_causal(tmp_path_factory.getbasetemp(), "llama")
+    adapted(base, prompt=PROMPT).export(tmp_path / "first")
+    second = adapted(tmp_path / "first")
+    with pytest.raises(MtgymError, match="Add --merge"):
+        second.export(tmp_path / "second")
+    second.export(tmp_path / "second", merge=True)
+    merged = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "second")
+    torch.testing.assert_close(log_probs(second.decoder), library(merged, base), atol=1e-4, rtol=0)
 
 
 def test_a_base_in_bfloat16_has_an_adapter_in_float32(settings, tmp_path):

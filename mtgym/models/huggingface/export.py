@@ -10,11 +10,12 @@ import safetensors
 
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.huggingface import import_transformers
+from mtgym.errors import require
 from mtgym.files import filling
 from mtgym.models.history import History
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
-from mtgym.models.huggingface.loading import EXPORT_FILE, EXPORT_FORMAT
-from mtgym.models.huggingface.reading import ADAPTER_CONFIG, hub_revision
+from mtgym.models.huggingface.loading import EXPORT_FORMAT
+from mtgym.models.huggingface.reading import ADAPTER_CONFIG, EXPORT_FILE, hub_revision, is_adapter
 
 
 def export_model(
@@ -27,6 +28,12 @@ def export_model(
     merge: bool,
 ) -> None:
     """Write into a new or empty folder. The configuration, which makes it a model, comes last."""
+    if decoder.lora and not merge:
+        require(
+            not is_adapter(decoder.lora.base),
+            f"This adapter was trained on top of the adapter {decoder.lora.base}, which peft "
+            "would leave out. Add --merge.",
+        )
     framing = decoder.tokenizer.framing
     settings = {
         "format": EXPORT_FORMAT,

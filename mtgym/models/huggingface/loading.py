@@ -20,6 +20,7 @@ from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.lora import Lora
 from mtgym.models.huggingface.reading import (
     DTYPES,
+    EXPORT_FILE,
     current_revision,
     hub_revision,
     import_peft,
@@ -31,7 +32,6 @@ from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 
 SCHEME = "hf:"
 EXPORT_FORMAT = 1
-EXPORT_FILE = "mtgym.json"
 MAX_RANK = 4096
 
 
@@ -100,7 +100,7 @@ def load_model(
     dtype = asked.dtype or "float32"
     with opening(run):
         revision = current_revision(name) if asked.lora else None
-        model = read_model(name, dtype, revision, exported.get("base_revision"))
+        model = read_model(name, dtype, revision)
         library = read_tokenizer(name, hub_revision(revision))
     # Without its files, the library makes up a tokenizer that has next to no vocabulary.
     words = len(library) - len(library.all_special_ids)

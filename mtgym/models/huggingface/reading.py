@@ -16,6 +16,7 @@ from mtgym.errors import MtgymError, require
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 ADAPTER_CONFIG = "adapter_config.json"
+EXPORT_FILE = "mtgym.json"
 
 # With these a configuration could name code to fetch, or a file of weights that is a pickle.
 _IGNORED_SETTINGS = ("_", "attn_implementation", "auto_map", "transformers_weights")
@@ -56,7 +57,7 @@ def require_model_folder(name: str) -> None:
     """Unless `name` can be a name on the hub."""
     if name.startswith(("/", ".", "~")) or Path(name).is_file():
         require(
-            (Path(name) / "config.json").is_file() or _is_adapter(name),
+            (Path(name) / "config.json").is_file() or is_adapter(name),
             f"{name} is not a model's folder: it holds no config.json.",
         )
 
@@ -77,16 +78,10 @@ def opening(what: str) -> Iterator[None]:
         ) from error
 
 
-def read_model(
-    name: str, dtype: str, revision: str | None, base_revision: str | None = None
-) -> Any:
-    """The library's model. A folder that holds an adapter gives its base with it merged in.
-
-    Args:
-        base_revision: What that base must be at, if the adapter's own files do not say.
-    """
-    if _is_adapter(name):
-        return _read_adapter(Path(name), dtype, base_revision)
+def read_model(name: str, dtype: str, revision: str | None) -> Any:
+    """The library's model. A folder that holds an adapter gives its base with it merged in."""
+    if is_adapter(name):
+        return _read_adapter(Path(name), dtype)
     transformers, revision = import_transformers(), hub_revision(revision)
     config = build_config(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0])
     options = {"config": config, "revision": revision, "dtype": DTYPES[dtype]}
@@ -120,7 +115,7 @@ def current_revision(name: str) -> str:
     if not Path(name).is_dir():
         # The hub's cache keeps each file in a folder that is named after its commit.
         return Path(import_module("huggingface_hub").hf_hub_download(name, "config.json")).parts[-2]
-    config = Path(name, ADAPTER_CONFIG if _is_adapter(name) else "config.json")
+    config = Path(name, ADAPTER_CONFIG if is_adapter(name) else "config.json")
     settings = json.loads(config.read_bytes()) | {"transformers_version": None}
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for path in sorted(Path(name).glob("*.safetensors")):
@@ -149,11 +144,11 @@ def read_base(name: str, revision: str | None, dtype: str) -> Any:
         return read_model(name, dtype, revision)
 
 
-def _is_adapter(name: str) -> bool:
+def is_adapter(name: str) -> bool:
     return Path(name, ADAPTER_CONFIG).is_file() and not Path(name, "config.json").is_file()
 
 
-def _read_adapter(folder: Path, dtype: str, base_revision: str | None) -> Any:
+def _read_adapter(folder: Path, dtype: str) -> Any:
     require(
         (folder / "adapter_model.safetensors").is_file(),
         f"{folder} holds no adapter_model.safetensors, and its pickles are never read.",
@@ -161,7 +156,10 @@ def _read_adapter(folder: Path, dtype: str, base_revision: str | None) -> Any:
     peft = import_peft()
     config = peft.PeftConfig.from_pretrained(folder)
     require(config.peft_type == "LORA", f"{folder} holds an adapter that is not LoRA.")
-    base = read_base(config.base_model_name_or_path, config.revision or base_revision, dtype)
+    revision, noted = config.revision, folder / EXPORT_FILE
+    if not revision and noted.is_file():  # peft's own files have no place for a folder's hash
+        revision = json.loads(noted.read_bytes()).get("base_revision")
+    base = read_base(config.base_model_name_or_path, revision, dtype)
     with torch.random.fork_rng(devices=[]):
         adapted = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
     return adapted.merge_and_unload().requires_grad_()
