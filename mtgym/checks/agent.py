@@ -27,6 +27,8 @@ from mtgym.training import (
 _SHORT_RUN = 6
 _LEARNING_STEPS = 300
 _TABLE_RATES = (0.1, 0.02)  # a table shares no weights between states, so it needs large steps
+_LARGEST_HEAD_RATE = 0.01  # a value head is a network, which a table's steps would wreck
+_EXPLORING_ENTROPY = 0.05
 
 
 class _StopError(Exception):
@@ -112,17 +114,32 @@ def _same_weights(*checkpoints: Path) -> bool:
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
+def _attempts(method: Method) -> Iterator[tuple[str, Method]]:
+    """The method as a table needs it, after the words that say what was changed."""
+    own = method.settings()
+    changes = [{"lr": rate} for rate in _TABLE_RATES]
+    if own.get("entropy") == 0:  # a sound agent can settle early on a second-best translation
+        changes.append({"lr": _TABLE_RATES[0], "entropy": _EXPLORING_ENTROPY})
+    for change in changes:
+        words = " with ".join(f"{name} {value}" for name, value in change.items())
+        fitted: dict[str, Any] = dict(change)
+        if "head_lr_factor" in own:
+            fitted["head_lr_factor"] = min(own["head_lr_factor"], _LARGEST_HEAD_RATE / change["lr"])
+        yield words, replace(method, **fitted)
+
+
 def _check_learning(method: Method, folder: Path, shared: RunSettings) -> Finding:
     table_checkpoint(spread=0.0).save(folder / "uniform")
     settings = replace(shared, init=str(folder / "uniform"), steps=_LEARNING_STEPS)
-    for rate in _TABLE_RATES:
-        run = RunFolder(folder / f"learning-{rate}")
+    attempts = dict(_attempts(method))
+    for words, fitted in attempts.items():
+        run = RunFolder(folder / words)
         try:
-            train(replace(method, lr=rate), run.path, settings, on_step=_stop_when_perfect)
+            train(fitted, run.path, settings, on_step=_stop_when_perfect)
         except _StopError:
             steps = run.metrics()[-1]["steps"]
-            message = f"From a uniform table it learns tiny within {steps} updates at lr {rate}."
-            return Finding("learning", True, message, {"steps": steps, "lr": rate})
+            message = f"From a uniform table it learns tiny within {steps} updates at {words}."
+            return Finding("learning", True, message, {"steps": steps, "lr": fitted.lr})
     result = evaluate(run.last)
     wrong = [
         f"{hypothesis!r} for {references[0]!r}"
@@ -130,8 +147,8 @@ def _check_learning(method: Method, folder: Path, shared: RunSettings) -> Findin
         if hypothesis not in references
     ]
     message = (
-        f"It does not learn tiny in {_LEARNING_STEPS} updates at lr "
-        f"{' or '.join(map(str, _TABLE_RATES))}: it writes {', '.join(wrong)}."
+        f"It does not learn tiny in {_LEARNING_STEPS} updates at {' or '.join(attempts)}: "
+        f"it writes {', '.join(wrong)}."
     )
     return Finding("learning", False, message)
 

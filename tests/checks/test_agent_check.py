@@ -92,6 +92,11 @@ def test_the_built_in_agents_pass(name):
     assert [each.message for each in check_method(load_method(name)()) if not each.passed] == []
 
 
+@pytest.mark.parametrize("name", ["dqn", "td-actor-critic"])
+def test_the_agents_that_bootstrap_pass(name):
+    assert [each.message for each in check_method(load_method(name)()) if not each.passed] == []
+
+
 @dataclass(kw_only=True)
 class OwnMean(GroupRelative):
     def advantages(self, context, rollout):
