@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 _NEGLIGIBLE = 1e-12  # a variance that is only rounding
+_ENOUGH_REPEATS = 20
 
 
 class RewardNoise:
@@ -32,6 +33,9 @@ class RewardNoise:
     def variance(self) -> float:
         """Of the rewards for one translation. It is 0 until some translation has been repeated."""
         variance = self._mean("same")
+        if self._totals["same"][1] < _ENOUGH_REPEATS:
+            # One disagreement must not write off every other reward as luck.
+            variance = min(variance, self._total_variance / 2)
         return variance if variance > _NEGLIGIBLE else 0.0
 
     def reliability(self, episodes: int) -> float:
@@ -50,7 +54,7 @@ class RewardNoise:
         if not self.variance:
             return [reward for reward, _ in paid]
         within, overall = self._variance_within_source, self.mean_reward
-        between = max(self._mean("square") - overall**2 - within - self.variance, _NEGLIGIBLE)
+        between = max(self._total_variance - within - self.variance, _NEGLIGIBLE)
         evidence = [(reward, 1 / (within + self.variance / count)) for reward, count in paid]
         evidence.append((overall, 1 / between))
         level = sum(r * weight for r, weight in evidence) / sum(weight for _, weight in evidence)
@@ -61,6 +65,10 @@ class RewardNoise:
 
     def load_state_dict(self, state: dict[str, list[float]]) -> None:
         self._totals = {name: list(total) for name, total in state.items()}
+
+    @property
+    def _total_variance(self) -> float:
+        return self._mean("square") - self.mean_reward**2
 
     @property
     def _variance_within_source(self) -> float:

@@ -82,3 +82,13 @@ def test_under_noise_it_ranks_by_the_posterior_and_not_by_lucky_draws():
     assert abs(np.mean([value - truth[i, y.tokens] for i, value, y in leaders])) < 0.03
     chosen = np.mean([truth[i, y.tokens] for i, _, y in leaders])
     assert chosen > np.mean([truth[i, y.tokens] for i, y in luckiest])
+
+
+def test_one_disagreement_does_not_erase_the_other_rewards():
+    """As in a log of people's ratings, where hardly any translation is rated twice."""
+    store = EpisodeStore()
+    for source, reward in enumerate(np.linspace(0, 1, 101)):
+        store.add_episode(source, [4], reward)
+    store.add_episode(0, [4], 1.0)
+    poor, good = (store.ranked(source)[0][0] for source in (10, 90))
+    assert good - poor > 0.35
