@@ -14,6 +14,7 @@ from mtgym import MtgymError
 from mtgym.checks.gradient import table_checkpoint
 from mtgym.data import Dataset, load_task
 from mtgym.data.feedback_log import read_log
+from mtgym.errors import MtgymWarning
 from mtgym.models import Checkpoint
 from mtgym.training import RunSettings, collect, estimate_value, load_method, train
 from mtgym.training.leaks import logged_held_out
@@ -57,6 +58,12 @@ def test_collect_writes_true_rewards_and_log_probabilities(logged, tmp_path, cli
         paid = sentence_bleu(row["translation"], TINY.corpus.references[index])
         exact = exact_log_probs(decoder, index, [row["tokens"]], 0.5).item()
         assert [row["rating"], row["log_prob"]] == pytest.approx([paid, exact], abs=1e-4)
+
+
+def test_collecting_on_dev_is_not_called_training_on_it(tmp_path, cli):
+    flags = ["--episodes", 2, "--split", "dev", "--out", tmp_path / "log"]
+    result = cli("collect", "pretrained", *flags)
+    assert result.status == 0 and "warning" not in result.err
 
 
 @pytest.mark.parametrize("name", OFFLINE)
@@ -191,6 +198,12 @@ def test_the_estimate_of_another_policy_brackets_its_exact_value(
     assert found["low"] < value(other.decoder, temperature or 1e-6) < found["high"]
     assert found["low"] < found["value"] < found["high"]
     assert found["effective_sample_size"] < found["rows"] / 2
+
+
+def test_the_estimate_says_that_it_ignores_tuned_feature_weights():
+    tuned = replace(table_checkpoint(spread=0.5), log_linear={"weights": {}})
+    with pytest.warns(MtgymWarning, match="decoder alone"):
+        estimate_value(tuned, FIXTURE)
 
 
 def simulated_coverage(spread, rows, logs, confidence):

@@ -1,6 +1,7 @@
 """Writing a log of a model's own rewarded samples."""
 
 import math
+import warnings
 from pathlib import Path
 
 from mtgym.data.feedback_log import LogRow
@@ -27,7 +28,10 @@ def collect(
     require(not path.exists(), f"{path} already exists. Choose a new file.")
     require(path.suffix.lower() not in (".csv", ".tsv", ".gz"), f"{path}: name it FILE.jsonl.")
     sampler = BaseMethod()
-    context = RunState(sampler, *start_new(sampler, settings)).context
+    with warnings.catch_warnings():
+        # Nothing trains here. A run on a log of dev or test gets a warning of its own.
+        warnings.filterwarnings("ignore", "This run trains on")
+        context = RunState(sampler, *start_new(sampler, settings)).context
     sources, unfinished = context.dataset.corpus.sources, partial_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -57,6 +57,8 @@ def estimate_value(
     require(0 <= temperature < math.inf, f"temperature must be 0 or more, got {temperature}.")
     require(0 < confidence < 1, f"confidence must be between 0 and 1, got {confidence}.")
     checkpoint = run if isinstance(run, Checkpoint) else Checkpoint.load(run)
+    if checkpoint.log_linear is not None:
+        warn("The estimate is for the decoder alone, without its tuned feature weights.")
     path = Path(log).expanduser()
     ratings, rows, log_weights = read_ratings(path), read_log(path), []
     while chunk := list(islice(rows, _ROWS)):
