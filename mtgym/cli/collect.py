@@ -41,6 +41,8 @@ class Options:
     """With hf:NAME: the text before each source. For T5 it follows from --pair."""
     languages: str | None = None
     """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
+    prompt: str | None = None
+    """With hf:NAME: a template with {source}. By default a language model's chat template."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the model runs."""
     threads: int = 1

@@ -24,7 +24,15 @@ _ROWS = 256
 class RunEnvironment:
     """A run's reward, shaping and wrapped environment, with the state that they keep."""
 
-    def __init__(self, dataset: Dataset, settings: RunSettings, meter: Meter, *, seed: int) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        settings: RunSettings,
+        meter: Meter,
+        *,
+        seed: int,
+        gamma: float | None,
+    ) -> None:
         self._dataset, self._wrappers, self._meter, self._seed = (
             dataset,
             settings.wrapper,
@@ -38,10 +46,10 @@ class RunEnvironment:
         self.reward.adapt_to(segmentation_for(dataset.task.pair, dataset.bleu_tokenize))
         self.reward.reset(seed)
         self._shaping = make_shaping(settings.shaping, self.reward, {"device": settings.device})
-        if self._shaping and self._shaping.gamma != 1:
+        if self._shaping and self._shaping.gamma not in (1, gamma):
             warn(
-                f"The shaping is for a discount of {self._shaping.gamma}. For an agent that does "
-                "not discount, as the built-in ones do not, it changes which translation is best."
+                f"The shaping is for a discount of {self._shaping.gamma}. Unless the agent's "
+                "--gamma is the same, it changes which translation is best."
             )
 
     @cached_property

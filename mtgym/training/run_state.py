@@ -48,7 +48,11 @@ class RunState:
         unit, amount = settings.budget or ("episodes", method.default_episodes)
         self.budget = Budget(unit, amount, size / len(self.ranks.share(size)))
         self.environment = RunEnvironment(
-            dataset, settings, self.budget.meter, seed=own[2] if rank else for_env
+            dataset,
+            settings,
+            self.budget.meter,
+            seed=own[2] if rank else for_env,
+            gamma=getattr(method, "gamma", 1.0),
         )
         self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
         self.context = Context(

@@ -1,8 +1,7 @@
 """Hugging Face models that judge text: sentence encoders, and regression or class heads."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,43 +12,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from mtgym.data.huggingface import import_transformers, read_tokenizer
-from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.errors import require, unknown_name
 from mtgym.models.checkpoint import checked_device
+from mtgym.models.huggingface.reading import opening, read_weights, require_model_folder
 
 _CPU_BATCH, _GPU_BATCH = 16, 128  # on the CPU, padding costs more than further calls do
 _POOLINGS = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"Tanh": torch.tanh, "Identity": torch.clone}
-
-
-def require_model_folder(name: str) -> None:
-    if name.startswith(("/", ".", "~")) or Path(name).is_file():
-        require(
-            Path(name, "config.json").is_file(),
-            f"{name} is not a model's folder: it holds no config.json.",
-        )
-
-
-@contextmanager
-def opening(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MtgymError:
-        raise
-    except Exception as error:  # the hub, safetensors and the tokenizers each have their own
-        raise MtgymError(
-            f"Cannot open {name}. It needs a configuration, a tokenizer and weights as "
-            f"safetensors. {type(error).__name__}: {' '.join(str(error).split())}"
-        ) from error
-
-
-def read_weights(kind: Any, name: str, *, unused: tuple[str, ...], **options: Any) -> Any:
-    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
-        model, report = kind.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
-        )
-    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
-    require(not missing, f"{name} lacks weights, which would be random: {', '.join(missing[:3])}.")
-    return model
 
 
 class _Judge:
