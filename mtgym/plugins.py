@@ -66,25 +66,31 @@ def load_object(reference: str) -> Any:
 
 def forget_users_code() -> None:
     """Have their files and the modules beside them run again, with none of their old state."""
-    for folder in _imported_before:
-        _forget_neighbours(folder)
+    _forget_neighbours(set(_imported_before))
     for name in [name for name in sys.modules if name.startswith(_PREFIX)]:
         del sys.modules[name]
 
 
-def _forget_neighbours(folder: Path, *, also_in: Path | None = None) -> None:
+def _forget_neighbours(folders: set[Path], *, also_in: Path | None = None) -> None:
+    starts = tuple(map(str, folders))
     for name, module in list(sys.modules.items()):
+        if not _file_of(module).startswith(starts):  # most are libraries, and there are thousands
+            continue
         top = name.partition(".")[0]
-        if top in _imported_before[folder] or not _is_from(folder, name, module):
+        if not any(top not in _imported_before[f] and _is_from(f, name, module) for f in folders):
             continue
         if also_in is None or (also_in / top).is_dir() or (also_in / f"{top}.py").is_file():
             del sys.modules[name]
 
 
-def _is_from(folder: Path, name: str, module: Any) -> bool:
+def _file_of(module: Any) -> str:
     file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-    start = f"{folder}{os.sep}{name.partition('.')[0]}"
-    return isinstance(file, str) and (file == f"{start}.py" or file.startswith(start + os.sep))
+    return file if isinstance(file, str) else ""
+
+
+def _is_from(folder: Path, name: str, module: Any) -> bool:
+    file, start = _file_of(module), f"{folder}{os.sep}{name.partition('.')[0]}"
+    return file == f"{start}.py" or file.startswith(start + os.sep)
 
 
 def _offer_neighbours(folder: Path) -> None:
@@ -94,8 +100,9 @@ def _offer_neighbours(folder: Path) -> None:
         _imported_before[folder] = {name.partition(".")[0] for name in kept}
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
-    for other in _imported_before.keys() - {folder}:
-        _forget_neighbours(other, also_in=folder)
+    others = _imported_before.keys() - {folder}
+    _forget_neighbours(others, also_in=folder)
+    for other in others:
         if str(other) in sys.path and sys.path.index(str(other)) < sys.path.index(str(folder)):
             sys.path.remove(str(other))
             sys.path.append(str(other))

@@ -19,11 +19,15 @@ def random_table(dataset, *, seed=0, scale=1.0):
     return decoder
 
 
-def table_context(method, *, max_length=4, scale=1.0, **settings):
-    """A context on `tiny` whose decoder is a table of random logits."""
+def table_context(method, **options):
+    return table_run(method, **options).context
+
+
+def table_run(method, *, max_length=4, scale=1.0, **settings):
+    """A run on `tiny` whose decoder is a table of random logits."""
     dataset = Dataset("tiny", max_length=max_length)
     checkpoint = Checkpoint(random_table(dataset, scale=scale), "tiny", "es-en", max_length)
-    return RunState(method, checkpoint, dataset, RunSettings(**settings)).context
+    return RunState(method, checkpoint, dataset, RunSettings(**settings))
 
 
 def take_log(context):

@@ -23,7 +23,7 @@ from mtgym.training.rollout import Batch, Rollout
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-_MOST_SEQUENCES = 1_000_000
+_MOST_SEQUENCES = 2_000_000
 _SMALLEST, _LARGEST, _LARGEST_COUNT = 1e-30, 1e30, 1e18  # what float32 and int64 can work with
 
 

@@ -35,7 +35,7 @@ def fill(store, context, source, hypotheses):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_passes_the_check(name):
-    method = load_method(name)(replayed=8, batch_size=8)
+    method = load_method(name)(replayed=8, batch_size=32 if name == "ips" else 8)
     assert [each.message for each in check_method(method) if not each.passed] == []
 
 

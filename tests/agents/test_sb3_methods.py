@@ -32,8 +32,9 @@ def update(method, context):
     reset, step = envs.reset, envs.step
 
     def recorded_reset(*, options):
-        rows.update({row: (i, []) for row, i in enumerate(options["index"]) if i != IDLE})
-        episodes.extend(rows.values())
+        started = {row: (i, []) for row, i in enumerate(np.ravel(options["index"])) if i != IDLE}
+        rows.update(started)
+        episodes.extend(started.values())
         return reset(options=options)
 
     def recorded_step(actions):

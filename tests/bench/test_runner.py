@@ -119,7 +119,7 @@ def test_a_changed_corpus_reuses_nothing(project, unbroken):
 
 def test_a_budget_of_its_own_is_marked(project, unbroken):
     (section,) = analyse(unbroken.results)
-    assert "unequal" not in section.title
+    assert "unequal budgets" not in section.title
     results, _ = project.again(HEAD + TASK + METHODS + RLOO + "settings.steps = 2\n")
     assert [run.steps for run in rows_of(results)["rloo"].runs] == [2, 2]
     table = scores_table(analyse(results)[0])

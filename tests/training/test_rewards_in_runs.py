@@ -13,7 +13,7 @@ from mtgym.envs import RewardError
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
 from mtgym.plugins import load_object
 from mtgym.training import RunFolder, RunSettings, evaluate, load_method, train
-from oracles import sentence_bleu, table_context
+from oracles import sentence_bleu, table_context, table_run
 
 TINY = RunSettings(task="tiny", model=TransformerConfig(16, 2, 32, 1, 1), steps=6, evaluations=3)
 RLOO = load_method("rloo")(batch_size=3, samples=8)
@@ -106,11 +106,11 @@ def test_a_resumed_run_equals_an_unbroken_one_and_evaluation_disturbs_nothing(mi
 
 
 def test_a_wrapper_may_save_itself_and_lost_state_is_announced(mine):
-    old, new = (table_context(RLOO, wrapper=("mine.py:Late", "mine.py:Counting")) for _ in range(2))
-    old.rollout(old.batch([0]))
+    old, new = (table_run(RLOO, wrapper=("mine.py:Late", "mine.py:Counting")) for _ in range(2))
+    old.context.rollout(old.context.batch([0]))
     with pytest.warns(MtgymWarning, match=r"Late\.recent starts afresh"):
         new.load_state_dict(old.state_dict())
-    assert new.envs.count == 7
+    assert new.context.envs.count == 7
 
 
 def test_parts_and_the_dev_reward_are_logged_beside_the_true_metrics(tmp_path):

@@ -13,7 +13,7 @@ from mtgym.training.initial_model import start_new
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.optimizer import lr_factor
 from mtgym.training.run_state import RunState
-from oracles import table_context
+from oracles import table_context, table_run
 from run_outcomes import TINY, interrupt_at, outcome, weights
 
 RLOO = load_method("rloo")
@@ -162,7 +162,7 @@ def test_a_collapse_is_announced_and_best_keeps_the_start(tmp_path):
 
 
 def test_output_that_shrinks_to_the_right_length_is_no_collapse():
-    monitor = DevMonitor(table_context(RLOO()))
+    monitor = DevMonitor(table_run(RLOO()))
     ratios = [{"dev_bleu": 20.0, "dev_length_ratio": ratio} for ratio in (1.5, 1.0, 0.7)]
     assert [bool(monitor._check_collapse(each)) for each in ratios] == [False, False, True]
 

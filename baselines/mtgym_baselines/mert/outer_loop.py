@@ -46,6 +46,7 @@ class LogLinearTuning(BaseMethod):
     """
 
     family: ClassVar[str] = "log-linear"
+    batch_size: ClassVar[int] = 1  # unused, but callers may draw `update`'s batches by it
 
     beam: int = 8
     """The beam's width, and the size of the n-best lists."""
