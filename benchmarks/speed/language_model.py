@@ -32,10 +32,11 @@ Done = Callable[[float], None]
 
 
 def trl(_: object) -> Iterator[Comparison | Figure]:
-    spawn, pipes = multiprocessing.get_context("spawn"), []
+    spawn, pipes, processes = multiprocessing.get_context("spawn"), [], []
     for trainer in (_ours, _theirs):
         pipe, other_end = spawn.Pipe()
-        spawn.Process(target=_take_turns, args=(trainer, other_end), daemon=True).start()
+        processes.append(spawn.Process(target=_take_turns, args=(trainer, other_end), daemon=True))
+        processes[-1].start()
         other_end.close()
         pipes.append(pipe)
     timed, peaks = [Timed([], []), Timed([], [])], [0.0, 0.0]
@@ -47,6 +48,8 @@ def trl(_: object) -> Iterator[Comparison | Figure]:
             if number:
                 timed[side].seconds.append(seconds)
                 timed[side].outputs.append(length)
+    for process in processes:
+        process.kill()
 
     ours, theirs = (mean(each.outputs) for each in timed)
     yield Comparison(
