@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box, progress
 from rich.console import Console
@@ -11,7 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from mtgym.data import printable
-from mtgym.metrics import Scores
+
+if TYPE_CHECKING:  # `mtgym --help` need not wait for the metrics
+    from mtgym.metrics import Scores
 
 _SHOWN = {"reward": ".3f", "loss": ".3f", "dev_bleu": ".1f"}
 
@@ -37,7 +39,7 @@ def print_score(name: str, score: float, signature: str = "") -> None:
     print(f"{printable(name):4} {score:6.{digits}f}  {signature}".rstrip())
 
 
-def print_scores(scores: Scores, *, as_json: bool) -> None:
+def print_scores(scores: "Scores", *, as_json: bool) -> None:
     if as_json:
         figures = asdict(scores)
         further = figures.pop("further")

@@ -3,7 +3,6 @@
 import tempfile
 from typing import Any
 
-from mtgym.data.huggingface import Framing, HuggingFaceTokenizer, read_tokenizer
 from mtgym.data.tasks import Task
 from mtgym.data.tokenizer import Tokenizer
 from mtgym.errors import require
@@ -25,6 +24,8 @@ def given_tokenizer(task: Task, given: Any) -> Tokenizer:
 
 def _from_transformers(library: Any) -> Tokenizer:
     """Its ids become the actions. The user's object stays as it is."""
+    from mtgym.data.huggingface import Framing, HuggingFaceTokenizer, read_tokenizer
+
     require(
         library.eos_token_id is not None,
         "An episode needs an end token, and this tokenizer has none. Set one, as in "

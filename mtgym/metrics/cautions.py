@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from mtgym.errors import warn
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
-_UNSPACED_LETTER = re.compile(
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han. It is slow to compile, so that waits.
+_UNSPACED_LETTER = (
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
     "\uff66-\uff9f\U00020000-\U0003ffff]"
 )
@@ -23,9 +23,8 @@ def warn_if_unspaced(splitter: str, references: Sequence[Sequence[str]]) -> bool
     text = "".join(sample)
     if text.isascii():
         return False
-    if len(_UNSPACED_LETTER.findall(text)) <= _LETTERS_IN_A_WORD * text.count(" ") + 3 * len(
-        sample
-    ):
+    letters = len(re.findall(_UNSPACED_LETTER, text))
+    if letters <= _LETTERS_IN_A_WORD * text.count(" ") + 3 * len(sample):
         return False
     warn(
         f"The references are written without spaces, so {splitter} takes whole phrases for words, "

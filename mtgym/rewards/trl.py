@@ -1,6 +1,5 @@
 """Rewards to and from the convention of TRL's `GRPOTrainer`. It needs no TRL itself."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -81,7 +80,10 @@ def from_trl(
         if all(references):
             offered |= {"references": references, reference: [each[0] for each in references]}
         values = function(**{k: v for k, v in offered.items() if takes_any or k in parameters})
-        values = asyncio.run(values) if inspect.iscoroutine(values) else values
+        if inspect.iscoroutine(values):
+            import asyncio  # slow to import
+
+            values = asyncio.run(values)
         return [0.0 if each is None else each for each in values]
 
     needed = [parameters[name] for name in (reference, "references") if name in parameters]
