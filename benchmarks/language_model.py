@@ -6,18 +6,14 @@ than training. Finished rows are kept in the folder, so the script can be starte
 
 import argparse
 import json
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from benchmarks.speed.tables import print_table
-from mtgym.bench.significance import Scored, scored
+from benchmarks.single_runs import publish, tested
 from mtgym.data import load_task
-from mtgym.metrics import Bleu
 from mtgym.search import Translator
-from mtgym.training import RunSettings, evaluate, load_method, train
+from mtgym.training import RunFolder, RunSettings, load_method, train
 
 MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Spanish: {source}\nEnglish:"
@@ -33,7 +29,6 @@ ROWS: dict[str, tuple[str, dict[str, Any]] | None] = {
     "mert": ("mert", {}),
     "mle": ("mle", {"batch_size": 32, "lr": 5e-4}),
     "self-training": ("self-training", _GROUPS),
-    "greedy-self-training": ("self-training", {"batch_size": 32, "greedy": True, "lr": 5e-4}),
 }
 
 
@@ -43,28 +38,11 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="run only these")
     options = parser.parse_args()
     task = _sampled_task(options.out / "task")
-    results = {name: _result(name, task, options.out) for name in (*options.rows, "none")}
-
-    bleu, references = Bleu(), load_task(task, "es-en").split("test").references
-    samples = {
-        name: scored(bleu, bleu.statistics(result["hypotheses"], references)[None])
-        for name, result in results.items()
+    results = {
+        name: tested(options.out / f"{name}.json", task, partial(_model, name, task, options.out))
+        for name in dict.fromkeys(["none", *options.rows])
     }
-    print_table(
-        ["method", "test BLEU", "gain", "chrF", "length ratio", "episodes", "minutes"],
-        [
-            [
-                name,
-                f"{result['bleu']:.1f}",
-                _gain(samples[name], samples["none"]),
-                f"{result['chrf']:.1f}",
-                f"{result['length_ratio']:.2f}",
-                f"{result['episodes']:,}",
-                f"{result['seconds'] / 60:.1f}",
-            ]
-            for name, result in results.items()
-        ],
-    )
+    publish("language-model", results, load_task(task, "es-en").split("test").references, "none")
 
 
 def _sampled_task(folder: Path) -> str:
@@ -79,34 +57,12 @@ def _sampled_task(folder: Path) -> str:
     return str(folder.resolve())
 
 
-def _result(name: str, task: str, out: Path) -> dict[str, Any]:
-    path, row = out / f"{name}.json", ROWS[name]
-    if not path.is_file():
-        spent = {"episodes": 0, "seconds": 0.0}
-        if row is None:
-            translator = Translator.load(MODEL, pair="es-en", prompt=PROMPT)
-        else:
-            settings = RunSettings(
-                task=task,
-                pair="es-en",
-                init=MODEL,
-                prompt=PROMPT,
-                lora=8,
-                episodes=EPISODES,
-                evaluations=1,
-            )
-            run = train(load_method(row[0])(**row[1]), out / name, settings, resume=True)
-            translator = Translator.load(run.last)
-            spent = {key: run.metrics()[-1][key] for key in spent}
-        found = evaluate(translator, task=task)
-        path.write_text(json.dumps(asdict(found.scores) | spent | {"hypotheses": found.hypotheses}))
-    return json.loads(path.read_text())
-
-
-def _gain(system: Scored, start: Scored) -> str:
-    """With a 95% interval over the test sentences. One run says nothing of the seeds' spread."""
-    low, high = np.quantile(system.resampled - start.resampled, [0.025, 0.975])
-    return f"{system.scores[0] - start.scores[0]:+.1f} ({low:+.1f} to {high:+.1f})"
+def _model(name: str, task: str, out: Path) -> RunFolder | Translator:
+    if (row := ROWS[name]) is None:
+        return Translator.load(MODEL, pair="es-en", prompt=PROMPT)
+    start = {"init": MODEL, "prompt": PROMPT, "lora": 8}
+    settings = RunSettings(task=task, pair="es-en", episodes=EPISODES, evaluations=1, **start)
+    return train(load_method(row[0])(**row[1]), out / name, settings, resume=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Turn MLQE-PE's English-German data into a log of ratings and a test set of post-edits.
+"""Train t5-small on MLQE-PE's English-German ratings, and on the same ratings shuffled.
 
-    python benchmarks/mlqe_pe.py DOWNLOADS runs/mlqe-pe [--sentences 300]
+    python -m benchmarks.mlqe_pe DOWNLOADS runs/mlqe-pe
 
 The data is by Fomicheva et al. (2022), with their raters and editors, under CC0. Save these files
 of github.com/sheffieldnlp/mlqe-pe, at commit 2a670a1, in DOWNLOADS:
@@ -14,9 +14,15 @@ import argparse
 import csv
 import re
 import tarfile
+from functools import partial
 from pathlib import Path
 
-from mtgym.models import Checkpoint
+from benchmarks.single_runs import publish, tested
+from mtgym.data import load_task
+from mtgym.search import Translator
+from mtgym.training import RunSettings, load_method, train
+
+MODEL, EPISODES, TEST_SENTENCES = "hf:google-t5/t5-small", 3_500, 500
 
 
 def lines(archive: Path, member: str) -> list[str]:
@@ -30,30 +36,51 @@ def rated(downloads: Path, split: str) -> list[dict[str, str]]:
     return list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("downloads", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--sentences", type=int, default=1000, help="post-edits in the test set")
-    options = parser.parse_args()
-    task = options.out / "task"
-    task.mkdir(parents=True)
-
-    with (options.out / "log.csv").open("w", encoding="utf-8", newline="") as file:
-        rows = rated(options.downloads, "train")
+def prepare(downloads: Path, log: Path, task: Path) -> None:
+    """Write the ratings as a log, and the post-edits as a test set."""
+    task.mkdir(parents=True, exist_ok=True)
+    with log.open("w", encoding="utf-8", newline="") as file:
+        rows = rated(downloads, "train")
         table = [(row["original"], row["translation"], row["mean"]) for row in rows]
         csv.writer(file).writerows([("source", "translation", "rating"), *table])
 
     # The post-edits are tokenised. BLEU splits off all their marks anyway, but for German quotes.
-    edits = lines(options.downloads / "post-edits-en-de-dev.tar.gz", "en-de-dev/dev.pe")
+    edits = lines(downloads / "post-edits-en-de-dev.tar.gz", "en-de-dev/dev.pe")
     pairs = [
         (row["original"], re.sub("(?<=„) | (?=“)", "", edit))
-        for row, edit in zip(rated(options.downloads, "dev"), edits, strict=True)
+        for row, edit in zip(rated(downloads, "dev"), edits, strict=True)
     ]
     for language, side in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
-        text = "\n".join(side[: options.sentences]) + "\n"
+        text = "\n".join(side[:TEST_SENTENCES]) + "\n"
         (task / f"test.{language}").write_text(text, encoding="utf-8")
-    Checkpoint.load("hf:google-t5/t5-small", pair="en-de").save(options.out / "t5.safetensors")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("downloads", type=Path)
+    parser.add_argument("out", type=Path)
+    options = parser.parse_args()
+    out = options.out
+    prepare(options.downloads, out / "log.csv", out / "task")
+
+    def trained(name: str):
+        settings = RunSettings(
+            init=MODEL,
+            pair="en-de",
+            log=str(out / "log.csv"),
+            shuffle_rewards=name == "shuffled",
+            episodes=EPISODES,
+            evaluations=1,
+        )
+        return train(
+            load_method("expert-iteration")(batch_size=32), out / name, settings, resume=True
+        )
+
+    models = {"none": partial(Translator.load, MODEL, pair="en-de")}
+    models |= {name: partial(trained, name) for name in ("ratings", "shuffled")}
+    task = str(out / "task")
+    results = {name: tested(out / f"{name}.json", task, make) for name, make in models.items()}
+    publish("mlqe-pe", results, load_task(task, "en-de").split("test").references, "shuffled")
 
 
 if __name__ == "__main__":
