@@ -36,12 +36,14 @@ def draw_line(panel, places, values, label: str, number: int) -> None:
 
 def shaping() -> Figure:
     (task,) = load_results(RESULTS / "grammar-shaping").tasks
-    figure, rows = Figure(figsize=(10, 3.6), layout="constrained"), task.rows[1:]
-    for panel, gamma in zip(figure.subplots(1, 2, sharey=True), (0.3, 0.9), strict=True):
+    figure, rows = Figure(figsize=(12, 3.6), layout="constrained"), task.rows[1:]
+    for panel, gamma in zip(figure.subplots(1, 3, sharey=True), (0.3, 0.9, 1.0), strict=True):
         for number, method in enumerate(dict.fromkeys(row.method for row in rows)):
             own = [r for r in rows if (r.method, r.settings["gamma"]) == (method, gamma)]
+            if gamma == 1:  # the two potentials are then the same
+                own.insert(1, own[1])
             draw_line(panel, range(len(own)), [scores(task, r) for r in own], method, number)
-        panel.set_xticks(range(len(PAYMENTS)), PAYMENTS)
+        panel.set_xticks(range(len(PAYMENTS)), PAYMENTS, fontsize="small")
         panel.set_title(f"γ = {gamma}")
     return figure
 
