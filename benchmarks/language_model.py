@@ -19,6 +19,7 @@ MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Spanish: {source}\nEnglish:"
 SIZES = {"train": None, "dev": 60, "test": 250}
 EPISODES = 960
+MERT_EPISODES = 2_880  # six rounds. Its first only decodes dev, so two would show nothing
 
 _GROUPS = {"batch_size": 8, "samples": 4, "temperature": 0.7, "lr": 5e-4}
 ROWS: dict[str, tuple[str, dict[str, Any]] | None] = {
@@ -26,6 +27,7 @@ ROWS: dict[str, tuple[str, dict[str, Any]] | None] = {
     "grpo": ("grpo", _GROUPS | {"kl": 0.0}),
     "rloo": ("rloo", _GROUPS | {"kl": 0.0}),
     "mrt": ("mrt", {"batch_size": 8, "candidates": 4, "sampling_temperature": 0.7, "lr": 5e-4}),
+    "beam": None,
     "mert": ("mert", {}),
     "mle": ("mle", {"batch_size": 32, "lr": 5e-4}),
     "self-training": ("self-training", _GROUPS),
@@ -59,9 +61,12 @@ def _sampled_task(folder: Path) -> str:
 
 def _model(name: str, task: str, out: Path) -> RunFolder | Translator:
     if (row := ROWS[name]) is None:
-        return Translator.load(MODEL, pair="es-en", prompt=PROMPT)
+        untrained = Translator.load(MODEL, pair="es-en", prompt=PROMPT)
+        untrained.checkpoint.beam = load_method("mert")().beam if name == "beam" else 1
+        return untrained
     start = {"init": MODEL, "prompt": PROMPT, "lora": 8}
-    settings = RunSettings(task=task, pair="es-en", episodes=EPISODES, evaluations=1, **start)
+    episodes = MERT_EPISODES if name == "mert" else EPISODES
+    settings = RunSettings(task=task, pair="es-en", episodes=episodes, evaluations=1, **start)
     return train(load_method(row[0])(**row[1]), out / name, settings, resume=True)
 
 
