@@ -62,7 +62,7 @@ def _sampled_task(folder: Path) -> str:
 def _model(name: str, task: str, out: Path) -> RunFolder | Translator:
     if (row := ROWS[name]) is None:
         untrained = Translator.load(MODEL, pair="es-en", prompt=PROMPT)
-        untrained.checkpoint.beam = load_method("mert")().beam if name == "beam" else 1
+        untrained.checkpoint.beam = load_method("mert")().beam if name == "beam" else None
         return untrained
     start = {"init": MODEL, "prompt": PROMPT, "lora": 8}
     episodes = MERT_EPISODES if name == "mert" else EPISODES

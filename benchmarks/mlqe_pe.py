@@ -22,7 +22,7 @@ from mtgym.data import load_task
 from mtgym.search import Translator
 from mtgym.training import RunSettings, load_method, train
 
-MODEL, EPISODES, TEST_SENTENCES = "hf:google-t5/t5-small", 3_500, 500
+MODEL, EPISODES, TEST_SENTENCES = "hf:google-t5/t5-small", 2_400, 500
 
 
 def lines(archive: Path, member: str) -> list[str]:
