@@ -76,7 +76,7 @@ def run(folder: Path) -> None:
 
 
 def plot() -> None:
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
     proxy, bleu = figure.subplots(1, 2, sharex=True)
     for each in json.loads(RESULT.read_bytes())["runs"]:
         curve, (name, style) = each["curve"], LOOKS[each["reward"]]
@@ -87,7 +87,7 @@ def plot() -> None:
     for panel, title in ((proxy, "gain in similarity to the source"), (bleu, "BLEU")):
         panel.set(xlabel="KL to the warm start (nats a sentence)", ylabel=f"held-out {title}")
         panel.grid(alpha=0.3)
-    bleu.legend()
+    figure.legend(*bleu.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(PICTURE, dpi=110)
 
 
