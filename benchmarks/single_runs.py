@@ -39,14 +39,12 @@ def publish(
     name: str, results: dict[str, dict[str, Any]], references: Sequence[Sequence[str]], against: str
 ) -> None:
     """Store and print the scores. A gain's 95% interval is over the test sentences alone."""
-    bleu, rows = Bleu(), {}
-
-    def fixed(label: str) -> Any:
-        statistics = bleu.statistics(results[label]["hypotheses"], references)
-        return scored(contributions(bleu, statistics[None]), is_fixed=True)
-
+    bleu, systems, rows = Bleu(), {}, {}
     for label, result in results.items():
-        gain = crossed_test(fixed(label), fixed(against))
+        statistics = bleu.statistics(result["hypotheses"], references)
+        systems[label] = scored(contributions(bleu, statistics[None]), is_fixed=True)
+    for label, result in results.items():
+        gain = crossed_test(systems[label], systems[against])
         own = {key: result[key] for key in ("bleu", "chrf", "length_ratio", "episodes", "seconds")}
         own |= {"gain": gain.mean, "margin": gain.margin}
         rows[label] = {key: round(value, 3) for key, value in own.items()}

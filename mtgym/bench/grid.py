@@ -81,7 +81,7 @@ class RowPlan:
 
 def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, MethodEntry, str]]:
     """The track's controls, then the methods."""
-    controls = Controls() if config.controls is True else config.controls
+    controls = _controls_of(config)
     defaults: dict[str, tuple[Role, str, str, str]] = {
         "mle": ("control", "more mle", "mle", WARM_SPLIT[task.track]),
         "self_training": ("control", "self-training", "self-training", "train"),
@@ -168,8 +168,12 @@ def plan_rows(
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
 
 
+def _controls_of(config: Config) -> Controls | Literal[False]:
+    return Controls() if config.controls is True else config.controls
+
+
 def _adds_shuffled(config: Config, task: TaskEntry) -> bool:
-    controls = Controls() if config.controls is True else config.controls
+    controls = _controls_of(config)
     if not controls:
         return False
     return task.track == "offline" if controls.shuffled is None else controls.shuffled
