@@ -1,5 +1,9 @@
-"""Rebuild the shipped warm starts: train to convergence, keep the best on dev, store float16."""
+"""Rebuild the shipped warm starts, or those named: keep the best on dev, and store float16.
 
+The suite is frozen, so a rebuilt warm start of its tasks no longer merges with its results.
+"""
+
+import sys
 import tempfile
 from dataclasses import replace
 
@@ -7,14 +11,23 @@ from mtgym.cli.main import main
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import SHIPPED
 
-COMMANDS = {
-    "pretrained": "train mle --init none --split warmup --steps 1000 --lr 4e-3 --evaluations 5",
-    "pretrained-full": "train mle --init none --split train --steps 4000 --lr 4e-3 --evaluations 5",
+SMALL = (
+    "--split warmup --batch-size 64 --lr 6e-3 --model.width 64 --model.feed-forward 128 "
+    "--model.decoder-layers 1 --model.dropout 0.2"
+)
+FLAGS = {
+    "pretrained": "--split warmup --steps 1000 --lr 4e-3",
+    "pretrained-full": "--split train --steps 4000 --lr 4e-3",
+    "pretrained-tatoeba-core": "--task tatoeba-core --split warmup --steps 1000 --lr 4e-3",
+    "pretrained-tanaka": (
+        f"--task tanaka --tokenizer words:2000 --bleu-tokenize none --steps 3000 {SMALL}"
+    ),
+    "pretrained-multi30k": f"--task multi30k --tokenizer subwords:2000 --steps 2500 {SMALL}",
 }
 
 if __name__ == "__main__":
-    for name, command in COMMANDS.items():
+    for name in sys.argv[1:] or FLAGS:
         with tempfile.TemporaryDirectory() as run:
-            main([*command.split(), "--out", run])
+            main([*f"train mle --init none --evaluations 5 {FLAGS[name]}".split(), "--out", run])
             replace(Checkpoint.load(run), training=None).save(SHIPPED[name], half=True)
-        main(["evaluate", name])
+        main(["evaluate", name, "--split", "dev"])

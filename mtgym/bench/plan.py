@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -59,23 +59,46 @@ class TaskPlan:
 
 @dataclass(frozen=True)
 class Plan:
+    title: str
     text: str
     config: Config
     tasks: list[TaskPlan]
 
 
-def make_plan(path: Path, runs: Path) -> Plan:
-    """Paths in the file are relative to its folder."""
-    text, home = configuration.read_text(path), path.resolve().parent
-    with placed(str(path)), contextlib.chdir(home):
+def make_plan(path: Path, runs: Path, tasks: Sequence[str] = (), only: Sequence[str] = ()) -> Plan:
+    """Plan a file's benchmark, or its tasks and rows of these labels."""
+    text = configuration.read_text(path)
+    with placed(str(path)):
         config = configuration.parse_config(text)
+    return plan_config(config, text, path, runs, tasks, only)
+
+
+def plan_config(
+    config: Config, text: str, path: Path, runs: Path, tasks: Sequence[str], only: Sequence[str]
+) -> Plan:
+    """Paths in the configuration are relative to the folder of `path`."""
+    home = path.resolve().parent
+    with placed(str(path)), contextlib.chdir(home):
         _require_bounded(config)
-        tasks = [
+        planned = [
             _plan_task(config, entry, f"tasks[{number}]", home, runs)
             for number, entry in enumerate(config.tasks, 1)
+            if not (tasks and entry.label) or entry.label in tasks  # it may need a download
         ]
-        _require_labels([task.label for task in tasks], "tasks")
-    return Plan(text, config, tasks)
+        _require_labels([task.label for task in planned], "tasks")
+    named = [entry.label for entry in config.tasks if entry.label]
+    _require_known("task", tasks, [*named, *(task.label for task in planned)])
+    planned = [task for task in planned if not tasks or task.label in tasks]
+    _require_known("row", only, [row.label for task in planned for row in task.rows])
+    if only:
+        planned = [replace(t, rows=[row for row in t.rows if row.label in only]) for t in planned]
+    return Plan(config.title or path.stem, text, config, planned)
+
+
+def _require_known(what: str, labels: Sequence[str], known: list[str]) -> None:
+    for label in labels:
+        if label not in known:
+            raise unknown_name(what, label, dict.fromkeys(known))
 
 
 def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: Path) -> TaskPlan:

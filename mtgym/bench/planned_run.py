@@ -84,6 +84,11 @@ class Job:
         identity = [version("mtgym"), self.method, self.code, settings, others]
         return hashlib.sha256(_canonical(identity)).hexdigest()[:16]
 
+    def start_identity(self) -> str:
+        """A hash of the warm start's file."""
+        init = str(self.settings.init)
+        return digest([SHIPPED.get(init, Path(init))])[0][1][:16]
+
     def decodings(self, files: JobFiles | None = None) -> tuple[Spelled, ...]:
         """How this run is decoded, once it is trained. Its own decoding comes first."""
         own, shared = (files or self.files).summary.read()["own_decoding"], self.scoring.decodings

@@ -20,6 +20,11 @@ OWN_DECODING = "own"
 Role = Literal["start", "control", "skyline", "method"]
 
 
+def control_decoding(tuned: str) -> str:
+    """How the warm start is decoded as the control of weights that were tuned for `beam(K)`."""
+    return tuned.replace(")", ", length_penalty=dev)")
+
+
 def spelled(settings: Mapping[str, Any]) -> str:
     """Settings as a label, such as `lr=0.001 shaping=none`."""
 
@@ -82,7 +87,7 @@ class Row:
     budget: tuple[str, float] | None = None
     """Its unit and amount. The warm start has none."""
     identity: str = ""
-    """A hash of its code, settings and data. Format 1 has none."""
+    """A hash of its code, settings and data, or of the warm start's file. Format 1 has none."""
     trials: tuple[Try, ...] = ()
     runs: tuple[Run, ...] = ()
     """Those that have finished. Empty if any failed: the survivors would flatter the method."""

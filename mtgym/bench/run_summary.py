@@ -59,7 +59,8 @@ def untrained_start(job: Job) -> Checkpoint:
     start = Checkpoint.load(
         str(settings.init), device=settings.device, decoder_class=settings.decoder_class
     )
-    shared: dict[str, Any] = {n: getattr(settings, n) for n in ("max_length", "bleu_tokenize")}
+    names = ("task", "pair", "max_length", "bleu_tokenize")
+    shared: dict[str, Any] = {name: getattr(settings, name) for name in names}
     return replace(start, training=None, log_linear=None, beam=None, **shared)
 
 

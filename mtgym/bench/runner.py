@@ -20,8 +20,17 @@ from mtgym.bench.executors.ray_cluster import RayPool
 from mtgym.bench.grid import RowPlan
 from mtgym.bench.plan import Plan, TaskPlan, make_plan
 from mtgym.bench.planned_run import Job
-from mtgym.bench.results import OWN_DECODING, WARM_START, Results, Row, TaskResults, Try
+from mtgym.bench.results import (
+    OWN_DECODING,
+    WARM_START,
+    Results,
+    Row,
+    TaskResults,
+    Try,
+    control_decoding,
+)
 from mtgym.bench.results_file import FILE_NAME, load_results, save_results
+from mtgym.bench.scoring_plan import Spelled
 from mtgym.bench.train_and_score import execute
 from mtgym.bench.warm_start import Snapshot
 from mtgym.errors import MtgymError, require, warn
@@ -32,7 +41,7 @@ Workers = Callable[
     [Sequence[Job], Callable[[Job, dict[str, Any]], None]], Iterator[tuple[Job, Failure | None]]
 ]
 
-_RUNS = "runs"
+RUNS = "runs"
 _LATEST_CONFIG = "benchmark.toml"
 _WORK_PER_SAVE = 10  # unfinished results wait this many times as long as saving them took
 _LIBRARIES = ("mtgym", "numpy", "sacrebleu", "torch")
@@ -55,6 +64,8 @@ def run_benchmark(
     *,
     workers: int | None = None,
     ray: str | None = None,
+    tasks: Sequence[str] = (),
+    only: Sequence[str] = (),
 ) -> Results:
     """Run a benchmark's configuration file into the folder `out`, and return its results.
 
@@ -64,32 +75,37 @@ def run_benchmark(
     Args:
         workers: Local processes, by default one for each core.
         ray: The address of a running Ray cluster to use in their place, or `auto`.
+        tasks, only: The labels of the tasks, and of the rows, to run. By default all.
     """
+    config, out = Path(config).expanduser(), Path(out).expanduser().resolve()
+    plan = make_plan(config, out / RUNS, tasks, only)
+    return run_plan(plan, out, watcher, workers=workers, ray=ray)
+
+
+def run_plan(
+    plan: Plan, out: Path, watcher: Watcher | None, *, workers: int | None, ray: str | None
+) -> Results:
     require(workers is None or workers >= 1, f"workers must be at least 1, got {workers}.")
     require(workers is None or ray is None, "A cluster sets its own size: drop --workers.")
-    config, out = Path(config).expanduser(), Path(out).expanduser().resolve()
-    plan = make_plan(config, out / _RUNS)
     _check_folder(out)
     if ray is None:
         checked_device(plan.config.device)
     with _workers(workers, ray) as run, _locked(out):
-        write_atomically(out / _RUNS / _LATEST_CONFIG, plan.text.encode())
-        _Benchmark(plan, config.stem, out, run, watcher or Watcher()).run()
+        write_atomically(out / RUNS / _LATEST_CONFIG, plan.text.encode())
+        _Benchmark(plan, out, run, watcher or Watcher()).run()
         return load_results(out)  # so that `mtgym report` writes the very same files
 
 
 def is_superseded(results: Results, folder: Path) -> bool:
     """Whether another configuration has since been started in the folder."""
-    latest = folder / _RUNS / _LATEST_CONFIG
+    latest = folder / RUNS / _LATEST_CONFIG
     return latest.is_file() and latest.read_bytes() != results.config.encode()
 
 
 class _Benchmark:
-    def __init__(
-        self, plan: Plan, name: str, out: Path, workers: Workers, watcher: Watcher
-    ) -> None:
+    def __init__(self, plan: Plan, out: Path, workers: Workers, watcher: Watcher) -> None:
         self._plan, self._config, self._workers, self._watcher = plan, plan.config, workers, watcher
-        self._name, self._out = name, out
+        self._out = out
         self._failures: dict[Path, tuple[str, str]] = {}
         self._noticed: set[str] = set()
         self._chosen: dict[str, list[tuple[Row, list[Job]]]] = {}
@@ -126,7 +142,7 @@ class _Benchmark:
         started, config = time.monotonic(), self._config
         tasks = (self._collect(task) for task in self._plan.tasks if task.label in self._chosen)
         results = Results(
-            title=config.title or self._name,
+            title=self._plan.title,
             config=self._plan.text,
             versions={library: version(library) for library in _LIBRARIES},
             seeds=config.seeds,
@@ -153,6 +169,7 @@ class _Benchmark:
             method=None,
             settings={},
             reads_references=False,
+            identity=start.start_identity(),
         )
         rows = [(first, [start])]
         for row, jobs in self._chosen[task.label]:
@@ -207,10 +224,12 @@ class _Benchmark:
         return described, [] if all_failed else jobs
 
     def _start_job(self, task: TaskPlan) -> Job:
-        """The warm start is decoded in every way that any run is."""
+        """The warm start is decoded in every way that any run is, and as a tuned run's control."""
         start = task.started(task.untrained, is_scored=True)
         done = [job for _, jobs in self._chosen[task.label] for job in jobs if job.is_done()]
         ways = [*start.scoring.decodings, *(each for job in done for each in job.decodings())]
+        tuned = filter(None, (job.files.summary.read()["own_decoding"] for job in done))
+        ways += [Spelled.of(control_decoding(each)) for each in tuned]
         decodings = tuple(each for each in dict.fromkeys(ways) if each.label != OWN_DECODING)
         return replace(start, scoring=replace(start.scoring, decodings=decodings))
 
@@ -262,9 +281,9 @@ def _workers(count: int | None, ray: str | None) -> Iterator[Workers]:
 
 
 def _locked(out: Path) -> AbstractContextManager[object]:
-    (out / _RUNS).mkdir(parents=True, exist_ok=True)
+    (out / RUNS).mkdir(parents=True, exist_ok=True)
     try:
-        return filelock.FileLock(out / _RUNS / ".lock").acquire(timeout=0)
+        return filelock.FileLock(out / RUNS / ".lock").acquire(timeout=0)
     except filelock.Timeout:
         raise MtgymError(f"Another benchmark is running in {out}.") from None
 
@@ -272,7 +291,7 @@ def _locked(out: Path) -> AbstractContextManager[object]:
 def _check_folder(out: Path) -> None:
     """Only a benchmark's own folder is written to, and only if its runs back up its results."""
     require(not out.is_file(), f"{out} is a file. A benchmark needs a folder.")
-    if (out / _RUNS / _LATEST_CONFIG).is_file():
+    if (out / RUNS / _LATEST_CONFIG).is_file():
         return
     require(
         not (out / FILE_NAME).exists(),
@@ -280,5 +299,5 @@ def _check_folder(out: Path) -> None:
     )
     visible = (path for path in out.rglob("*") if not path.name.startswith("."))
     require(
-        all(path == out / _RUNS for path in visible), f"{out} is not empty. Choose a new folder."
+        all(path == out / RUNS for path in visible), f"{out} is not empty. Choose a new folder."
     )

@@ -6,7 +6,7 @@ import json
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ from mtgym.training import RunFolder, collect, load_method, train
 Report = Callable[[dict[str, Any]], None]
 Open = Callable[[str], Translator]
 """From `last` or `best` to that model."""
+
+_MOST_KNOWN_ROWS = 100_000
 
 PATH_SETTINGS = (
     "task",
@@ -129,14 +131,32 @@ def _statistics(
 ) -> dict[str, Any]:
     @cache
     def rows(hypotheses: tuple[str, ...]) -> list[list[float]]:
+        if is_core:
+            return _remembered_rows(metric, hypotheses, test)
         found = metric.statistics(hypotheses, test.references, sources=test.sources)
-        return (found if is_core else contributions(metric, found).round(9)[:, None]).tolist()
+        return contributions(metric, found).round(9)[:, None].tolist()
 
     about = {
         "signature": metric.signature(test.references),
         "higher_is_better": bool(metric.higher_is_better),
     }
     return {"about": about, **{name: rows(tuple(written[name])) for name in CHECKPOINTS}}
+
+
+def _remembered_rows(metric: Metric, hypotheses: tuple[str, ...], test: Corpus) -> list[Any]:
+    """Runs from one warm start write much the same, and TER is slow."""
+    known = _known_rows(metric.signature(test.references), test.digest)
+    if len(known) > _MOST_KNOWN_ROWS:
+        known.clear()
+    if new := [each for each in enumerate(hypotheses) if each not in known]:
+        found = metric.statistics([text for _, text in new], [test.references[i] for i, _ in new])
+        known.update(zip(new, found, strict=True))
+    return [known[each].tolist() for each in enumerate(hypotheses)]
+
+
+@lru_cache(6)
+def _known_rows(_signature: str, _test_digest: str) -> dict[tuple[int, str], Any]:
+    return {}
 
 
 def _translator(job: Job, run: RunFolder, checkpoint: str) -> Translator:

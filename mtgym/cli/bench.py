@@ -28,6 +28,10 @@ class Options:
     """Local processes, of one thread each. By default one for each core."""
     ray: str | None = None
     """Use the running Ray cluster at HOST:PORT, or auto, in place of local processes."""
+    task: tuple[str, ...] = ()
+    """Run only the task with this label. May be repeated."""
+    only: tuple[str, ...] = ()
+    """Run only the row with this label. May be repeated."""
 
 
 def run(arguments: list[str]) -> None:
@@ -35,7 +39,13 @@ def run(arguments: list[str]) -> None:
     watcher = _Progress()
     try:
         results = run_benchmark(
-            options.config, options.out, watcher, workers=options.workers, ray=options.ray
+            options.config,
+            options.out,
+            watcher,
+            workers=options.workers,
+            ray=options.ray,
+            tasks=options.task,
+            only=options.only,
         )
     except KeyboardInterrupt:
         watcher.say("Run the same command again to continue.")

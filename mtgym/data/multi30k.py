@@ -34,8 +34,17 @@ def multi30k_splits(pair: str) -> dict[str, Reader]:
 
 
 def later_tests(pair: str) -> dict[str, Reader]:
-    """Each is downloaded when it is first read."""
-    return {name: partial(_read_later, name, pair) for name in _LATER_TESTS}
+    """Each is downloaded when it is first read. `test_all` joins them to that of 2016."""
+    later = {name: partial(_read_later, name, pair) for name in _LATER_TESTS}
+    return {**later, "test_all": partial(_read_all, pair)}
+
+
+def _read_all(pair: str) -> Corpus:
+    parts = [multi30k_splits(pair)["test_2016_flickr"]()]
+    parts += [_read_later(name, pair) for name in _LATER_TESTS]
+    sources = [source for part in parts for source in part.sources]
+    references = [each for part in parts for each in part.references]
+    return Corpus(sources, references, "multi30k test_all")
 
 
 def _read_later(split: str, pair: str) -> Corpus:

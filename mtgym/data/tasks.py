@@ -1,10 +1,8 @@
 """Tasks: the registered ones and users' folders."""
 
-import lzma
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
-from importlib.resources import files
 from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Pair
@@ -14,6 +12,7 @@ from mtgym.data.languages import pair_name
 from mtgym.data.multi30k import later_tests, multi30k_splits
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tanaka import tanaka_splits
+from mtgym.data.tatoeba import core_pairs, tatoeba_pairs
 from mtgym.data.tokenizer import Tokenizer
 from mtgym.data.words import WordTokenizer
 from mtgym.errors import MtgymError, require, unknown_name, warn
@@ -114,7 +113,11 @@ class Task:
 
 
 def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -> Task:
-    """`tatoeba`, `multi30k`, `tanaka`, `tiny`, `grammar` with any dials, or a folder's corpus."""
+    """Open a task: a registered name such as `tatoeba`, `grammar` with any dials, or a folder.
+
+    Args:
+        pair: The direction, such as `de-en`. A registered task has a default.
+    """
     if isinstance(task, Task):
         return task
     pair = pair_name(pair) if pair else None
@@ -142,14 +145,12 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
 
 
 @cache
-def _tatoeba(pair: str) -> Task:
-    packed = files("mtgym.data").joinpath("bundled/es-en.tsv.xz").read_bytes()
-    splits: dict[str, list[Pair]] = {"train": [], "dev": [], "test": []}
-    for row in lzma.decompress(packed).decode().rstrip("\n").split("\n")[1:]:
-        split, spanish, english, _credit = row.split("\t", 3)
-        splits[split].append((spanish, english) if pair == "es-en" else (english, spanish))
-    readers = {name: _in_memory(f"tatoeba {name}", pairs) for name, pairs in splits.items()}
-    return Task("tatoeba", pair, readers, "words")
+def _tatoeba(name: str, read: Callable[[], dict[str, list[Pair]]], pair: str) -> Task:
+    readers = {
+        split: _in_memory(f"{name} {split}", pairs if pair == "es-en" else [p[::-1] for p in pairs])
+        for split, pairs in read().items()
+    }
+    return Task(name, pair, readers, "words")
 
 
 @cache
@@ -187,7 +188,8 @@ def _in_memory(origin: str, pairs: list[Pair]) -> Reader:
 
 
 _REGISTERED: dict[str, tuple[Callable[[str], Task], tuple[str, ...]]] = {
-    "tatoeba": (_tatoeba, ("es-en", "en-es")),
+    "tatoeba": (partial(_tatoeba, "tatoeba", tatoeba_pairs), ("es-en", "en-es")),
+    "tatoeba-core": (partial(_tatoeba, "tatoeba-core", core_pairs), ("es-en", "en-es")),
     "multi30k": (_multi30k, ("de-en", "en-de")),
     "tanaka": (_tanaka, ("ja-en", "en-ja")),
     "tiny": (_tiny, ("es-en",)),

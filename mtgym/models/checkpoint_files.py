@@ -7,7 +7,13 @@ from mtgym.errors import require
 FORMAT_VERSION = 1
 SHIPPED = {
     name: Path(__file__).parent / "pretrained" / f"{name}.safetensors"
-    for name in ("pretrained", "pretrained-full")
+    for name in (
+        "pretrained",
+        "pretrained-full",
+        "pretrained-tatoeba-core",
+        "pretrained-tanaka",
+        "pretrained-multi30k",
+    )
 }
 
 
@@ -24,6 +30,6 @@ def find_checkpoint(run: str | Path, *, last: bool = False) -> Path:
     require(
         path.is_file(),
         f"No checkpoint at {path}. Give a run folder, a checkpoint file, hf:NAME, "
-        f"{' or '.join(SHIPPED)}.",
+        f"or one of {', '.join(SHIPPED)}.",
     )
     return path

@@ -21,8 +21,12 @@ class NBest:
     scores: Tensor
     """(B, K) summed step scores, or -inf where a source has fewer than K hypotheses."""
 
-    def best(self) -> Sequences:
-        return self.sequences.select(slice(None, None, self.scores.shape[1]))
+    def best(self, length_penalty: float = 0.0) -> Sequences:
+        """Each source's entry with the highest score / length ** `length_penalty`."""
+        lengths = self.sequences.lengths.view_as(self.scores).clamp(min=1).float()
+        ranks = (self.scores / lengths**length_penalty).argmax(dim=1)
+        firsts = self.scores.shape[1] * torch.arange(len(ranks), device=ranks.device)
+        return self.sequences.select(firsts + ranks)
 
 
 @dataclass(frozen=True)

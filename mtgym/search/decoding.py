@@ -63,26 +63,29 @@ class BeamDecoding(Decoding):
         self.width, self.length_penalty = width, length_penalty
 
     def __call__(self, translator: Searchable, sources: list[str]) -> list[str]:
-        translations = [""] * len(sources)
-        for positions, batch, caps in translator.batches(sources, self.width):
-            found = self._search(translator.scorer, batch, caps)
-            for position, ids in zip(positions, found.tolist(), strict=True):
-                translations[position] = translator.tokenizer.decode(ids)
-        return translations
-
-    def _search(self, scorer: Scorer, sources: Sequences, caps: Tensor) -> Sequences:
-        if self.width == 1:
-            return greedy(scorer, sources, caps)
-        found = beam_search(scorer, sources, caps, self.width)
-        lengths = found.sequences.lengths.view_as(found.scores).clamp(min=1).float()
-        ranks = (found.scores / lengths**self.length_penalty).argmax(dim=1)
-        firsts = self.width * torch.arange(len(sources), device=caps.device)
-        return found.sequences.select(firsts + ranks)
+        return ranked_by_each(translator, sources, self.width, [self.length_penalty])[0]
 
     def __str__(self) -> str:
         if self.width == 1:
             return "greedy"
         return spell("beam", str(self.width), length_penalty=self.length_penalty or None)
+
+
+def ranked_by_each(
+    translator: Searchable, sources: list[str], width: int, penalties: Sequence[float]
+) -> list[list[str]]:
+    """For each length penalty, the translations that it picks from the final beams."""
+    translations = [[""] * len(sources) for _ in penalties]
+    for positions, batch, caps in translator.batches(sources, width):
+        if width == 1:
+            picks = [greedy(translator.scorer, batch, caps)] * len(penalties)
+        else:
+            found = beam_search(translator.scorer, batch, caps, width)
+            picks = [found.best(each) for each in penalties]
+        for written, picked in zip(translations, picks, strict=True):
+            for position, ids in zip(positions, picked.tolist(), strict=True):
+                written[position] = translator.tokenizer.decode(ids)
+    return translations
 
 
 class FunctionDecoding(Decoding):

@@ -1,6 +1,7 @@
 """From what a user writes for `decode=` to a decoding."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from mtgym.errors import require, unknown_name
@@ -9,6 +10,7 @@ from mtgym.metrics.metric_names import metric_from_term, metric_names
 from mtgym.plugins import load_object
 from mtgym.search.decoding import BeamDecoding, Decoding, FunctionDecoding
 from mtgym.search.mbr import MinimumBayesRisk
+from mtgym.search.tuned_beam import TunedBeam
 
 DecodingLike = str | Decoding | Callable[..., list[str]]
 
@@ -18,6 +20,7 @@ _NAMES = ("greedy", "beam", "mbr")
 def make_decoding(decoding: DecodingLike, /, **defaults: Any) -> Decoding:
     """Read `greedy`, `beam(5, length_penalty=1)`, `mbr(chrf, samples=16)` or `FILE.py:NAME`.
 
+    `length_penalty=dev` chooses the penalty on the dev split of the model's task.
     A function of your own takes `(translator, sources)` and returns a translation for each.
     `defaults` are options for the metric of `mbr`, as in `make_metric`.
     """
@@ -32,6 +35,8 @@ def make_decoding(decoding: DecodingLike, /, **defaults: Any) -> Decoding:
     if term.name == "greedy":
         term.require_no_arguments()
         return BeamDecoding(1)
+    if term.name == "beam" and term.options == {"length_penalty": "dev"}:
+        return create(replace(term, options={}), TunedBeam, {})
     if term.name == "beam":
         return create(term, BeamDecoding, {})
     if term.name != "mbr":

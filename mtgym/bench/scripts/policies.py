@@ -26,7 +26,7 @@ def as_translator(policy: Any, like: Checkpoint) -> Translator | None:
         policy = replace(like, decoder=policy)
     if not isinstance(policy, Checkpoint):
         return None
-    return Translator(replace(policy, max_length=like.max_length))
+    return Translator(replace(policy, task=like.task, pair=like.pair, max_length=like.max_length))
 
 
 def own_translations(

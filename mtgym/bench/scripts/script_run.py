@@ -3,7 +3,6 @@
 import random
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -99,7 +98,7 @@ class _ScriptRun:
         return written
 
     def warm_start(self) -> Checkpoint:
-        return replace(untrained_start(self._job), task=self.task.name, pair=self.task.pair)
+        return untrained_start(self._job)
 
     def evaluate(self, policy: Any) -> None:
         record = {**spent_by(self._trial), "progress": self._trial.progress}
