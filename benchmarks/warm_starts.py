@@ -22,7 +22,7 @@ FLAGS = {
     "pretrained-tanaka": (
         f"--task tanaka --tokenizer words:2000 --bleu-tokenize none --steps 3000 {SMALL}"
     ),
-    "pretrained-multi30k": f"--task multi30k --tokenizer subwords:2000 --steps 2500 {SMALL}",
+    "pretrained-multi30k": f"--task multi30k --tokenizer words:2000 --steps 2500 {SMALL}",
 }
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import getitem
 from typing import Any, TypeVar
 
-from mtgym.bench.results import Results, Row, Run, TaskResults, Variants
+from mtgym.bench.results import Results, Row, Run, TaskResults
 from mtgym.errors import require
 
 _Labelled = TypeVar("_Labelled", Row, TaskResults)
@@ -37,59 +38,59 @@ def _merge_tasks(first: TaskResults, second: TaskResults) -> TaskResults:
         _described(first) == _described(second),
         f"Cannot merge: {first.label} has other test sets or metrics in the two results.",
     )
-    variants = {
-        (label, name): Variants(test.sentences)
-        for label, test in first.tests.items()
-        for name in test.metrics
-    }
+    tests, places = {}, {}
+    for label, test in first.tests.items():
+        metrics = {}
+        for name, metric in test.metrics.items():
+            theirs = second.tests[label].metrics[name].variants
+            variants, places[label, name] = _joined(metric.variants, theirs)
+            metrics[name] = replace(metric, variants=variants)
+        tests[label] = replace(test, metrics=metrics)
 
-    def renumbered(task: TaskResults, run: Run) -> Run:
-        def numbers(test: str, decoding: str, checkpoint: str) -> dict[str, list[int]]:
-            return {
-                name: variants[test, name].number(
-                    task.statistics(run, test, decoding, checkpoint, name).tolist()
-                )
-                for name in task.tests[test].metrics
+    def renumbered(run: Run) -> Run:
+        def numbers(test: str, old: dict[str, list[int]]) -> dict[str, list[int]]:
+            return {name: list(map(getitem, places[test, name], old[name])) for name in old}
+
+        moved = {
+            test: {
+                way: {each: numbers(test, ways[way][each]) for each in ways[way]} for way in ways
             }
-
-        tests = {
-            test: {way: {each: numbers(test, way, each) for each in ways[way]} for way in ways}
             for test, ways in run.test.items()
         }
-        return replace(run, test=tests)
+        return replace(run, test=moved)
 
-    ours, theirs = (
-        [replace(row, runs=tuple(renumbered(task, run) for run in row.runs)) for row in task.rows]
-        for task in (first, second)
-    )
-    tests = {
-        label: replace(
-            test,
-            metrics={
-                name: replace(metric, variants=variants[label, name].listed())
-                for name, metric in test.metrics.items()
-            },
-        )
-        for label, test in first.tests.items()
-    }
-    rows = _by_label(ours, theirs, _merge_rows)
+    added = [replace(row, runs=tuple(map(renumbered, row.runs))) for row in second.rows]
+    rows = _by_label(first.rows, added, _merge_rows)
     return replace(first, rows=rows, tests=tests, leaks=_union([first.leaks, second.leaks]))
+
+
+def _joined(ours: Any, theirs: Any) -> tuple[Any, list[list[int]]]:
+    """Each sentence's variants of both, and the new number of each of `theirs`."""
+    variants, places = [], []
+    for own, other in zip(ours, theirs, strict=True):
+        known = {tuple(row): number for number, row in enumerate(own)}
+        places.append([known.setdefault(tuple(row), len(known)) for row in other])
+        variants.append(list(map(list, known)))
+    return variants, places
 
 
 def _merge_rows(first: Row, second: Row) -> Row:
     if first.runs and second.runs:
         _require_same(first.label, first, second, "method", "settings", "budget")
         require(
-            first.identity == second.identity,
+            first.identity == second.identity or first.role == "start",
             f"Cannot merge: {first.label} was run with other code or other data.",
         )
+    # Another processor may round otherwise, and change a few of its translations.
+    is_same_file = bool(first.identity) and first.identity == second.identity
     runs: dict[int, Run] = {}
     for run in (*first.runs, *second.runs):
         kept = runs.setdefault(run.seed, run)
         if first.role == "start":  # it is decoded as each tuned run is, which may differ
             both = {test: run.test[test] | kept.test[test] for test in kept.test}
             require(
-                all(both[test] == kept.test[test] | run.test[test] for test in both),
+                is_same_file
+                or all(both[test] == kept.test[test] | run.test[test] for test in both),
                 "Cannot merge: the two warm starts translate differently. Give both one init.",
             )
             runs[run.seed] = replace(kept, test=both)
@@ -103,7 +104,7 @@ def _described(task: TaskResults) -> dict[str, Any]:
         label: (
             test.sentences,
             test.digest,
-            {n: each.signature for n, each in test.metrics.items()},
+            {n: each.signature.partition("|version:")[0] for n, each in test.metrics.items()},
         )
         for label, test in task.tests.items()
     }

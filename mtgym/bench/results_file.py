@@ -29,6 +29,15 @@ def save_results(results: Results, folder: Path, *, hurried: bool = False) -> No
     write_atomically(folder / FILE_NAME, lzma.compress(content, preset=0 if hurried else 6))
 
 
+def save_anew(results: Results, folder: Path) -> None:
+    """Save them in a folder that holds no results, or the very same."""
+    if (folder / FILE_NAME).exists():
+        require(_load(folder) == results, f"{folder} holds results. Choose a new folder.")
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    save_results(results, folder)
+
+
 def _load(given: Path) -> Results:
     path = given if given.is_file() else given / FILE_NAME
     require(path.is_file(), f"No {FILE_NAME} in {given}. `mtgym bench` writes it as runs finish.")

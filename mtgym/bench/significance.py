@@ -43,14 +43,13 @@ class Spread:
 
     of_seeds: tuple[tuple[float, int], ...]
     """For each trained system, the variance of a run's score (a + c / N), and its seeds."""
-    of_sentences: float
-    """b / N"""
-    sentences: int
+    of_sentences: tuple[tuple[float, int], ...]
+    """For each test set, b / N and N."""
 
     def error(self, seeds: int | None = None) -> tuple[float, float]:
         """The standard error and Satterthwaite's degrees of freedom, with other seeds if given."""
         parts = [(each / (seeds or own), (seeds or own) - 1) for each, own in self.of_seeds]
-        parts.append((self.of_sentences, self.sentences - 1))
+        parts += [(each, sentences - 1) for each, sentences in self.of_sentences]
         total = max(sum(part for part, _ in parts), _ROUNDING**2)
         return math.sqrt(total), 1 / (sum((part / total) ** 2 / df for part, df in parts) or 1)
 
@@ -103,22 +102,44 @@ def crossed_test(system: Scored, other: Scored) -> Estimate:
     The variance over seeds and the variance over sentences both hold c, so it is taken off the
     second. The systems share their sentences. Their seeds are independent, and need not match.
     """
-    gain = float(system.scores.mean() - other.scores.mean())
-    gains, trained = system.by_sentence - other.by_sentence, (system, other)
+    return contrast([(1.0, system), (-1.0, other)])
+
+
+def contrast(terms: Sequence[tuple[float, Scored]], mean: float | None = None) -> Estimate:
+    """The same test of a weighted sum of systems, or of a `mean` that varies as that sum does."""
+    weights: dict[int, tuple[float, Scored]] = {}
+    for weight, system in terms:  # a system that is named twice is still the same runs
+        weights[id(system)] = weight + weights.get(id(system), (0.0,))[0], system
+    terms = list(weights.values())
+    if mean is None:
+        mean = sum(weight * float(system.scores.mean()) for weight, system in terms)
+    gains = np.sum([weight * system.by_sentence for weight, system in terms], axis=0)
     if np.abs(gains).max() < _ROUNDING:
-        return Estimate(0.0, 0.0, 1.0)
-    seeded = [each for each in trained if not each.is_fixed]
-    if min([len(gains), *(len(each.scores) for each in seeded)]) < 2:
-        return Estimate(gain, None)
-    interaction = sum(each.interaction / len(each.scores) for each in seeded)
-    spread = Spread(
-        tuple((float(each.scores.var(ddof=1)), len(each.scores)) for each in seeded),
-        max(float(gains.var(ddof=1)) - interaction, 0.0) / len(gains),
-        len(gains),
-    )
+        return Estimate(0.0 if abs(mean) < _ROUNDING else mean, 0.0, 1.0, Spread((), ()))
+    seeded = [(weight**2, system) for weight, system in terms if not system.is_fixed]
+    if min([len(gains), *(len(each.scores) for _, each in seeded)]) < 2:
+        return Estimate(mean, None)
+    interaction = sum(square * each.interaction / len(each.scores) for square, each in seeded)
+    of_seeds = ((square * float(s.scores.var(ddof=1)), len(s.scores)) for square, s in seeded)
+    of_sentences = max(float(gains.var(ddof=1)) - interaction, 0.0) / len(gains)
+    return _tested(mean, Spread(tuple(of_seeds), ((of_sentences, len(gains)),)))
+
+
+def mean_over_tasks(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of independent estimates."""
+    mean, square = float(np.mean([each.mean for each in estimates])), len(estimates) ** 2
+    spreads = [each.spread for each in estimates if each.spread]
+    if len(spreads) < len(estimates):
+        return Estimate(mean, None)
+    of_seeds = ((part / square, count) for each in spreads for part, count in each.of_seeds)
+    of_sentences = ((part / square, count) for each in spreads for part, count in each.of_sentences)
+    return _tested(mean, Spread(tuple(of_seeds), tuple(of_sentences)))
+
+
+def _tested(mean: float, spread: Spread) -> Estimate:
     error, df = spread.error()
-    margin, p = error * stdtrit(df, 1 - ALPHA / 2), 2 * stdtr(df, -abs(gain) / error)
-    return Estimate(gain, float(margin), float(p), spread)
+    margin, p = error * stdtrit(df, 1 - ALPHA / 2), 2 * stdtr(df, -abs(mean) / error)
+    return Estimate(mean, float(margin), float(p), spread)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,29 +1,39 @@
 """`mtgym bench`."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from rich import progress
 from rich.console import Console
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
-from mtgym.bench.executors.local import Failure
-from mtgym.bench.runner import Watcher, run_benchmark
+from mtgym.bench.config import read_text
+from mtgym.bench.executors.local import Failure, available_cores
+from mtgym.bench.plan import Plan, make_plan
+from mtgym.bench.results import Results
+from mtgym.bench.results_file import save_anew, save_results
+from mtgym.bench.runner import RUNS, Watcher, run_plan
+from mtgym.bench.suite import Suite, entry_for
 from mtgym.cli import parse
 from mtgym.cli.report import report
 from mtgym.data import printable
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     """Run a grid of methods and seeds beside their controls, and write the report."""
 
-    config: Positional[Path]
-    """A TOML file, such as benchmarks/quick.toml."""
+    config: Positional[Path | None] = None
+    """A TOML file, such as benchmarks/quick.toml. With --suite it has only [[methods]] tables."""
     out: Path
     """The benchmark's folder. Work that it already holds is not done again."""
+    suite: str | None = None
+    """Rank your entrants among the shipped results of this suite: core."""
+    method: Annotated[tuple[str, ...], arg(aliases=["--script"])] = ()
+    """An entrant of the suite: FILE.py:CLASS, a script's FILE.py:FUNCTION, or a method's name."""
     workers: int | None = None
     """Local processes, of one thread each. By default one for each core."""
     ray: str | None = None
@@ -36,27 +46,56 @@ class Options:
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "bench", arguments)
-    watcher = _Progress()
-    try:
-        results = run_benchmark(
-            options.config,
-            options.out,
-            watcher,
-            workers=options.workers,
-            ray=options.ray,
-            tasks=options.task,
-            only=options.only,
-        )
-    except KeyboardInterrupt:
-        watcher.say("Run the same command again to continue.")
-        raise
-    finally:
-        watcher.bars.stop()
+    results = _run_suite(options, options.suite) if options.suite else _run_file(options)
     report(results, options.out.expanduser())
     require(
         not results.failures,
         f"{len(results.failures)} of the runs failed. The same command tries only those again.",
     )
+
+
+def _run_file(options: Options) -> Results:
+    require(not options.method, "--method enters a suite: add --suite core.")
+    if options.config is None:
+        raise MtgymError("Name a configuration file, or --suite core.")
+    runs = options.out.expanduser().resolve() / RUNS
+    plan = make_plan(options.config.expanduser(), runs, options.task, options.only)
+    return run_with_progress(plan, runs.parent, options.workers, options.ray)
+
+
+def _run_suite(options: Options, name: str) -> Results:
+    require(not options.only, "A suite trains only your entrants: drop --only.")
+    out, suite = options.out.expanduser().resolve(), Suite.open(name, options.task)
+    if not (options.config or options.method):
+        save_anew(suite.results, out)
+        return suite.results
+    require(not (options.config and options.method), "Give a file or --method, not both.")
+    path = options.config.expanduser() if options.config else Path("--method")
+    entries = read_text(path) if options.config else "\n".join(map(entry_for, options.method))
+    plan = suite.plan(entries, path, out / RUNS, options.task)
+    workers = max(options.workers or available_cores(), 1)
+    print(
+        f"Training only your entrants, on {', '.join(task.label for task in plan.tasks)}. From the "
+        f"beginning this takes about {suite.seconds_for(plan, workers) / 60:.0f} minutes with "
+        f"{workers} workers, if they are as fast as {suite.config.baseline}.",
+        file=sys.stderr,
+    )
+    results = suite.joined(run_with_progress(plan, out, options.workers, options.ray))
+    save_results(results, out)
+    return results
+
+
+def run_with_progress(
+    plan: Plan, out: Path, workers: int | None = None, ray: str | None = None
+) -> Results:
+    watcher = _Progress()
+    try:
+        return run_plan(plan, out, watcher, workers=workers, ray=ray)
+    except KeyboardInterrupt:
+        watcher.say("Run the same command again to continue.")
+        raise
+    finally:
+        watcher.bars.stop()
 
 
 class _Progress(Watcher):

@@ -8,6 +8,8 @@ from tyro.conf import Positional
 
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
+from mtgym.bench.report.leaderboard import leaderboards
+from mtgym.bench.report.leaderboard_views import ranking_table
 from mtgym.bench.report.tables import (
     WANTED_DIFFERENCE,
     Table,
@@ -17,7 +19,7 @@ from mtgym.bench.report.tables import (
 )
 from mtgym.bench.report.writer import PAGE, write_report
 from mtgym.bench.results import Results
-from mtgym.bench.results_file import FILE_NAME, load_results, save_results
+from mtgym.bench.results_file import load_results, save_anew
 from mtgym.bench.runner import is_superseded
 from mtgym.cli import parse, print_table
 from mtgym.data import printable
@@ -47,9 +49,7 @@ def run(arguments: list[str]) -> None:
         warn("These results are of an earlier configuration: the latest one has not finished.")
     if options.out:
         folder = options.out.expanduser()
-        require(not (folder / FILE_NAME).exists(), f"{folder} holds results. Choose a new folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        save_results(results, folder)
+        save_anew(results, folder)
     report(results, folder, wanted)
 
 
@@ -59,6 +59,9 @@ def report(results: Results, folder: Path, wanted: float = WANTED_DIFFERENCE) ->
         _print(scores_table(section))
         print(sensitivity(section, wanted), end="\n\n")
         _print(pairs_table(section))
+    for board in leaderboards(sections):
+        _print(table := ranking_table(board))
+        print(table.note, end="\n\n")
     for caution in cautions(results):
         print(printable(caution))
     write_report(results, sections, folder / "report", wanted)

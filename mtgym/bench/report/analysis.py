@@ -7,7 +7,15 @@ from statistics import fmean, median_high
 
 import numpy as np
 
-from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, OWN_DECODING, Results, Row, TaskResults
+from mtgym.bench.results import (
+    CHECKPOINTS,
+    CORE_METRICS,
+    OWN_DECODING,
+    Results,
+    Row,
+    TaskResults,
+    control_decoding,
+)
 from mtgym.bench.significance import (
     ALPHA,
     Estimate,
@@ -115,7 +123,7 @@ class Section:
     def typical_spread(self) -> Spread | None:
         """That of the method whose gain in BLEU has the median interval."""
         gains = (e.gain("last", "bleu") for e in self.entries if e.row.role == "method")
-        spreads = {gain.margin or 0.0: gain.spread for gain in gains if gain and gain.spread}
+        spreads = {gain.margin: gain.spread for gain in gains if gain and gain.margin}
         return spreads[median_high(spreads)] if spreads else None
 
     @property
@@ -128,7 +136,8 @@ class Section:
 
 
 def in_words(decoding: str) -> str:
-    return re.sub(r"^beam\((\d+)\)$", r"beam \1", decoding)
+    tuned = re.sub(r"^beam\((\d+), length_penalty=dev\)$", r"beam \1, tuned length", decoding)
+    return re.sub(r"^beam\((\d+)\)$", r"beam \1", tuned)
 
 
 def width_of(decoding: str) -> int | None:
@@ -176,12 +185,17 @@ def _entries(
         group, is_here = f"Tuned for {in_words(tuned)}", decoding in row.runs[0].test[test]
         if is_here:
             yield Entry(row, decoding, row.label, group, _sees(row, task))
-        if tuned not in every and decoding == every[0]:
-            suffix = f", {in_words(tuned)}"
-            if tuned not in shown:
-                shown.add(tuned)
-                yield Entry(start, tuned, start.label + suffix, group, _sees(start, task))
-            yield Entry(row, tuned, row.label + suffix * is_here, group, _sees(row, task))
+        fair = control_decoding(tuned)
+        is_apart = decoding == every[0] and not {tuned, fair} & {*every}
+        if is_apart or decoding == tuned:
+            for way in (tuned, fair):
+                if way not in shown and way in start.runs[0].test[test]:
+                    shown.add(way)
+                    label = f"{start.label}, {in_words(way)}"
+                    yield Entry(start, way, label, group, _sees(start, task))
+        if is_apart:
+            label = row.label + f", {in_words(tuned)}" * is_here
+            yield Entry(row, tuned, label, group, _sees(row, task))
 
 
 def _group(row: Row) -> str:
@@ -227,14 +241,17 @@ def _score(entry: Entry, task: TaskResults, test: str) -> None:
 
 def _compare(entry: Entry, controls: list[Entry]) -> None:
     """It is judged by the control that scores highest, so a damaged control flatters nobody."""
-    controls = [control for control in controls if control.decoding == entry.decoding]
+    alike = {entry.decoding}
+    if entry.decoding == entry.row.tuned_decoding:
+        alike.add(control_decoding(entry.decoding))
+    controls = [control for control in controls if control.decoding in alike]
     for control in controls:
         if control is not entry:
             entry.gains[control.label] = {
                 figure: crossed_test(own, control.scored[figure])
                 for figure, own in entry.scored.items()
             }
-    if entry.row.tuned_decoding:  # tuning is judged by the same decoder, untuned
+    if entry.row.tuned_decoding:  # tuned weights are judged by the same decoder without them
         controls = [control for control in controls if control.row.role == "start"]
     for checkpoint in CHECKPOINTS if controls else ():
         strongest = max(controls, key=lambda control: control.score(checkpoint, "bleu").mean)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mtgym.bench.report.analysis import in_words
-from mtgym.bench.results import OWN_DECODING, Results, TaskResults
+from mtgym.bench.results import OWN_DECODING, Results, TaskResults, control_decoding
 
 _OVERSPENT = 1.1
 _FEW_SEEDS = 3
@@ -45,8 +45,15 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
             "training alone."
         )
     tuned = {row.tuned_decoding for row in task.rows if row.role == "method" and row.runs}
-    if None in tuned:
-        for beam in sorted(filter(None, tuned - {*results.decodings})):
+    beams = sorted(filter(None, tuned))
+    for beam in beams:
+        if all(control_decoding(beam) not in ways for ways in task.rows[0].runs[0].test.values()):
+            yield (
+                f"the control of the methods tuned for {in_words(beam)} has no length penalty, so "
+                "part of their gain may only mend the length. Run the benchmark again to add one."
+            )
+    for beam in beams if None in tuned else ():
+        if not {beam, control_decoding(beam)} & {*results.decodings}:
             yield (
                 f"only the methods tuned for {in_words(beam)} were decoded with it. To compare "
                 f'the others with them, add "{beam}" to decode, or its width to beams, and run '

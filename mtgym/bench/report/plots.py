@@ -29,7 +29,7 @@ def forest_plot(section: Section) -> Figure:
         headings.add(len(labels))
         labels.append(judged(group, entries))
         for entry in entries:
-            _draw_gain(axes, entry, len(labels), _COLOURS.get(group, _OTHER_COLOUR))
+            _draw_gain(axes, entry, len(labels), group_colour(group))
             labels.append(entry.label)
     axes.set_yticks(range(lines), map(as_label, labels))
     for line in headings:
@@ -62,6 +62,10 @@ def _draw_gain(axes: Axes, entry: Entry, line: int, colour: str) -> None:
     axes.plot(mean + best - last, line + 0.27, "D", color=colour, markersize=4, mfc="white")
     shown = f"  ({mean:+z.1f}{'*' * entry.is_significant('last', 'bleu')})" if gain else ""
     axes.text(1.02, line, f"{last:.1f}{shown}", **margin)
+
+
+def group_colour(group: str) -> str:
+    return _COLOURS.get(group, _OTHER_COLOUR)
 
 
 def rendered(figure: Figure, kind: str) -> bytes:

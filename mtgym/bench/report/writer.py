@@ -12,6 +12,14 @@ from mtgym.bench.report import formats, tables
 from mtgym.bench.report.analysis import Section, width_of
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.curves import learning_curves
+from mtgym.bench.report.leaderboard import leaderboards
+from mtgym.bench.report.leaderboard_views import (
+    chances_tables,
+    leaderboard_plot,
+    leaderboard_records,
+    ranking_table,
+    title_of,
+)
 from mtgym.bench.report.plots import as_label, forest_plot, rendered
 from mtgym.bench.report.records import records
 from mtgym.bench.results import Results
@@ -21,7 +29,9 @@ from mtgym.files import write_atomically
 FORMAT_VERSION = 1
 PAGE = "index.html"
 
-_PLOT_NAME = re.compile(r"(forest|curves)-\d+(-test\d+)?(-(beam|decoding)\d+)?\.(png|pdf)")
+_PLOT_NAME = re.compile(
+    r"(forest|curves|leaderboard)-\d+(-test\d+)?(-(beam|decoding)\d+)?\.(png|pdf)"
+)
 
 
 def write_report(
@@ -31,13 +41,21 @@ def write_report(
     wanted: float = tables.WANTED_DIFFERENCE,
 ) -> None:
     outputs: dict[str, bytes] = {}
-    parts, figures, sentences = [], [], []
+    parts: list[tuple[str, str, list[tables.Table], str | None, list[tables.Table]]] = []
+    figures, sentences = [], []
+    boards = leaderboards(sections)
+    for number, board in enumerate(boards, 1):
+        picture = _add_plot(outputs, f"leaderboard-{number}", leaderboard_plot(board))
+        shown, folded = [ranking_table(board)], list(chances_tables(board))
+        figures += shown + folded
+        parts.append((title_of(board), picture, shown, None, folded))
     for section in sections:
         name, is_first = _plot_name(results, section)
         forest = _add_plot(outputs, f"forest-{name}", forest_plot(section))
         shown = [tables.scores_table(section, wanted), tables.costs_table(section, results.logged)]
         folded = [tables.pairs_table(section), tables.gains_table(section)]
-        changed, curves = [], None
+        changed: list[tables.Table] = []
+        curves = None
         is_tuned = any(entry.row.tuned_decoding == section.decoding for entry in section.entries)
         if is_first or (is_tuned and section.test == next(iter(section.task.tests))):
             figure = learning_curves(section)
@@ -52,7 +70,7 @@ def write_report(
         parts.append((section.title, forest, shown, curves, folded + changed))
 
     summary, notes = tables.summary(results), list(cautions(results))
-    flat = records(results, sections)
+    flat = records(results, sections) | leaderboard_records(boards)
     about = {
         "format": FORMAT_VERSION,
         "title": results.title,

@@ -1,0 +1,143 @@
+"""Ranking methods on each task and across tasks, by the share of the gap that they close.
+
+A share is (method − warm start) / (skyline − warm start), in test BLEU. The overall share is the
+mean over the tasks, which count as given: the intervals cover seeds and sentences.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from mtgym.bench.report.analysis import Entry, Section
+from mtgym.bench.significance import ALPHA, Estimate, Scored, contrast, holm, mean_over_tasks
+
+OVERALL = "overall"
+_BLEU = "last", "bleu"
+
+
+@dataclass(frozen=True)
+class Duel:
+    """Two methods of one group, on one task or overall."""
+
+    first: str
+    second: str
+    difference: Estimate
+    """In the share of the gap."""
+    holm: float | None
+    """Corrected across all the pairs of the group."""
+    chance: float
+    """That a run of the first scores higher than a run of the second, as a mean over tasks."""
+
+    @property
+    def differs(self) -> bool:
+        return self.holm is not None and self.holm < ALPHA
+
+
+class Leaderboard:
+    """Each task's first test set under one decoding. A scope is a task's label, or `OVERALL`."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self.decoding, self.sections = sections[0].decoding, {s.task.label: s for s in sections}
+        self.entries = {label: _finished(section) for label, section in self.sections.items()}
+        self.scopes = {label: [label] for label in self.entries}
+        if len(sections) > 1:
+            self.scopes[OVERALL] = list(self.entries)
+        self.summary = list(self.scopes)[-1]
+        """The scope that orders the rows."""
+        groups: dict[str, dict[str, None]] = {}
+        for entries in self.entries.values():
+            for label, entry in entries.items():
+                groups.setdefault(entry.group, {})[label] = None
+        self.groups = {name: sorted(rows, key=self._order) for name, rows in groups.items()}
+        self.duels = {
+            (scope, group): self._duels(scope, rows)
+            for scope in self.scopes
+            for group, rows in self.groups.items()
+        }
+
+    def share(self, scope: str, label: str, over: str | None = None) -> Estimate | None:
+        """Of the gap, above the warm start or another row. None if a task lacks either."""
+        tasks = [self.entries[task] for task in self.scopes[scope]]
+        if any({label, over or label} - entries.keys() for entries in tasks):
+            return None
+        return mean_over_tasks([_share(entries, label, over) for entries in tasks])
+
+    def letters(self, scope: str, group: str) -> dict[str, str]:
+        """Two methods differ exactly if they share no letter."""
+        duels = [duel for duel in self.duels[scope, group] if duel.holm is not None]
+        labels = {label for duel in duels for label in (duel.first, duel.second)}
+        ranked = sorted(labels, key=lambda label: self._order(label, scope))
+        return letters(ranked, [(each.first, each.second) for each in duels if each.differs])
+
+    def _order(self, label: str, scope: str | None = None) -> tuple[float, ...]:
+        shares = (
+            self.share(each, label)
+            for each in ([scope] if scope else [self.summary, *self.entries])
+        )
+        return tuple(-share.mean if share else np.inf for share in shares)
+
+    def _duels(self, scope: str, rows: list[str]) -> list[Duel]:
+        tasks = [self.entries[task] for task in self.scopes[scope]]
+        methods = [r for r in rows if all(r in e and e[r].row.role == "method" for e in tasks)]
+        found = {pair: d for pair in combinations(methods, 2) if (d := self.share(scope, *pair))}
+        tested = {pair: each.p for pair, each in found.items() if each.p is not None}
+        corrected = dict(zip(tested, holm(list(tested.values())), strict=True))
+        return [
+            Duel(
+                *pair, each, corrected.get(pair), float(np.mean([_chance(e, *pair) for e in tasks]))
+            )
+            for pair, each in found.items()
+        ]
+
+
+def leaderboards(sections: Sequence[Section]) -> list[Leaderboard]:
+    """One for each decoding, of the tasks whose skyline stands above their warm start."""
+    by_decoding: dict[str, list[Section]] = {}
+    for section in sections:
+        if section.test == next(iter(section.task.tests)) and _has_gap(_finished(section)):
+            by_decoding.setdefault(section.decoding, []).append(section)
+    return list(map(Leaderboard, by_decoding.values()))
+
+
+def letters(ranked: Sequence[str], differing: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """A compact letter display (Piepho, 2004): each letter marks a set in which no two differ."""
+    sets = {frozenset(ranked)}
+    for pair in differing:
+        split = {s - {one} if s >= {*pair} else s for s in sets for one in pair}
+        sets = {each for each in split if not any(each < other for other in split)}
+    ordered = sorted(sets, key=lambda each: sorted(map(ranked.index, each)))
+    names = {each: chr(ord("a") + i % 26) + "′" * (i // 26) for i, each in enumerate(ordered)}
+    return {label: "".join(names[each] for each in ordered if label in each) for label in ranked}
+
+
+def _finished(section: Section) -> dict[str, Entry]:
+    return {e.row.label: e for e in section.entries if e.scored and e.decoding == section.decoding}
+
+
+def _ends(entries: dict[str, Entry]) -> list[Scored]:
+    """The warm start and the skyline, as far as they have finished."""
+    roles = {entry.row.role: entry.scored[_BLEU] for entry in entries.values()}
+    return [roles[role] for role in ("start", "skyline") if role in roles]
+
+
+def _has_gap(entries: dict[str, Entry]) -> bool:
+    ends = _ends(entries)
+    return len(ends) == 2 and bool(ends[1].scores.mean() > ends[0].scores.mean())
+
+
+def _share(entries: dict[str, Entry], label: str, over: str | None) -> Estimate:
+    start, skyline = _ends(entries)
+    own, other = entries[label].scored[_BLEU], entries[over].scored[_BLEU] if over else start
+    gap = float(skyline.scores.mean() - start.scores.mean())
+    share = float(own.scores.mean() - other.scores.mean()) / gap
+    # The delta method: the gap is measured too, on the same sentences.
+    weights = (1.0, own), (-1.0, other), (-share, skyline), (share, start)
+    return contrast([(weight / gap, system) for weight, system in weights], mean=share)
+
+
+def _chance(entries: dict[str, Entry], first: str, second: str) -> float:
+    """The probability of improvement (Agarwal et al., 2021). A tie counts half."""
+    ours, theirs = (entries[label].scored[_BLEU].scores for label in (first, second))
+    return float((np.sign(ours[:, None] - theirs).mean() + 1) / 2)

@@ -1,0 +1,134 @@
+"""A leaderboard as tables, as a picture and as flat records."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from mtgym.bench.report.analysis import CONTROLS, in_words
+from mtgym.bench.report.leaderboard import Leaderboard
+from mtgym.bench.report.plots import as_label, group_colour
+from mtgym.bench.report.tables import Table
+from mtgym.bench.significance import Estimate
+
+
+def title_of(board: Leaderboard) -> str:
+    sections = board.sections.values()
+    parts = ["Leaderboard", in_words(board.decoding)]
+    parts += ["unequal budgets"] * any(each.has_unequal_budgets for each in sections)
+    parts += ["unequal tuning"] * any(each.task.has_unequal_tuning for each in sections)
+    return ", ".join(parts)
+
+
+def ranking_table(board: Leaderboard) -> Table:
+    def rows(group: str) -> Iterator[list[str]]:
+        marks = {scope: board.letters(scope, group) for scope in board.scopes}
+        for label in board.groups[group]:
+            scores = [_bleu(board, task, label, marks[task]) for task in board.entries]
+            share = board.share(board.summary, label)
+            mark = marks[board.summary].get(label, "") * (len(board.entries) > 1)
+            yield [label, *scores, f"{_percent(share)} {mark}".strip()]
+
+    note = (
+        "Test BLEU of the last checkpoints, as means over seeds. Methods of one group differ if "
+        "they share no letter in a column: p < 0.05, Holm-corrected across all the group's pairs. "
+        "A shared letter means only that no difference was found. † marks a method that is not "
+        "clearly above its strongest control. The gap is from the warm start to the skyline; the "
+        "share of it is a mean over the tasks, with a 95% interval over seeds and sentences."
+    )
+    groups = {name: list(rows(name)) for name in board.groups}
+    return Table(title_of(board), ["method", *board.entries, "gap closed"], 1, groups, note)
+
+
+def chances_tables(board: Leaderboard) -> Iterator[Table]:
+    """For each group of several methods, the probability that each beats each other."""
+    for group, rows in board.groups.items():
+        cells = {}
+        for duel in board.duels[board.summary, group]:
+            cells[duel.first, duel.second] = f"{duel.chance:.2f}" + "*" * duel.differs
+            cells[duel.second, duel.first] = f"{1 - duel.chance:.2f}" + "*" * duel.differs
+        if labels := [label for label in rows if any(label == first for first, _ in cells)]:
+            lines = [[one, *(cells.get((one, other), "") for other in labels)] for one in labels]
+            note = (
+                "The probability that a run of the row's method scores higher than a run of the "
+                "column's, as a mean over the tasks. * marks pairs whose shares of the gap differ."
+            )
+            title = f"{title_of(board)}: who beats whom"
+            yield Table(title, ["method", *labels], 1, {group: lines}, note)
+
+
+def leaderboard_plot(board: Leaderboard) -> Figure:
+    """The warm start and the skyline are the scale's ends, and get no line."""
+    ends = {
+        e.row.label
+        for each in board.entries.values()
+        for e in each.values()
+        if e.row.role in ("start", "skyline")
+    }
+    groups = {name: [row for row in rows if row not in ends] for name, rows in board.groups.items()}
+    order = sorted(filter(groups.get, groups), key=lambda name: name == CONTROLS)
+    lines = [(name, row) for name in order for row in (None, *groups[name])]
+    size = 2.6 + 2.3 * max(len(board.scopes), 2), 1.3 + 0.26 * len(lines)
+    figure = Figure(figsize=size, layout="constrained")
+    panels = figure.subplots(1, len(board.scopes), sharey=True, squeeze=False)[0]
+    for axes, scope in zip(panels, board.scopes, strict=True):
+        for line, (group, row) in enumerate(lines):
+            if row is None:
+                axes.axhspan(line - 0.5, line + 0.5, color="0.94", zorder=0)
+            elif share := board.share(scope, row):
+                colour = group_colour(group)
+                axes.errorbar(share.mean, line, xerr=share.margin, fmt="o", ms=4, color=colour)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_title(as_label(scope), fontsize="medium")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.locator_params(axis="x", nbins=4)
+        axes.tick_params(axis="y", length=0)
+        axes.grid(axis="x", alpha=0.3)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+    panels[0].set_yticks(range(len(lines)), [as_label(row or name) for name, row in lines])
+    panels[0].set_ylim(max(len(lines), 1) - 0.5, -0.5)
+    for tick, (_, row) in zip(panels[0].get_yticklabels(), lines, strict=True):
+        tick.set(fontweight="normal" if row else "bold", fontsize="small")
+    figure.suptitle(as_label(title_of(board)))
+    figure.supxlabel("share of the gap from warm start to skyline, with its 95% interval", size=10)
+    return figure
+
+
+def leaderboard_records(boards: list[Leaderboard]) -> dict[str, list[dict[str, Any]]]:
+    return {
+        "shares": [
+            {"task": scope, "decoding": board.decoding, "method": label}
+            | {"share": share.mean, "margin": share.margin}
+            for board in boards
+            for scope in board.scopes
+            for rows in board.groups.values()
+            for label in rows
+            if (share := board.share(scope, label))
+        ],
+        "duels": [
+            {"task": scope, "decoding": board.decoding, "method": duel.first}
+            | {"against": duel.second, "share": duel.difference.mean}
+            | {"margin": duel.difference.margin, "p": duel.difference.p, "p_holm": duel.holm}
+            | {"probability": duel.chance}
+            for board in boards
+            for (scope, _), duels in board.duels.items()
+            for duel in duels
+        ],
+    }
+
+
+def _bleu(board: Leaderboard, task: str, label: str, marks: dict[str, str]) -> str:
+    if (entry := board.entries[task].get(label)) is None:
+        return "–"
+    gain = entry.gain("last", "bleu")
+    is_above = gain is not None and gain.mean > 0 and entry.is_significant("last", "bleu")
+    mark = marks.get(label, "") + "†" * (entry.row.role == "method" and not is_above)
+    return f"{entry.score('last', 'bleu').mean:.1f} {mark}".strip()
+
+
+def _percent(share: Estimate | None) -> str:
+    if share is None:
+        return "–"
+    mean, margin = 100 * share.mean, 100 * (share.margin or 0)
+    return f"{mean:z.1f}%" + f" [{mean - margin:z.1f}, {mean + margin:z.1f}]" * (margin > 0.005)

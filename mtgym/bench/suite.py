@@ -1,0 +1,86 @@
+"""Suites: frozen benchmarks that ship with their results, so that only a new entrant is trained."""
+
+import json
+import math
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from mtgym.bench.config import Config, parse_config, placed, read_text
+from mtgym.bench.merge import merge
+from mtgym.bench.plan import Plan, plan_config
+from mtgym.bench.results import Results
+from mtgym.bench.results_file import load_results
+from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.plugins import is_file_reference, load_object
+
+SUITES = {path.name: path for path in sorted(Path(__file__).with_name("suites").glob("*/"))}
+_WITH_EVALUATION = 1.4  # a run's whole time over that of its training
+
+
+@dataclass(frozen=True)
+class Suite:
+    text: str
+    config: Config
+    results: Results
+
+    @classmethod
+    def open(cls, name: str, tasks: Sequence[str] = ()) -> "Suite":
+        """A shipped suite, with the results of these tasks or of all."""
+        if name not in SUITES:
+            raise unknown_name("suite", name, SUITES)
+        config = parse_config(text := read_text(SUITES[name] / "suite.toml"))
+        for label in tasks:
+            if label not in (known := [task.label for task in config.tasks]):
+                raise unknown_name("task", label, known)
+        results = load_results(SUITES[name])
+        kept = tuple(task for task in results.tasks if not tasks or task.label in tasks)
+        return cls(text, config, replace(results, tasks=kept))
+
+    def plan(self, entries: str, path: Path, runs: Path, tasks: Sequence[str]) -> Plan:
+        """Plan only these `[[methods]]` tables. Their paths start from the folder of `path`."""
+        with placed(str(path)):
+            try:
+                keys = tomllib.loads(entries).keys()
+            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                raise MtgymError(f"Not valid TOML: {error}.") from None
+            require(keys == {"methods"}, "A suite is frozen: give only [[methods]] tables.")
+            own = parse_config(f"episodes = 1\n{entries}").methods
+        config = replace(self.config, methods=own, controls=False, baseline=None)
+        plan = plan_config(config, f"{self.text}\n{entries}", path, runs, tasks, ())
+        taken = {row.label for task in self.results.tasks for row in task.rows}
+        for label in {row.label for task in plan.tasks for row in task.rows} & taken:
+            raise MtgymError(f"The suite has a row {label!r} already. Give yours another label.")
+        return plan
+
+    def seconds_for(self, plan: Plan, workers: int) -> float:
+        """How long the plan would take if its entrants were as fast as the baseline."""
+        costs = {
+            task.label: fmean(run.seconds for run in row.runs)
+            for task in self.results.tasks
+            for row in task.rows
+            if row.label == self.config.baseline and row.runs
+        }
+        tries, seeds = self.config.trials or 1, len(self.config.seeds)
+        rows = [(task.label, row) for task in plan.tasks for row in task.rows]
+        cost = [(costs.get(label, max(costs.values(), default=0)), row) for label, row in rows]
+
+        def stage(jobs: list[float]) -> float:
+            return fmean(jobs) * math.ceil(len(jobs) / workers) if jobs else 0.0
+
+        tuning = tries * stage([each for each, row in cost if row.is_tuned])
+        seeded = stage([each for each, row in cost for _ in range(seeds - row.is_tuned)])
+        return _WITH_EVALUATION * (tuning + seeded)
+
+    def joined(self, entered: Results) -> Results:
+        """The shipped results, with the entrants' rows among them."""
+        return replace(merge(self.results, entered), config=entered.config)
+
+
+def entry_for(entrant: str) -> str:
+    """The `[[methods]]` table of a method's name, a `FILE.py:CLASS` or a `FILE.py:FUNCTION`."""
+    is_script = is_file_reference(entrant) and not isinstance(load_object(entrant), type)
+    quoted = json.dumps(entrant, ensure_ascii=False)
+    return f"[[methods]]\n{'script' if is_script else 'method'} = {quoted}\n"
