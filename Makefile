@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+BASE := .venv/.installed-base
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install speed scale warm-starts
+.PHONY: demo test lint docs install speed scale warm-starts
 
-demo: $(INSTALLED)
-	$(BIN)/mtgym demo
+demo: $(BASE)
+	@$(BIN)/mtgym demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2
@@ -16,10 +18,13 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
 install: $(INSTALLED)
 
 speed: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[speed]'
+	$(INSTALL) --editable '.[speed]'
 	$(BIN)/python -m benchmarks.speed $(if $(ROWS),--rows $(ROWS)) $(if $(RUN),--run $(RUN))
 
 scale: $(INSTALLED)
@@ -28,7 +33,13 @@ scale: $(INSTALLED)
 warm-starts: $(INSTALLED)
 	$(BIN)/python benchmarks/warm_starts.py
 
+$(BASE): pyproject.toml constraints.txt
+	@echo "Installing mtgym into .venv. This takes a few minutes, once."
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) --editable .
+	@touch $@
+
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	$(INSTALL) --editable '.[dev]'
+	touch $(BASE) $@

@@ -1,17 +1,30 @@
-"""`mtgym demo`."""
+"""`mtgym demo`: a small benchmark on the bundled task."""
 
+import shutil
 import sys
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from mtgym.bench.demo import DEFAULT_EPISODES, Result, changed_translations, run_demo
-from mtgym.bench.demo_plot import plot_learning_curves
+from mtgym.bench.config import parse_config
+from mtgym.bench.plan import Plan, plan_config
+from mtgym.bench.report.analysis import Section, analyse
+from mtgym.bench.report.writer import PAGE, write_report
+from mtgym.bench.runner import RUNS
 from mtgym.cli import parse, print_table
-from mtgym.cli.display import TrainingProgress
+from mtgym.cli.bench import run_with_progress
 from mtgym.data import printable
+from mtgym.errors import require
 
-_ROLES = ("control", "agent", "baseline", "skyline")
+_CONFIG = """\
+title = "The demo"
+episodes = {episodes}
+seeds = [0]
+evaluations = 4
+examples = 2
+controls.mle.settings.lr = 1e-3  # the better of its two rates on dev
+""" + "".join(f'\n[[methods]]\nmethod = "{name}"\n' for name in ("rloo", "scst", "mrt", "mert"))
+_NAMES = {"more mle": "mle-warmup", "skyline (mle)": "mle-train"}
 _SHOWCASE = "rloo"
 
 
@@ -20,37 +33,53 @@ class Options:
     """Train agents, classical baselines and controls on the bundled task, and compare them."""
 
     out: Path | None = None
-    """The folder for the runs and the plot. By default a new one under runs/."""
-    episodes: int = DEFAULT_EPISODES
+    """The folder for the runs and the report. By default a new one under runs/."""
+    episodes: int = 60_000
     """Each method's budget."""
 
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "demo", arguments)
-    out = options.out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}")
+    require(options.episodes > 0, f"episodes must be positive, got {options.episodes}.")
+    out = (options.out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}")).expanduser()
     print(
         "Spanish to English, from a model that has seen a tenth of the training sentences.\n"
         f"Each method gets {options.episodes:,} episodes. This takes a few minutes.",
         file=sys.stderr,
     )
-    with TrainingProgress() as progress:
-        results = run_demo(out, options.episodes, progress.show)
-    results.sort(key=lambda result: _ROLES.index(result.entry.role))
-    _print_scores(results)
-    _print_translations(next(each for each in results if each.entry.label == _SHOWCASE))
-    plot_learning_curves(results, out / "learning-curves.png")
-    print(printable(f"Learning curves: {out / 'learning-curves.png'}"))
+    text = _CONFIG.format(episodes=options.episodes)
+    plan = plan_config(parse_config(text), text, Path("demo"), out.resolve() / RUNS, (), ())
+    results = run_with_progress(plan, out.resolve())
+    require(not results.failures, f"{len(results.failures)} of the runs failed.")
+    (section,) = analyse(results)
+    _print_scores(section)
+    _print_translations(section)
+    write_report(results, [section], out / "report")
+    shutil.copyfile(out / "report/curves-1.png", out / "learning-curves.png")
+    _name_runs(plan, out)
+    print(printable(f"Report: {out / 'report' / PAGE}"))
 
 
-def _print_scores(results: list[Result]) -> None:
-    start = results[0].before.scores.bleu
-    rows = [["warm start", "", "", f"{start:.1f}", ""]]
-    for result in results:
-        entry, before, after = result.entry, result.before.scores.bleu, result.after.scores.bleu
-        note = "" if before == start else f" over the untuned beam's {before:.1f}"
-        rows.append(
-            [entry.label, entry.role, entry.sees, f"{after:.1f}", f"{after - before:+.1f}{note}"]
-        )
+def _name_runs(plan: Plan, out: Path) -> None:
+    """Copy each run to a short name, for `mtgym translate` and `mtgym inspect`."""
+    (task,) = plan.tasks
+    for row in task.rows:
+        folder = task.started(row.candidates[0].job).folder
+        shutil.copytree(folder, out / _NAMES.get(row.label, row.label), dirs_exist_ok=True)
+
+
+def _print_scores(section: Section) -> None:
+    scores = {entry.label: entry.score("last", "bleu").mean for entry in section.entries}
+    start, *others = section.entries
+    rows = [[start.label, "", "", f"{scores[start.label]:.1f}", ""]]
+    for entry in others:
+        row, own = entry.row, scores[entry.label]
+        if row.role == "start":
+            continue
+        before = scores[entry.against["last"] if row.tuned_decoding else start.label]
+        note = f" over the untuned beam's {before:.1f}, at its best length penalty"
+        gain = f"{own - before:+.1f}{note * bool(row.tuned_decoding)}"
+        rows.append([_NAMES.get(row.label, row.label), row.role, entry.sees, f"{own:.1f}", gain])
     print_table(
         ["method", "role", "sees", "test BLEU", "gain"],
         rows,
@@ -58,13 +87,10 @@ def _print_scores(results: list[Result]) -> None:
     )
 
 
-def _print_translations(result: Result) -> None:
-    before, after = result.before, result.after
+def _print_translations(section: Section) -> None:
+    (row,) = (each for each in section.task.rows if each.label == _SHOWCASE)
     print_table(
-        ["source", "before", "after", "reference"],
-        [
-            [after.sources[i], before.hypotheses[i], after.hypotheses[i], after.references[i][0]]
-            for i in changed_translations(result, better=4, worse=1)
-        ],
-        f"Test sentences that {result.entry.label} changed: four that rose in BLEU, one that fell",
+        ["BLEU got", "source", "before", "after", "reference"],
+        [[e.change, e.source, e.before, e.after, e.reference] for e in row.examples],
+        f"Test sentences that {_SHOWCASE} changed",
     )

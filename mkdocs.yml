@@ -1,0 +1,79 @@
+site_name: mtgym
+site_description: Machine translation as a Gymnasium environment
+use_directory_urls: false  # so that the site opens from the disk too
+exclude_docs: "*.py"
+hooks: [docs/site_hooks.py]
+
+theme:
+  name: material
+  font: false  # nothing is fetched from elsewhere
+  palette: { primary: teal, accent: teal }
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 2 }
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., agents, baselines]
+          options:
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 2
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+
+not_in_nav: /files/**
+nav:
+  - Home: index.md
+  - Concepts: concepts.md
+  - Results: results.md
+  - Tutorials:
+      - tutorials/agent.md
+      - tutorials/shaping.md
+      - tutorials/corpus.md
+  - Guides:
+      - environment.md
+      - data.md
+      - grammar.md
+      - rewards.md
+      - metrics.md
+      - training.md
+      - decoding.md
+      - agents.md
+      - own-loop.md
+      - reusing-rewards.md
+      - sb3.md
+      - huggingface.md
+      - benchmarking.md
+      - reports.md
+  - Methods:
+      - methods.md
+      - value-agents.md
+      - sequence-objectives.md
+      - log-linear.md
+  - Reference:
+      - reference/commands.md
+      - reference/settings.md
+      - Python API: reference/api.md
+      - formats.md
+      - performance.md
+  - Development:
+      - CONTRIBUTING.md
+      - architecture.md
