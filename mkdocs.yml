@@ -71,7 +71,20 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/settings.md
-      - Python API: reference/api.md
+      - Python API:
+          - reference/api.md
+          - mtgym: reference/mtgym.md
+          - mtgym.envs: reference/mtgym.envs.md
+          - mtgym.rewards: reference/mtgym.rewards.md
+          - mtgym.metrics: reference/mtgym.metrics.md
+          - mtgym.data: reference/mtgym.data.md
+          - mtgym.training: reference/mtgym.training.md
+          - mtgym.models: reference/mtgym.models.md
+          - mtgym.search: reference/mtgym.search.md
+          - mtgym.bench: reference/mtgym.bench.md
+          - mtgym.checks: reference/mtgym.checks.md
+          - mtgym.cli: reference/mtgym.cli.md
+          - mtgym_agents.sb3: reference/mtgym_agents.sb3.md
       - formats.md
       - performance.md
   - Development:

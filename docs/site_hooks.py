@@ -4,17 +4,24 @@ import contextlib
 import io
 import os
 import re
+from collections.abc import Collection
+from dataclasses import fields
+from html import escape
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
 from mkdocs.structure.files import File, Files
 
+from mtgym.cli.main import main
+from mtgym.training import RunSettings, method_names
+
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
 FOLDERS = ("envs", "rewards", "metrics", "data", "training", "models", "search", "bench", "checks")
 MODULES = ("mtgym", *(f"mtgym.{name}" for name in (*FOLDERS, "cli")), "mtgym_agents.sb3")
 ROOT_PAGES = {"index.md": ROOT / "README.md", "CONTRIBUTING.md": ROOT / "CONTRIBUTING.md"}
+AS_TEXT = {ord(mark): f"\\{mark}" for mark in "|*_[]"}
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+(?=(#[^)]*)?\))")
 
 
@@ -64,30 +71,49 @@ def listing(path: Path) -> str:
 
 
 def names_of(name: str) -> str:
-    """A name that an earlier page has already is only linked."""
-    module, earlier = import_module(name), MODULES[: MODULES.index(name)]
-    homes = {
-        each: home
-        for each in module.__all__
-        for home in MODULES
-        if getattr(import_module(home), each, None) is getattr(module, each)
-        and each in import_module(home).__all__
-        and getattr(getattr(module, each), "__module__", "").startswith(f"{home}.")
-        and home not in (name, "mtgym")
-    }
-    own = [each for each in module.__all__ if each not in homes]
-    also = ", ".join(f"[`{each}`][{home}.{each}]" for each, home in homes.items())
-    shown = "".join(f"        - {each}\n" for each in own)
-    note = f"\nThese can be imported from here too: {also}.\n" * bool(also)
-    return f"::: {name}\n    options:\n      show_submodules: false\n      members:\n{shown}{note}"
+    """Its public names. One that is at home in another public module is only linked."""
+    module, homes = import_module(name), {}
+    for each in module.__all__:
+        home = ".".join(getattr(getattr(module, each), "__module__", "").split(".")[:2])
+        if home != name and home in MODULES and each in import_module(home).__all__:
+            homes[each] = home
+    members = "".join(f"        - {each}\n" for each in module.__all__ if each not in homes)
+    links = ", ".join(f"[`{each}`][{home}.{each}]" for each, home in homes.items())
+    also = f"These can be imported from here too: {links}.\n\n" * bool(homes)
+    return f"{also}::: {name}\n    options:\n      members:\n{members}"
 
 
-def help_of(command, *arguments) -> str:
+def commands() -> str:
+    names = re.findall(r"^  ([a-z-]+)  ", help_of(), re.MULTILINE)
+    return "".join(section(f"mtgym {name}", help_of(name)) for name in names)
+
+
+def settings() -> str:
+    """Each method's own flags, without those of every run."""
+    run = {f"--{each.name}".replace("_", "-") for each in fields(RunSettings)}
+    shared = {"--out", "--resume", *run}
+    return "".join(section(name, help_of("train", name), shared) for name in method_names())
+
+
+def section(title: str, text: str, hidden: Collection[str] = ()) -> str:
+    """A command's help as a paragraph and a table."""
+    about, _, boxes = text.partition("╭")
+    about = about.partition("usage:")[2].partition("\n\n")[2]
+    lines = "\n".join(line.rstrip() for line in re.findall(r"^│ (.*)│$", boxes, re.MULTILINE))
+    rows = []
+    for entry in re.split(r"\n(?=\S)", re.sub(r"(?m)(^[^-\s].*\n)+─+\n", "", lines)):
+        flag, meaning = re.split(r"\s{2,}|\n|$", entry, maxsplit=1)
+        if re.split(r"[ ,.]", flag)[0] not in ("-h", *hidden):
+            flag = re.sub(r"\{None\}\||None,", "", flag).replace("|", " or ")
+            meaning = " ".join(meaning.replace("(default: None)", "").split())
+            rows.append(f"| `{flag}` | {escape(meaning, quote=False).translate(AS_TEXT)} |\n")
+    table = f"| flag | meaning |\n|---|---|\n{''.join(rows)}" * bool(rows)
+    return f"\n## `{title}`\n\n{about}\n{table}"
+
+
+def help_of(*command: str) -> str:
     text = io.StringIO()
-    with (
-        contextlib.redirect_stdout(text),
-        contextlib.suppress(SystemExit),
-        patch.dict(os.environ, COLUMNS="200"),
-    ):
-        command(*arguments)
+    wide = patch.dict(os.environ, COLUMNS="1000")
+    with wide, contextlib.redirect_stdout(text), contextlib.suppress(SystemExit):
+        main([*command, "--help"])
     return text.getvalue()
