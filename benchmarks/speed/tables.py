@@ -1,4 +1,4 @@
-"""Markdown, for pasting into docs/performance.md."""
+"""Markdown, for pasting into benchmarks/speed/README.md."""
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
