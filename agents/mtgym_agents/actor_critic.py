@@ -50,10 +50,15 @@ def spread_penalty(policy: Predictions, action_values: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class ActorCritic(PolicyGradient):
-    """A critic of every word, with a leave-one-out policy gradient that corrects it.
+    """Actor-critic with a Q-value for every token, plus a REINFORCE term that removes its bias.
 
-    The actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a). By default the critic does not bootstrap, and
-    most of the gain comes from the correction. The method of Bahdanau et al. is td-actor-critic.
+    The actor maximises the critic's expected value at each visited state hₜ:
+
+        Σₜ Σₐ p(a | hₜ) · Q(hₜ, a)
+
+    A leave-one-out policy gradient on the reward that the critic does not explain is added to this,
+    and gives most of the gain. By default the critic learns from whole episodes, without
+    bootstrapping. For the method of Bahdanau et al. (2017), use `td-actor-critic`.
     """
 
     family: ClassVar[str] = "value-based"
@@ -62,27 +67,36 @@ class ActorCritic(PolicyGradient):
     lr: float = 7e-4
     """The actor's peak learning rate."""
     temperature: float = 0.7
-    """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
+    """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     kl: float = 0.02
-    """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
+    """Weight of a penalty on the KL divergence from the policy to the initial model, computed
+    exactly at each visited state. 0 turns it off."""
     correction: bool = True
-    """Also follow the reward that the critic leaves unexplained, which removes its bias."""
+    """Add a leave-one-out policy gradient on the reward that the critic does not explain, which
+    removes the critic's bias. It needs at least 2 samples."""
     critic_reads_reference: bool = False
-    """Show the critic a reference for each source. The agent then reads references."""
+    """Give the critic a reference translation of each source as input. The method then counts as
+    reading references."""
     critic_lr_factor: float = 0.7
-    """The critic's learning rate as a multiple of lr."""
+    """The critic's learning rate, as a multiple of --lr."""
     critic_warmup: float = 0.02
-    """The share of the budget over which the critic first trains alone."""
+    """The fraction of the budget, at the start, in which only the critic is trained."""
     scale: float = 0.03
-    """The reward that one unit of the critic's logits stands for."""
+    """Converts the critic's logits to Q-values: a change of 1 in a logit is worth this much
+    reward."""
     spread: float = 0.0
-    """The weight of a penalty on Q's squared deviations from its mean over the vocabulary."""
+    """Weight of a penalty on Q's squared deviations from its mean over the vocabulary, which
+    restrains the values of rarely sampled tokens. 0 turns it off."""
     target: Target = "episode"
-    """episode: a source's episodes must agree on V(h₀). td: bootstrap from slow copies."""
+    """How the critic is trained. episode: without bootstrapping, so that the total reward minus the
+    summed advantages is the same for all samples of a source. td: on temporal-difference targets
+    from target networks."""
     trace_decay: float = 0.0
-    """λ of the td target: 0 looks one step ahead, 1 to the end."""
+    """λ of the td target: 0 bootstraps after one step, and 1 uses the rewards up to the episode's
+    end."""
     target_rate: float = 0.1
-    """How far the td target's slow copies move towards the actor and critic after each update."""
+    """For the td target: the fraction by which the target networks move towards the actor and the
+    critic after each update. 1 copies them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -35,9 +35,10 @@ class ClippedPolicyGradient(PolicyGradient):
     """Takes several optimiser steps on each rollout."""
 
     epochs: int = 2
-    """Optimiser steps on each rollout."""
+    """Optimiser steps on each batch of sampled episodes. Each step uses the whole batch."""
     clip: float = 0.2
-    """A token stops counting once its probability has moved by this share."""
+    """PPO's ε: the ratio of a token's probability to its probability when sampled is clipped to 1 ±
+    ε."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -64,44 +64,54 @@ class EpsilonGreedy:
 
 @dataclass(kw_only=True)
 class DeepQ(Method):
-    """Fits Q(hₜ, yₜ) to rₜ + γ · maxₐ Q′(hₜ₊₁, a), with replay, a target network and double Q.
+    """Deep Q-learning with a replay buffer, a target network and double Q-learning.
 
-    Q(h, a) = U(h) + scale · log p(a | h), so greedy decoding takes argmax Q.
+    The translation model is the Q-network, so greedy decoding takes the token with the highest Q.
+    With a learned state offset U and the target network Q′ (Mnih et al., 2015):
+
+        Q(h, a) = U(h) + scale · log p(a | h)
+        Q(hₜ, yₜ) is fitted to rₜ + γ · Q′(hₜ₊₁, argmaxₐ Q(hₜ₊₁, a))
+
+    By default rₜ includes a penalty on tokens that the initial model finds unlikely: see `anchor`.
     """
 
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 30_000
 
     batch_size: int = 128
-    """Sources in a batch."""
+    """Source sentences in a batch."""
     lr: float = 7e-4
     """The peak learning rate."""
     head_lr_factor: float = 5.0
-    """U's learning rate as a multiple of lr."""
+    """The learning rate of the head that outputs the state offset U, as a multiple of --lr."""
     samples: int = 1
-    """Episodes for each source."""
+    """Episodes played for each source sentence in a batch."""
     gamma: float | None = None
-    """The discount. By default 0.3 under --shaping, and 1 without."""
+    """The discount factor. By default 0.3 if the run uses --shaping, and 1 otherwise."""
     n_step: int = 1
-    """The most rewards that a target adds up before it bootstraps."""
+    """The most rewards that a target sums before it bootstraps. The sum stops early at a token that
+    is not the greedy one."""
     epsilon: float = 0.2
-    """The chance of an exploring step, which draws its word from the initial model. From random
-    weights that is uniform."""
+    """The final probability of exploring at a step. An exploring step samples its token from the
+    initial model, which is about uniform if that has random weights."""
     epsilon_decay: float = 0.2
-    """The share of the budget over which that chance first falls from 1."""
+    """The fraction of the budget over which the probability of exploring falls from 1 to --epsilon.
+    0 uses --epsilon from the start."""
     temperature: float = 0.8
-    """Of the initial model, when exploring."""
+    """An exploring step samples from the initial model's softmax(logits / temperature)."""
     scale: float = 0.03
-    """The reward that one unit of log-probability stands for."""
+    """Converts log-probabilities to Q-values: one nat is worth this much reward."""
     anchor: bool = True
-    """A word costs scale times the log-probability by which the initial model prefers its best
-    word. That holds a warm start's untried words down, and is 0 if the start is uniform."""
+    """Add scale · (log p₀(token) − log p₀(likeliest token)) to each step's reward, where p₀ is the
+    initial model. This keeps the Q-values of unlikely, untried tokens low."""
     target_rate: float = 0.3
-    """How far the target network moves towards the online one after each optimiser step."""
+    """The fraction by which the target network moves towards the online network after each
+    optimiser step. 1 copies it."""
     replays: int = 3
-    """Optimiser steps on remembered batches after each step on a new one."""
+    """Optimiser steps on batches from the replay buffer, after each step on a new batch. 0 turns
+    replay off."""
     replay_size: int = 100
-    """The most batches remembered."""
+    """Capacity of the replay buffer, in batches."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

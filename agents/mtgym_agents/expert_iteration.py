@@ -24,22 +24,36 @@ def expected_regret(log_probs: Tensor, rewards: Tensor, keep: Tensor, *, alpha: 
 
 @dataclass(kw_only=True)
 class ExpertIteration(StoreMethod):
-    """Remembers every rewarded translation, and raises the likelihood of each source's best."""
+    """Searches for new translations, stores their rewards, and imitates each source's best.
+
+    The reward plays the expert of Anthony, Tian and Barber (2017). Over the best stored
+    translations yₖ of a source, with rewards Rₖ, it minimises
+
+        −Σₖ wₖ · log p(yₖ) + risk · Σₖ qₖ · (max R − Rₖ)
+        wₖ = softmax(R / reward_temperature)ₖ · Rₖ^reward_power,   qₖ ∝ p(yₖ)^risk_alpha
+
+    With `--log` it learns from a file of rated translations and does not search.
+    """
 
     lr: float = 7e-4
     """The peak learning rate."""
     temperature: float = 0.0
-    """It samples from softmax(logits / temperature), without replacement. 0 takes a beam."""
+    """0 finds new translations by beam search. Above 0 they are sampled from softmax(logits /
+    temperature), and repeats are dropped."""
     reward_temperature: float = 0.05
-    """A source's translations are imitated in proportion to exp(reward / this)."""
+    """A source's translations are imitated in proportion to exp(reward / this value). Lower values
+    concentrate on the best one."""
     reward_power: float = 4.0
-    """Each is also weighted by its reward to this power, since a poor best teaches errors."""
+    """Each translation's weight is also multiplied by its reward to this power, so that a source
+    whose best translation is poor counts less. 0 turns this off."""
     risk: float = 12.0
-    """The weight of the expected regret among a source's translations. 0 is imitation alone."""
+    """Weight of a minimum-risk term: the expected gap between the reward of a source's best
+    translation and that of the others. 0 leaves only imitation."""
     risk_alpha: float = 0.3
-    """The regret is expected under q, which is p to this power, normalised."""
+    """The minimum-risk term weights translations by their probability to this power, normalised.
+    Lower values weight them more evenly."""
     dropout: bool = True
-    """Train with the model's dropout, as mle does."""
+    """Apply the model's dropout in the loss, as mle does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

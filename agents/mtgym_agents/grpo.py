@@ -21,19 +21,26 @@ def standardise(totals: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class GroupRelative(ClippedPolicyGradient):
-    """A clipped ratio, with advantages standardised within a source's samples.
+    """GRPO: a clipped policy gradient with rewards standardised among a source's samples.
 
-    Dividing by the group's deviation biases the gradient: sources weigh alike, however much
-    reward is at stake on each. Unlike the paper's, its loss is not divided by an episode's length,
-    and its KL term is exact over the vocabulary.
+    It minimises PPO's clipped loss with no value function (Shao et al., 2024). Every token of an
+    episode with total reward R has the advantage
+
+        A = (R − mean) / standard deviation,   over the samples of the same source
+
+    The division biases the gradient: all sources weigh the same, however much their rewards vary.
+    Unlike in the paper, the loss is not divided by an episode's length, and the KL term is exact
+    over the vocabulary.
     """
 
     default_episodes: ClassVar[int] = 120_000
 
     epochs: int = 1
-    """Optimiser steps on each rollout. At 1, as in the paper, no ratio is ever clipped."""
+    """Optimiser steps on each batch of sampled episodes. At 1, as in the paper, clipping has no
+    effect."""
     kl: float = 0.2
-    """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
+    """Weight of a penalty on the KL divergence from the policy to the initial model, computed
+    exactly at each visited state. 0 turns it off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -36,23 +36,30 @@ def ips_objective(ratios: Tensor, advantages: Tensor, counts: Tensor, *, normali
 
 @dataclass(kw_only=True)
 class InversePropensity(StoreMethod):
-    """Maximises the mean of min(clip, p(y) / p_log(y)) · (R − b) over logged episodes.
+    """Inverse propensity scoring: maximises the importance-weighted reward of past episodes.
 
-    Without --log, the log is that of its own earlier samples.
+    It maximises the mean over logged translations y of (Swaminathan and Joachims, 2015)
+
+        min(clip, p(y) / p_log(y)) · (R − b)
+
+    `p_log` is the probability of y when it was sampled, R is its reward, and b is the mean reward
+    of the source's other episodes. The episodes come from `--log`, or else from the method's own
+    earlier samples.
     """
 
     batch_size: int = 128
-    """Sources in a batch."""
+    """Source sentences in a batch."""
     lr: float = 5e-4
     """The peak learning rate."""
     temperature: float = 0.8
-    """The policy p is softmax(logits / temperature), in sampling and in the loss alike."""
+    """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     group_size: int = 8
-    """The most episodes of one source in a loss."""
+    """The most stored episodes of one source that an optimiser step trains on."""
     clip: float = 5.0
-    """The largest ratio. 0 turns clipping off, which is unbiased and varies more."""
+    """Upper limit on the importance ratio. 0 turns clipping off, for no bias and more variance."""
     self_normalise: bool = False
-    """Divide by the sum of the batch's ratios, and not by the number of its episodes."""
+    """Divide the objective by the sum of the batch's importance ratios, instead of by its number of
+    episodes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,17 +14,24 @@ from mtgym_agents.reinforce import Baseline, Reinforce
 
 @dataclass(kw_only=True)
 class Mixer(Reinforce):
-    """Likelihood on the first k reference tokens, REINFORCE on the rest; k falls to 0."""
+    """MIXER: likelihood on the reference's first k tokens, then REINFORCE; k falls to 0.
+
+    Each episode starts with k tokens of the reference translation, and the policy samples the rest
+    (Ranzato et al., 2016).
+    """
 
     default_episodes: ClassVar[int] = 60_000
 
     lr: float = 1e-3
+    """The peak learning rate."""
     baseline: Baseline = "leave-one-out"
-    """As for reinforce. The paper's is learned."""
+    """What is subtracted from the return, with the same choices as for reinforce. The paper uses
+    learned."""
     forced_tokens: int = 10
-    """k at the start."""
+    """k at the start of training: how many reference tokens begin each episode. 0 gives plain
+    REINFORCE."""
     anneal: float = 0.8
-    """The share of the budget over which k falls to 0."""
+    """The fraction of the budget over which k falls linearly to 0."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

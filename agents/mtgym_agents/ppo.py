@@ -24,19 +24,27 @@ def generalised_advantages(errors: Tensor, decay: float) -> Tensor:
 
 @dataclass(kw_only=True)
 class ProximalPolicy(ClippedPolicyGradient):
-    """A clipped ratio, with advantages from a value head by GAE.
+    """PPO: a clipped policy gradient with a value head and generalised advantage estimation.
 
-    Unlike the paper's, its values are centred by a leave-one-out baseline (see `centre`), the value
-    head does not train the decoder, and an epoch is one step on the whole rollout.
+    With ρₜ a token's probability over its probability when sampled, and Aₜ its advantage, it
+    minimises (Schulman et al., 2017)
+
+        −Σₜ min(ρₜ · Aₜ, clip(ρₜ, 1 − ε, 1 + ε) · Aₜ)
+
+    Unlike in the paper, values are centred by a leave-one-out baseline (see `centre`), the value
+    loss does not train the translation model, an epoch is one step on the whole batch, and a KL
+    penalty keeps the policy near the initial model.
     """
 
     gae_lambda: float = 0.95
-    """Below 1, the value head's errors bias the gradient, and its variance falls."""
+    """λ of generalised advantage estimation. 1 uses whole returns; lower values rely more on the
+    value head, for less variance and more bias."""
     centre: bool = True
-    """Shift an episode's values so that the first is the mean total of the source's other samples.
-    A sentence's difficulty is most of the reward's variance, and a value head predicts it badly."""
+    """Shift an episode's values so that the first equals the mean return of the source's other
+    samples. This removes the variance due to sentence difficulty, which the value head predicts
+    badly. It needs at least 2 samples."""
     gamma: float = 1.0
-    """The discount."""
+    """The discount factor."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -36,9 +36,12 @@ def preference_loss(scores: Tensor, wins: Tensor) -> Tensor:
 @dataclass(kw_only=True)
 class _FromPairs(StoreMethod):
     beta: float = 0.5
-    """What one unit of log-probability adds to the margin between two translations."""
+    """β, which multiplies the log-probabilities in the preference loss. With a higher value, a
+    smaller gap between two translations satisfies the loss."""
     label_temperature: float = 0.0
-    """Above 0, the better one wins with probability sigmoid(the rewards' gap / this)."""
+    """0 always prefers the translation with the higher reward, and skips ties. Above 0 the labels
+    are soft: a translation is preferred with probability sigmoid(reward difference / this
+    value)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,7 +74,15 @@ class _FromPairs(StoreMethod):
 
 @dataclass(kw_only=True)
 class DirectPreference(_FromPairs):
-    """Minimises −log σ(β · (log ratio of the better − that of the worse)), to the warm start."""
+    """DPO: direct preference optimisation on pairs of translations ranked by their rewards.
+
+    For a better translation y⁺ and a worse one y⁻ of the same source, and the initial model p₀, it
+    minimises (Rafailov et al., 2023)
+
+        −log σ(β · [log(p(y⁺) / p₀(y⁺)) − log(p(y⁻) / p₀(y⁻))])
+
+    The translations come from `--log`, or else from the method's own stored samples.
+    """
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -86,10 +97,18 @@ class DirectPreference(_FromPairs):
 
 @dataclass(kw_only=True)
 class ContrastivePreference(_FromPairs):
-    """Minimises −log σ(β · (log p(better) − log p(worse))) − log p(better), with no reference."""
+    """CPO: DPO without the reference model, plus the likelihood of the better translation.
+
+    For a better translation y⁺ and a worse one y⁻ of the same source, ranked by their rewards, it
+    minimises (Xu et al., 2024)
+
+        −log σ(β · [log p(y⁺) − log p(y⁻)]) − likelihood · log p(y⁺) / length(y⁺)
+
+    The translations come from `--log`, or else from the method's own stored samples.
+    """
 
     likelihood: float = 1.0
-    """The weight of the better translation's log-likelihood for each token."""
+    """Weight of the better translation's mean log-likelihood per token. 0 turns it off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

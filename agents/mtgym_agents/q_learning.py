@@ -45,10 +45,15 @@ def double_q_regret(online: Predictions, slow: Predictions, *, soft: bool) -> Te
 
 @dataclass(kw_only=True)
 class QLearning(Method):
-    """Soft Q-learning by path consistency, for Q(h, a) = V(h) + scale · log p(a | h).
+    """Soft Q-learning by path consistency over whole episodes, with a replay buffer.
 
-    By default it does not bootstrap: a source's whole episodes must agree on V(h₀), which makes it
-    an off-policy relative of rloo. The method that bootstraps from maxₐ Q is dqn.
+    The translation model's log-probabilities serve as advantages (Nachum et al., 2017):
+
+        Q(h, a) = V(h) + scale · log p(a | h)
+
+    By default it does not bootstrap. It minimises the variance, among the episodes of one source,
+    of the total reward minus the summed advantages, which makes it an off-policy relative of
+    `rloo`. For Q-learning that bootstraps from the best next action, use `dqn`.
     """
 
     family: ClassVar[str] = "value-based"
@@ -58,26 +63,35 @@ class QLearning(Method):
     lr: float = 7e-4
     """The peak learning rate."""
     samples: int = 4
-    """Episodes for each source."""
+    """Translations sampled for each source sentence. Each is one episode."""
     temperature: float = 0.7
-    """It explores with softmax(logits / temperature), which leaves what Q means unchanged."""
+    """Episodes are sampled from softmax(logits / temperature). This affects only exploration, not
+    the definition of Q."""
     scale: float = 0.03
-    """The reward that one unit of log-probability stands for."""
+    """Converts log-probabilities to Q-values: one nat is worth this much reward. In soft Q-learning
+    this is the entropy weight."""
     soft: bool = True
-    """Replace the max with scale · log Σₐ exp(Q / scale)."""
+    """Define a state's value as the soft maximum scale · log Σₐ exp(Q / scale). Otherwise it is the
+    hard maximum of Q."""
     kl: float | None = None
-    """Each word is also paid this times its log-probability under the warm start, less the
-    likeliest word's unless soft. By default scale. 0 leaves the environment's reward alone."""
+    """Add this value times the token's log-probability under the initial model to each step's
+    reward, to keep the policy near that model. With --no-soft, the log-probability is relative to
+    the likeliest token's. By default equal to --scale; 0 turns it off."""
     target: Target = "episode"
-    """episode: a source's episodes must agree on V(h₀). td: bootstrap, with double Q."""
+    """How Q is trained. episode: without bootstrapping, so that the total reward minus the summed
+    advantages is the same for all samples of a source. td: on temporal-difference targets, with a
+    target network and double Q-learning."""
     trace_decay: float = 0.0
-    """λ of the td target: 0 looks one step ahead, 1 to the end."""
+    """λ of the td target: 0 bootstraps after one step, and 1 uses the rewards up to the episode's
+    end."""
     target_rate: float = 0.1
-    """How far the td target's network moves towards the online one after each optimiser step."""
+    """For the td target: the fraction by which the target network moves towards the online network
+    after each optimiser step. 1 copies it."""
     replays: int = 1
-    """Optimiser steps on remembered batches after each step on a new one."""
+    """Optimiser steps on batches from the replay buffer, after each step on a new batch. 0 turns
+    replay off. It is not used with --log."""
     replay_size: int = 100
-    """The most batches remembered."""
+    """Capacity of the replay buffer, in batches."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

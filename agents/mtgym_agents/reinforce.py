@@ -20,19 +20,27 @@ def leave_one_out_mean(totals: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class Reinforce(PolicyGradient):
-    """Minimises −Σₜ (Gₜ − bₜ) · log p(yₜ | hₜ) for a baseline b that does not depend on yₜ.
+    """REINFORCE, with a running average of past rewards as the baseline.
 
-    `average`, `leave-one-out` and `greedy` compare episode totals. Subtracting them from a
-    shaped Gₜ would raise the variance.
+    With Gₜ the return from step t, hₜ the source and the tokens so far, and a baseline bₜ that does
+    not depend on the token yₜ, it minimises (Williams, 1992)
+
+        −Σₜ (Gₜ − bₜ) · log p(yₜ | hₜ)
+
+    The baselines `average`, `leave-one-out` and `greedy` use the episode's total reward in place of
+    Gₜ, because subtracting them from a shaped return would raise the variance.
     """
 
     baseline: Baseline = "average"
-    """average: of earlier batches. leave-one-out: of the source's other samples.
-    greedy: the greedy decode's reward. learned: b(hₜ), regressed on Gₜ."""
+    """What is subtracted from the return. none: nothing. average: a running mean of earlier
+    batches' rewards. leave-one-out: the mean reward of the source's other samples. greedy: the
+    reward of the greedy translation, which costs one more episode. learned: a value head's
+    prediction of the return."""
     average_decay: float = 0.9
-    """How much of the average baseline each batch keeps."""
+    """For the average baseline: the weight of its old value when a new batch's mean is mixed in. 0
+    uses only the previous batch."""
     gamma: float = 1.0
-    """The discount. Below 1 it needs a baseline that works on returns: none or learned."""
+    """The discount factor. A value below 1 needs --baseline none or --baseline learned."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,18 +12,24 @@ from mtgym.training import Batch, Context, Method, likelihood_loss
 
 @dataclass(kw_only=True)
 class SelfTraining(Method):
-    """The likelihood of the model's own output: REINFORCE with a constant reward."""
+    """Maximum likelihood on the model's own samples: a control that uses no reward.
+
+    It is REINFORCE with a constant reward. Compare an agent with it to see how much of the agent's
+    gain is due to the reward (Choshen et al., 2020).
+    """
 
     family: ClassVar[str] = "control"
 
     lr: float = 1e-4
-    """The peak learning rate. With no signal to follow, a higher one only does more harm."""
+    """The peak learning rate. It is low because there is no reward to learn from, so larger steps
+    only damage the model."""
     samples: int | None = None
-    """Outputs for each source. By default 8 sampled, or the greedy one."""
+    """Translations generated for each source sentence. By default 8, or 1 with --greedy."""
     temperature: float = 0.8
-    """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
+    """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     greedy: bool = False
-    """Train on the greedy output. This sharpens the model; sampled, the mean gradient is 0."""
+    """Train on the greedy translation instead of on samples. This sharpens the model, whereas the
+    expected gradient on samples is 0."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

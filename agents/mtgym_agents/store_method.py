@@ -12,26 +12,30 @@ from mtgym.training import Batch, Context, EpisodeStore, Groups, Method
 
 @dataclass(kw_only=True)
 class StoreMethod(Method):
-    """Pays for translations, remembers them, and takes a step on new sources and one on old.
+    """A method that stores its rewarded translations and trains on them repeatedly.
 
-    With --log it takes one step on each batch of the log's sources, and pays for nothing.
+    Each update takes one optimiser step on a new batch of sources and one on stored sources. With
+    `--log` it takes one step on each batch of the log's sources, and calls no reward.
     """
 
     family: ClassVar[str] = "off-policy"
     learns_offline: ClassVar[bool] = True
 
     batch_size: int = 64
-    """Sources in a batch."""
+    """Source sentences in a batch."""
     samples: int = 3
-    """Episodes for a source at its first visit. A method that skips known ones later takes more."""
+    """New translations to get rewards for, each time a source is visited. expert-iteration, dpo and
+    cpo skip those already stored, and take more as the store grows. It is not used with --log."""
     temperature: float = 0.8
-    """It explores with softmax(logits / temperature)."""
+    """New translations are sampled from softmax(logits / temperature). With 0, dpo and cpo find
+    them by beam search."""
     group_size: int = 6
-    """The most translations of one source in a loss."""
+    """The most stored translations of one source that an optimiser step trains on."""
     replayed: int = 96
-    """Remembered sources in the step that follows each step on new ones. 0 turns it off."""
+    """Stored sources to train on in a second optimiser step, after each step on a new batch. 0
+    skips that step, as does --log."""
     store_size: int = 1_000_000
-    """The most episodes remembered."""
+    """Capacity of the store of rewarded translations, in episodes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,22 +11,30 @@ from mtgym_agents.values import require_shares
 
 @dataclass(kw_only=True)
 class TdActorCritic(ActorCritic):
-    """The actor maximises Σₜ Σₐ p(a | hₜ) · Q(hₜ, a) for a critic that bootstraps.
+    """Actor-critic in which the actor learns only from a temporal-difference critic.
 
-    The critic's target is rₜ + γ · Σₐ p′(a | hₜ₊₁) · Q′(hₜ₊₁, a), from slow copies of both. No
-    reward reaches the actor but through the critic.
+    This is the method of Bahdanau et al. (2017). At each visited state hₜ:
+
+        the actor maximises Σₐ p(a | hₜ) · Q(hₜ, a)
+        Q(hₜ, yₜ) is fitted to rₜ + γ · Σₐ p′(a | hₜ₊₁) · Q′(hₜ₊₁, a)
+
+    p′ and Q′ are target networks: slowly updated copies of the actor and the critic.
     """
 
     default_episodes: ClassVar[int] = 40_000
 
     correction: bool = field(default=False, init=False)
+    """Always off: rewards reach the actor only through the critic."""
     target: Target = field(default="td", init=False)
+    """Always td: the critic bootstraps from target networks."""
     gamma: float | None = None
-    """The discount. By default 0.3 under --shaping, and 1 without."""
+    """The discount factor. By default 0.3 if the run uses --shaping, and 1 otherwise."""
     head_lr_factor: float = 3.0
-    """The learning rate of V, and of what reads the reference, as a multiple of lr."""
+    """The learning rate of the critic's value head, and of its reference reader if it has one, as a
+    multiple of --lr."""
     spread: float = 1e-3
-    """The weight of a penalty on Q's squared deviations from its mean over the vocabulary."""
+    """Weight of a penalty on Q's squared deviations from its mean over the vocabulary, which
+    restrains the values of rarely sampled tokens. 0 turns it off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -18,13 +18,9 @@ _LOWEST_LOG_PROB = -1e4  # as good as -inf, but 0 times it is not NaN
 
 
 class DecoderActorCritic(BasePolicy):
-    """What takes the place of the networks in SB3's actor-critic policy and in its maskable twin.
+    """Replaces the networks of SB3's actor-critic policies with a decoder and a value head.
 
-    Args:
-        init: `pretrained`, a run folder, a checkpoint file or a `Checkpoint`. It trains a copy.
-        temperature: The policy is softmax(logits / temperature).
-        relative_entropy: Report −KL(policy ‖ warm start) as the entropy, so that `ent_coef`
-            becomes the weight of a KL penalty.
+    `DecoderPolicy` describes the arguments.
     """
 
     features_extractor: DecoderReader
@@ -69,6 +65,7 @@ class DecoderActorCritic(BasePolicy):
     def forward(
         self, obs: Any, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """Choose actions, and return them with the states' values and their log-probabilities."""
         reading = self.features_extractor(obs, acting=True)
         log_p, states = self._log_probs(reading, action_masks)
         actions = log_p.argmax(dim=-1)[states] if deterministic else draw(log_p.softmax(-1), states)
@@ -77,6 +74,10 @@ class DecoderActorCritic(BasePolicy):
     def evaluate_actions(
         self, obs: Any, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the states' values, the actions' log-probabilities and the policy's entropies.
+
+        With `relative_entropy`, the last is minus the KL divergence to the initial model.
+        """
         reading = self.features_extractor(obs)
         log_p, states = self._log_probs(reading, action_masks)
         surprise = -log_p
@@ -86,10 +87,12 @@ class DecoderActorCritic(BasePolicy):
         return reading.values(self.value_net), log_p[states, actions], entropy[states]
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> Any:
+        """Return the distribution over the next token for each observation."""
         log_p, states = self._log_probs(self.features_extractor(obs, acting=True), action_masks)
         return self.action_dist.proba_distribution(action_logits=log_p[states])
 
     def predict_values(self, obs: Any) -> Tensor:
+        """Return the value head's estimate for each observation."""
         return self.features_extractor(obs, acting=True).values(self.value_net)
 
     def _log_probs(self, reading: Reading, action_masks: Any) -> tuple[Tensor, Tensor]:
@@ -111,7 +114,25 @@ class DecoderActorCritic(BasePolicy):
 
 
 class DecoderPolicy(DecoderActorCritic, ActorCriticPolicy):
-    """For `PPO` and `A2C`. The critic reads the decoder without sending it any gradient."""
+    """A translation model as the policy of Stable-Baselines3's `PPO` or `A2C`.
+
+    Pass this class as the algorithm's policy, and `init` and the arguments after it in
+    `policy_kwargs`. The critic is a value head on the model's hidden state, and its loss does not
+    train the model.
+
+    Args:
+        observation_space: The environment's observation space. The algorithm passes it.
+        action_space: The environment's action space. The algorithm passes it.
+        lr_schedule: The learning-rate schedule. The algorithm passes it.
+        use_sde: Ignored, since actions are discrete.
+        init: The model to start from: `"pretrained"`, a run folder, a checkpoint file or a
+            `Checkpoint`. The policy trains a copy of it.
+        temperature: The policy is `softmax(logits / temperature)`.
+        relative_entropy: Report minus the KL divergence to the initial model in place of the
+            entropy, so that the algorithm's `ent_coef` becomes the weight of a KL penalty.
+        optimizer_class: The PyTorch optimiser.
+        optimizer_kwargs: Its arguments, apart from the learning rate.
+    """
 
 
 def draw(probabilities: Tensor, rows: Tensor) -> Tensor:

@@ -13,11 +13,17 @@ from mtgym_agents.sb3.export import to_checkpoint
 
 
 class BleuCallback(BaseCallback):
-    """Translates each sentence of a split once, greedily: at the start, on the way and at the end.
+    """A callback that measures corpus BLEU, chrF and TER during a Stable-Baselines3 run.
+
+    It translates a split greedily at the start of training, at regular intervals and at the end.
+    The scores go to `history`, and to the algorithm's logger under `eval/`.
 
     Args:
-        every: Timesteps between evaluations, summed over the environment's rows.
-        best: A new file for the checkpoint with the highest BLEU; the later one on a tie.
+        every: Timesteps between evaluations, summed over the parallel environments.
+        split: The split of the training environment's task to translate.
+        best: A file, which must not exist yet, in which to save the checkpoint with the highest
+            BLEU (the later one on a tie). It needs one of the decoder policies. `None` saves
+            nothing.
     """
 
     def __init__(self, every: int, *, split: str = "dev", best: str | Path | None = None) -> None:

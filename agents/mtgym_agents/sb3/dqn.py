@@ -17,7 +17,14 @@ from mtgym_agents.sb3.method import StableBaselines
 
 @dataclass(kw_only=True)
 class Sb3Dqn(StableBaselines):
-    """Stable-Baselines3's DQN."""
+    """Stable-Baselines3's DQN, with the translation model as the Q-network.
+
+    With a value head V, and no discounting:
+
+        Q(h, a) = V(h) + scale · (logit of a − highest logit)
+
+    By default it explores by sampling from the model, not by uniformly random actions.
+    """
 
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 10_000
@@ -25,17 +32,19 @@ class Sb3Dqn(StableBaselines):
     lr: float = 1e-4
     """The peak learning rate."""
     scale: float = 0.03
-    """The reward that one unit of logit stands for."""
+    """Converts logits to Q-values: a difference of 1 in logits is worth this much reward."""
     temperature: float = 0.7
-    """It explores with softmax(logits / temperature). 0 leaves exploring to epsilon."""
+    """Actions are sampled from softmax(logits / temperature). 0 acts greedily, so that only
+    --epsilon explores."""
     epsilon: float = 0.0
-    """The share of steps on which every episode takes a uniformly random action."""
+    """The probability that, at a given step, all parallel episodes take a uniformly random
+    action."""
     replays: int = 4
-    """Optimiser steps in an update. The target network is renewed once an update."""
+    """Optimiser steps after each batch of episodes. The target network is copied once a batch."""
     replay_batch: int = 128
-    """Single steps, drawn from the replay buffer, in each of them."""
+    """Transitions drawn from the replay buffer for each optimiser step."""
     replay_size: int = 20_000
-    """The most steps remembered."""
+    """Capacity of the replay buffer, in transitions."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

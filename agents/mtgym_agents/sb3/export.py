@@ -10,9 +10,20 @@ from mtgym.scoring import segmentation_for
 
 
 def to_checkpoint(model: BaseAlgorithm) -> Checkpoint:
-    """The policy's decoder itself, not a copy, with the task of the model's environment.
+    """Return a Stable-Baselines3 model's translation model as an mtgym `Checkpoint`.
 
-    A model without an environment keeps its warm start's task.
+    Once saved, it works with `mtgym evaluate`, `mtgym translate` and `--init`.
+
+    Args:
+        model: An algorithm with a `DecoderPolicy`, `MaskableDecoderPolicy` or `DecoderQPolicy`.
+
+    Returns:
+        A checkpoint that shares the policy's weights, so further training changes it. Its task is
+        that of the model's environment, or the initial model's if there is no environment.
+
+    Raises:
+        MtgymError: If the policy holds no translation model, or its tokenizer differs from the
+            environment's.
     """
     checkpoint = getattr(model.policy, "checkpoint", None)
     if checkpoint is None:

@@ -10,10 +10,15 @@ from mtgym import MtgymError
 
 
 class TokenExtractor(BaseFeaturesExtractor):
-    """Embeds the source and the prefix. It has no attention, so it suits small tasks.
+    """A features extractor that embeds token ids, for Stable-Baselines3's `MultiInputPolicy`.
+
+    SB3's default extractor would treat the ids as magnitudes. This one summarises the source and
+    the translation so far, each by its mean embedding, its last token and its length. It has no
+    attention, so it suits only small tasks.
 
     Args:
-        width: Of an embedding. There are 6 · `width` features.
+        observation_space: The environment's observation space. The policy passes it.
+        width: The size of an embedding. The output has `6 * width` features.
     """
 
     def __init__(self, observation_space: spaces.Space, width: int = 32) -> None:
@@ -24,6 +29,7 @@ class TokenExtractor(BaseFeaturesExtractor):
         self.prefix = _Summary(token_box(observation_space, "prefix"), width)
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
+        """Return the features of a batch of observations, with shape `(batch, 6 * width)`."""
         observation = as_integers(observation)
         source = self.source(observation["source"], observation["source_length"])
         prefix = self.prefix(observation["prefix"], observation["prefix_length"])

@@ -10,4 +10,7 @@ except ImportError as error:
 
 
 class MaskableDecoderPolicy(DecoderActorCritic, MaskableActorCriticPolicy):
-    """`DecoderPolicy` for `MaskablePPO`. The environment's masks add to the decoder's own."""
+    """`DecoderPolicy` for sb3-contrib's `MaskablePPO`, with the same arguments.
+
+    An action is allowed only if both the environment's mask and the model's own allow it.
+    """

@@ -22,7 +22,7 @@ class StableBaselines(Method):
     """The trainer chooses the sentences and keeps the budget. SB3 collects, and takes the steps."""
 
     samples: int = 4
-    """Episodes for each source."""
+    """Translations sampled for each source sentence. Each is one episode."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

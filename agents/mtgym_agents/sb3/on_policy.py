@@ -21,16 +21,19 @@ class OnPolicy(StableBaselines):
     family: ClassVar[str] = "policy-gradient"
 
     temperature: float = 0.8
-    """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
+    """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     gae_lambda: float = 1.0
-    """Below 1, the value head's errors bias the gradient, and its variance falls."""
+    """λ of generalised advantage estimation. 1 uses whole returns; lower values rely more on the
+    value head, for less variance and more bias."""
     centre: bool = True
-    """Take the mean total of a source's other samples from each episode's last reward.
-    A sentence's difficulty is most of the reward's variance, and a value head predicts it badly."""
+    """Subtract the mean total reward of the source's other samples from each episode's last reward.
+    This removes the variance due to sentence difficulty, which the value head predicts badly. It
+    needs at least 2 samples."""
     entropy: float = 0.0
-    """The weight of a bonus for each visited state's entropy. It needs --kl 0."""
+    """Weight of a bonus for the policy's entropy at each visited state. Above 0 it needs --kl 0."""
     kl: float = 0.03
-    """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
+    """Weight of a penalty on the KL divergence from the policy to the initial model, computed
+    exactly at each visited state. 0 turns it off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,14 +96,20 @@ class OnPolicy(StableBaselines):
 
 @dataclass(kw_only=True)
 class Sb3Ppo(OnPolicy):
-    """Stable-Baselines3's PPO."""
+    """Stable-Baselines3's PPO, with the translation model as the policy.
+
+    Rewards are not discounted, advantages are not normalised, and each epoch is one minibatch. By
+    default it adds a leave-one-out baseline (see `centre`) and a KL penalty (see `kl`).
+    """
 
     gae_lambda: float = 0.95
-    """Below 1, the value head's errors bias the gradient, and its variance falls."""
+    """λ of generalised advantage estimation. 1 uses whole returns; lower values rely more on the
+    value head, for less variance and more bias."""
     epochs: int = 2
-    """Optimiser steps on each rollout."""
+    """Optimiser steps on each batch of sampled episodes. Each step uses the whole batch."""
     clip: float = 0.2
-    """A token stops counting once its probability has moved by this share."""
+    """PPO's ε: the ratio of a token's probability to its probability when sampled is clipped to 1 ±
+    ε."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,7 +136,11 @@ class Sb3Ppo(OnPolicy):
 
 @dataclass(kw_only=True)
 class Sb3A2c(OnPolicy):
-    """Stable-Baselines3's A2C."""
+    """Stable-Baselines3's A2C, with the translation model as the policy.
+
+    Rewards are not discounted. By default it adds a leave-one-out baseline (see `centre`) and a KL
+    penalty (see `kl`).
+    """
 
     @property
     def known_bias(self) -> str:

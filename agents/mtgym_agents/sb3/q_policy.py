@@ -62,13 +62,26 @@ class DecoderQNetwork(BasePolicy):
 
 
 class DecoderQPolicy(DQNPolicy):
-    """For `DQN`.
+    """A translation model as the Q-network of Stable-Baselines3's `DQN`.
+
+    Pass this class as the algorithm's policy, and `init` and the arguments after it in
+    `policy_kwargs`. With a value head V, the action values are
+
+        Q(h, a) = V(h) + scale · (logit of a − highest logit)
+
+    so the best action is the token that greedy decoding would choose.
 
     Args:
-        init: As for `DecoderPolicy`.
-        scale: The reward that one unit of logit stands for.
-        temperature: Above 0, a step that DQN's ε leaves to the network is drawn from
-            softmax(logits / temperature), unless it is asked to be deterministic.
+        observation_space: The environment's observation space. The algorithm passes it.
+        action_space: The environment's action space. The algorithm passes it.
+        lr_schedule: The learning-rate schedule. The algorithm passes it.
+        init: The model to start from: `"pretrained"`, a run folder, a checkpoint file or a
+            `Checkpoint`. The policy trains a copy of it.
+        scale: Converts logits to Q-values: a difference of 1 in logits is worth this much reward.
+        temperature: 0 acts greedily whenever DQN's ε does not pick a random action. Above 0 those
+            actions are sampled from `softmax(logits / temperature)`, unless `deterministic=True`.
+        optimizer_class: The PyTorch optimiser.
+        optimizer_kwargs: Its arguments, apart from the learning rate.
     """
 
     _trains_in_place = False
@@ -100,7 +113,7 @@ class DecoderQPolicy(DQNPolicy):
         )
 
     def make_q_net(self) -> Any:
-        """The online network, and then the target."""
+        """Build the online network on the first call, and a frozen copy as the target after."""
         if hasattr(self, "q_net"):
             # Were the decoder shared, SB3's first target update would set its weights to 0.
             return deepcopy(self.q_net).requires_grad_(False)

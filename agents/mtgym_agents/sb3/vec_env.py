@@ -22,15 +22,19 @@ class VectorAdapter(VecEnv):
         super().__init__(num_envs, inner.single_observation_space, inner.single_action_space)
 
     def step_async(self, actions: NDArray[Any]) -> None:
+        """Store one action for each environment, for `step_wait` to play."""
         self._actions = actions
 
     def close(self) -> None:
+        """Close the underlying vector environment."""
         self._envs.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """Return an attribute of the shared vector environment, once for each index."""
         return [getattr(self._envs.unwrapped, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        """Set an attribute of the shared vector environment. `indices` must select all of it."""
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
             raise MtgymError(f"The rows share {attr_name}, so it can only be set for all of them.")
         setattr(self._envs.unwrapped, attr_name, value)
@@ -38,24 +42,34 @@ class VectorAdapter(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        """Call `action_masks` or `render` once, and give each row its part of the result."""
+        """Call `action_masks` or `render`, and return each selected environment's result."""
         if method_name not in ("action_masks", "render"):
             raise MtgymError(f"env_method takes action_masks or render, got {method_name!r}.")
         result = getattr(self._envs.unwrapped, method_name)(*args, **kwargs)
         return [None if result is None else result[row] for row in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        """Return `False` for each index, since the environments have no wrappers of their own."""
         return [False for _ in self._get_indices(indices)]
 
 
 class TranslationVecEnv(VectorAdapter):
-    """`num_envs` sentences at a time. The other arguments are those of `mtgym/Translation-v0`."""
+    """The translation environment as a Stable-Baselines3 `VecEnv`, in a single process.
+
+    A finished episode is reset in the same step. Reaching the length limit counts as termination,
+    not truncation, because the translation is rewarded there too.
+
+    Args:
+        num_envs: How many sentences are translated in parallel.
+        **arguments: The arguments of `mtgym/Translation-v0`, such as `task` and `reward`.
+    """
 
     def __init__(self, num_envs: int = 1, **arguments: Any) -> None:
         envs = TranslationVectorEnv(num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
         super().__init__(envs, num_envs)
 
     def reset(self) -> Observation:
+        """Start a new episode in every environment, and return the observations."""
         seeds: Any = None
         if self._seeds[0] is not None:
             # Under SB3's own `seed + row`, runs 0 and 1 would share every stream but one.
@@ -71,6 +85,7 @@ class TranslationVecEnv(VectorAdapter):
         return observation
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Play the stored actions, and return observations, rewards, dones and infos."""
         observation, rewards, ended, _, info = self._envs.step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for row in np.flatnonzero(ended).tolist():
