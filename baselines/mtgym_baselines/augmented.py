@@ -25,9 +25,10 @@ class AugmentedLikelihood(MaximumLikelihood):
     default_episodes: ClassVar[int] = 19_200  # 150 updates
 
     lr: float = 6e-4
-    """The peak learning rate. From random weights, use mle's 3e-3."""
+    """The peak learning rate. The default suits a trained model; from random weights use 3e-3."""
     source_temperature: float = 0.0
-    """SwitchOut's T for the source. 0 leaves it as it is."""
+    """Replace n random source tokens with random words (SwitchOut), where n is drawn in proportion
+    to exp(−n / this value). 0 leaves the source unchanged."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

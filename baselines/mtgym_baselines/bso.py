@@ -12,16 +12,21 @@ from mtgym_baselines.rivals import RivalHinge, Rivals, first_true, right_and_wro
 
 @dataclass(kw_only=True)
 class BeamSearchOptimization(RivalHinge):
-    """A hinge wherever the reference prefix fails to beat the beam's last wrong entry by M.
+    """Beam-search optimisation: a hinge loss whenever the reference risks leaving the beam.
 
-    The search then resumes from that prefix alone. At its last token the reference has to beat the
-    best wrong entry instead.
+    At each step of a beam search, the reference's prefix must outscore the beam's lowest wrong
+    entry by the margin M (Wiseman and Rush, 2016). With S the log-probability, a violation costs
+
+        M + S(wrong entry) − S(reference prefix)
+
+    and the search resumes from the reference's prefix alone. At its last token, the reference must
+    outscore the best wrong entry instead.
     """
 
     likelihood_mix: float = 0.0
-    """The weight of the same references' likelihood loss."""
+    """Weight of an added maximum-likelihood loss on the references. 0 turns it off."""
     margin: float = 3.0
-    """M, in nats."""
+    """M: the log-probability, in nats, by which the reference's prefix must lead."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,9 +11,11 @@ from mtgym_baselines.rivals import RivalHinge, Rivals, right_and_wrong
 
 @dataclass(kw_only=True)
 class EarlyUpdate(RivalHinge):
-    """The perceptron's loss on the prefixes at the first step where the reference leaves the beam.
+    """Structured perceptron that updates at the first step where the beam loses the reference.
 
-    If it never leaves, the loss is the perceptron's on whole sequences.
+    At that step it applies the loss of `perceptron` to the beam's best prefix and the reference's
+    prefix (Collins and Roark, 2004). If the reference stays in the beam, it compares whole
+    translations. By default a maximum-likelihood loss is added.
     """
 
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:

@@ -13,13 +13,19 @@ from mtgym_baselines.rivals import RivalHinge, Rivals
 
 @dataclass(kw_only=True)
 class LossAugmented(RivalHinge):
-    """Minimises max(0, M · err(y) + S(y) − S(reference)) for the y with the most S + M · err.
+    """Hinge loss: the reference must outscore a rival by more, the lower the rival's reward.
 
-    A reward need not add up over tokens, so that y is chosen among the beam's finished entries.
+    It minimises (Taskar et al., 2003)
+
+        max over y of  max(0, M · (1 − reward(y)) + S(y) − S(y*))
+
+    S is the model's log-probability, `y*` is the reference, and y ranges over the finished
+    translations of a beam search. By default a maximum-likelihood loss is added.
     """
 
     margin: float = 4.0
-    """M, in nats: the margin over a hypothesis whose reward is 0."""
+    """M: the log-probability, in nats, by which the reference must lead a translation whose reward
+    is 0."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

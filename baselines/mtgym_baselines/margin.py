@@ -10,10 +10,17 @@ from mtgym_baselines.rivals import RivalHinge, Rivals, first_true, right_and_wro
 
 @dataclass(kw_only=True)
 class Margin(RivalHinge):
-    """Minimises max(0, M + S(y) − S(reference)) for the best-scoring wrong y."""
+    """Hinge loss: the reference must outscore the beam's best wrong translation by a margin.
+
+    With S the model's log-probability and y that translation, it minimises
+
+        max(0, M + S(y) − S(reference))
+
+    By default a maximum-likelihood loss is added.
+    """
 
     margin: float = 2.0
-    """M, in nats. At 0 this is the perceptron."""
+    """M: the log-probability, in nats, by which the reference must lead. 0 gives the perceptron."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

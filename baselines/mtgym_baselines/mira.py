@@ -49,12 +49,22 @@ def mira_epoch(
 
 @dataclass(kw_only=True)
 class Mira(LogLinearTuning):
-    """Batch MIRA: a margin between a hoped-for and a feared hypothesis of each sentence."""
+    """Batch MIRA: tunes feature weights by large-margin updates on n-best lists of dev.
+
+    The model stays fixed. Only the weights of a few features, such as its log-probability and the
+    output's length, are tuned on the dev split, and beam search ranks by their weighted sum.
+
+    With S that sum, each update moves the weights towards one entry of a sentence's list, the hope,
+    and away from another, the fear (Cherry and Foster, 2012):
+
+        hope = argmax (S − error),   fear = argmax (S + error)
+    """
 
     max_step: float = 0.01
-    """C, the cap on one update's step."""
+    """MIRA's C: the upper limit on the step size of one update."""
     epochs: int = 30
-    """Passes over the pool in a round. The one whose averaged weights re-rank best is kept."""
+    """Passes over the collected n-best lists in each round. The pass whose averaged weights re-rank
+    the lists best is kept."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,20 +12,25 @@ from mtgym.training import Batch, Context, Method, likelihood_loss
 
 @dataclass(kw_only=True)
 class MaximumLikelihood(Method):
-    """The likelihood of a reference, with label smoothing and dropout."""
+    """Supervised training: maximum likelihood on references, with label smoothing and dropout.
+
+    It trains the model that other methods start from, and is the supervised comparison in
+    benchmarks. The default learning rate suits random weights; lower it for a trained model.
+    """
 
     family: ClassVar[str] = "likelihood"
     default_episodes: ClassVar[int] = 250_000
     needs_warm_start: ClassVar[bool] = False
 
     batch_size: int = 128
-    """Sources in a batch."""
+    """Source sentences in a batch."""
     lr: float = 3e-3
     """The peak learning rate."""
     lr_warmup: float = 0.05
-    """The share of the budget over which the learning rate first rises."""
+    """The fraction of the budget over which the learning rate rises to its peak."""
     label_smoothing: float = 0.1
-    """The share of each target that is spread over all actions."""
+    """The fraction of each target token's probability that is spread evenly over the vocabulary. 0
+    turns smoothing off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

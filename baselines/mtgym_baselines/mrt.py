@@ -32,29 +32,42 @@ def annealed(start: float, end: float, progress: float) -> float:
 
 @dataclass(kw_only=True)
 class MinimumRisk(Method):
-    """Minimises the expected error of a few distinct candidates, under q ∝ p^(1/T)."""
+    """Minimum risk training: minimises the expected error over a few sampled translations.
+
+    Over the distinct candidates yₖ of a source, it minimises (Shen et al., 2016)
+
+        Σₖ qₖ · (1 − reward(yₖ)),   qₖ ∝ p(yₖ)^(1/T)
+
+    The temperature T is annealed during the run (Smith and Eisner, 2006).
+    """
 
     family: ClassVar[str] = "minimum-risk"
     default_episodes: ClassVar[int] = 160_000
 
     batch_size: int = 128
-    """Sources in a batch."""
+    """Source sentences in a batch."""
     lr: float = 6e-4
     """The peak learning rate."""
     subset: Literal["sample", "beam"] = "sample"
-    """Where the candidates come from. Without a likelihood mix, beam can collapse."""
+    """Whether candidates are sampled or found by beam search. With beam, training can collapse
+    unless --likelihood-mix is above 0."""
     candidates: int = 4
-    """Samples for each source, before duplicates are dropped, or the beam's width."""
+    """Candidates for each source: the number of samples, before duplicates are dropped, or the
+    beam's width."""
     sampling_temperature: float = 0.8
-    """Samples are drawn from softmax(logits / this). It has no part in q."""
+    """Candidates are sampled from softmax(logits / this value). It does not affect their weights in
+    the loss."""
     temperature: float = 10.0
-    """T at the start of the run."""
+    """T at the start of the run. Candidates are weighted by their probability to the power 1 / T,
+    so a higher T weights them more evenly."""
     final_temperature: float = 2.0
-    """T at the end of the budget."""
+    """T at the end of the budget. T moves geometrically from --temperature to this value."""
     add_reference: bool = False
-    """Add a reference to each source's candidates. The method then reads references."""
+    """Add a reference translation to each source's candidates. The method then counts as reading
+    references."""
     likelihood_mix: float = 0.0
-    """The weight of the references' likelihood loss. Above 0 the method reads references."""
+    """Weight of an added maximum-likelihood loss on the references. Above 0 the method counts as
+    reading references."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

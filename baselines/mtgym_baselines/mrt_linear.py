@@ -16,12 +16,24 @@ _STAGES = 5
 
 @dataclass(kw_only=True)
 class LinearMinimumRisk(LogLinearTuning):
-    """Minimum risk training of feature weights, at a temperature that falls in each round."""
+    """Tunes feature weights to minimise the expected error over n-best lists of dev.
+
+    The model stays fixed. Only the weights of a few features, such as its log-probability and the
+    output's length, are tuned on the dev split, and beam search ranks by their weighted sum.
+
+    With S that sum, it minimises over each sentence's list (Smith and Eisner, 2006)
+
+        Σₖ qₖ · error(yₖ),   qₖ ∝ exp(S(yₖ) / T)
+
+    The temperature T is lowered in stages within each round.
+    """
 
     temperature: float = 1.0
-    """T at the start of a round, for weights of norm 1 on features of spread 1."""
+    """T at the start of each round; a higher T weights a list's entries more evenly. It applies to
+    standardised features and weights of norm 1."""
     final_temperature: float = 0.05
-    """T at its end. Near 0, the risk is the error of the best-scored hypothesis."""
+    """T at the end of each round, at most --temperature. Near 0, only the top-ranked entry's error
+    counts."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,7 +11,15 @@ from mtgym_baselines.rivals import RivalHinge, Rivals, right_and_wrong
 
 @dataclass(kw_only=True)
 class Perceptron(RivalHinge):
-    """Minimises max(0, S(search output) − S(reference))."""
+    """Structured perceptron: the reference must score at least as high as the beam's output.
+
+    With S the model's log-probability and y the best translation of a beam search, it minimises
+    (Collins, 2002)
+
+        max(0, S(y) − S(reference))
+
+    By default a maximum-likelihood loss is added.
+    """
 
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
         found = self.search(context, batch)

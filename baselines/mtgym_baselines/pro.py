@@ -35,10 +35,18 @@ def sample_pairs(
 
 @dataclass(kw_only=True)
 class PairwiseRanking(LogLinearTuning):
-    """Pairwise ranking: logistic regression on which of two hypotheses is the better."""
+    """Pairwise ranking optimisation: tunes feature weights to order pairs of translations.
+
+    The model stays fixed. Only the weights of a few features, such as its log-probability and the
+    output's length, are tuned on the dev split, and beam search ranks by their weighted sum.
+
+    Each round samples pairs from the n-best lists, and fits the weights by logistic regression on
+    which of the two is better (Hopkins and May, 2011).
+    """
 
     pairs: int = 20
-    """Pairs kept for each sentence, of ten times as many drawn."""
+    """Pairs to train on for each sentence. Ten times as many are drawn, and those that differ most
+    in quality are kept."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,16 +17,26 @@ _DEFAULT_ODDS = 1 / 49  # of changing a token
 
 @dataclass(kw_only=True)
 class RewardAugmented(AugmentedLikelihood):
-    """The likelihood of targets drawn ∝ exp(−distance to the reference / T)."""
+    """Reward-augmented maximum likelihood: trains on randomly edited copies of the reference.
+
+    A target y is drawn with probability (Norouzi et al., 2016)
+
+        q(y) ∝ exp(−distance(y, reference) / T)
+
+    By default the edits are substitutions, and the task's reward is not used.
+    """
 
     distance: Literal["hamming", "edit"] = "hamming"
-    """hamming substitutes, and is exact. edit also inserts and deletes, by approximate counts."""
+    """Which edits are made. hamming: substitutions, sampled exactly. edit: also insertions and
+    deletions, sampled approximately."""
     temperature: float | None = None
-    """T. By default the one at which a Hamming draw changes 1 token in 50 of this vocabulary."""
+    """T: higher values make more edits. By default it is set from the vocabulary's size, so that
+    hamming changes 1 token in 50."""
     samples: int = 1
-    """Targets drawn for each source."""
+    """Edited targets drawn for each source sentence."""
     reward_weight: float = 0.0
-    """Above 0, a source's draws are resampled in proportion to exp(this · the task's reward)."""
+    """Above 0, a source's targets are resampled in proportion to exp(this value · reward), which
+    needs at least 2 samples. 0 calls no reward."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

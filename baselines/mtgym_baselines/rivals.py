@@ -75,15 +75,16 @@ class RivalHinge(Method):
     default_episodes: ClassVar[int] = 57_600  # 150 updates, at 3 episodes a source
 
     batch_size: int = 128
-    """Sources in a batch."""
+    """Source sentences in a batch."""
     lr: float = 6e-4
     """The peak learning rate."""
     lr_warmup: float = 0.05
-    """The share of the budget over which the learning rate first rises."""
+    """The fraction of the budget over which the learning rate rises to its peak."""
     beam: int = 2
-    """The width of the search for rivals."""
+    """Width of the beam search that finds the translations to compare the reference with."""
     likelihood_mix: float = 2.0
-    """The weight of the same references' likelihood loss. At 0 a warm start can collapse."""
+    """Weight of an added maximum-likelihood loss on the references. 0 turns it off, and the hinge
+    loss alone can then ruin a trained model."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

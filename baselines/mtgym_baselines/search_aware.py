@@ -14,16 +14,17 @@ from mtgym_baselines.mert.outer_loop import FINISHED, Entry, entries_of
 
 @dataclass(kw_only=True)
 class SearchAware(Mert):
-    """MERT on every step's beam, so that the prefixes with the best prospects stay in it.
+    """Tunes feature weights as mert does, but on the partial translations in the beam too.
 
-    Each step's beam is a list of its own. A prefix is judged by its potential: the translation
-    that the decoder makes of it by greedy decoding.
+    The beam at each step is an n-best list of its own, so the weights learn to keep promising
+    prefixes in the beam (Liu and Huang, 2014). A prefix is scored by the translation that greedy
+    decoding completes it to.
     """
 
     default_episodes: ClassVar[int] = 400_000
 
     restarts: int = 1
-    """Random starting points in each round, besides the current weights."""
+    """Random starting points for the weight search in each round, besides the current weights."""
 
     def search(self, scorer: LogLinear, sources: Sequences, caps: Tensor) -> list[Entry]:
         beam, entries, step = Beam(scorer, sources, caps, self.beam), [], 0

@@ -10,15 +10,19 @@ from mtgym_baselines.edits import switch_out
 
 @dataclass(kw_only=True)
 class SwitchOut(AugmentedLikelihood):
-    """The likelihood of pairs with n random words a side, for an n drawn ∝ exp(−n / T).
+    """Maximum likelihood with a few source and target tokens replaced by random words.
 
-    For SwitchOut on the source and RAML on the target, give `raml` a `source_temperature`.
+    On each side, the number n of replaced tokens is drawn with probability (Wang et al., 2018)
+
+        q(n) ∝ exp(−n / T)
+
+    For SwitchOut on the source and RAML on the target, use `raml --source-temperature`.
     """
 
     source_temperature: float = 0.4
-    """T for the source. 0 leaves it as it is."""
+    """T for the source: higher values replace more tokens. 0 leaves the source unchanged."""
     target_temperature: float = 0.4
-    """T for the target. 0 leaves it as it is."""
+    """T for the target: higher values replace more tokens. 0 leaves the target unchanged."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -24,28 +24,36 @@ _TITLES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
 
 @dataclass(frozen=True)
 class Options:
-    """Tune feature weights on a Moses n-best list by minimum error rate training."""
+    """Tune feature weights on a Moses n-best list by minimum error rate training.
+
+    It prints the weights under which the top-ranked translations have the best corpus score. The
+    list may come from any system. To tune an mtgym model, use `mtgym train mert`.
+    """
 
     nbest: Path
-    """The list, plain or .gz, of at most 2,000,000 hypotheses and 200 features."""
+    """The n-best list in Moses format, plain or .gz, with at most 2,000,000 hypotheses and 200
+    features."""
     ref: tuple[str, ...] = ()
-    """A file of references. Repeat the flag for more; a blank line is a missing reference."""
+    """A file of reference translations, one a line. At least one is needed; repeat the flag for
+    more. A blank line is a missing reference."""
     metric: Literal["bleu", "chrf", "ter"] = "bleu"
     """The corpus score to optimise."""
     pair: str | None = None
-    """The direction, as in en-zh. Its target language chooses the tokenizer."""
+    """The language pair, as in en-zh. Its target language chooses BLEU's tokenizer."""
     tokenize: str | None = None
-    """sacreBLEU's tokenizer for BLEU. Use none for text that is tokenised already."""
+    """sacreBLEU's tokenizer for BLEU. Use none for text that is already tokenised. By default the
+    target language's, or 13a."""
     lowercase: bool = False
     """Ignore case in BLEU and chrF. TER always does."""
     restarts: int = 20
-    """Random starting points, besides the weights that explain the list's totals."""
+    """Random starting points for the search, besides the weights that best reproduce the list's
+    total scores."""
     seed: int = 0
-    """The same seed gives the same weights."""
+    """Seed of the search. The same seed gives the same weights."""
     json: bool = False
-    """Print one JSON object."""
+    """Print the result as one JSON object."""
     plot: Path | None = None
-    """Draw the score along the last search direction into this .png, .svg or .pdf file."""
+    """Plot the corpus score along the last search direction to this .png, .svg or .pdf file."""
 
     def __post_init__(self) -> None:
         for name in ("restarts", "seed"):

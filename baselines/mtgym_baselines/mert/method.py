@@ -12,10 +12,17 @@ from mtgym_baselines.mert.pool import Floats, Pool
 
 @dataclass(kw_only=True)
 class Mert(LogLinearTuning):
-    """Minimum error rate training: exact line searches on the corpus score (Och, 2003)."""
+    """Minimum error rate training: tunes feature weights by line searches on the dev score.
+
+    The model stays fixed. Only the weights of a few features, such as its log-probability and the
+    output's length, are tuned on the dev split, and beam search ranks by their weighted sum.
+
+    Each round decodes dev, adds the n-best lists to those of earlier rounds, and maximises the
+    corpus score of their top-ranked entries by exact line searches (Och, 2003).
+    """
 
     restarts: int = 4
-    """Random starting points in each round, besides the current weights."""
+    """Random starting points for the weight search in each round, besides the current weights."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

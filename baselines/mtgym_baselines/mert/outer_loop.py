@@ -49,13 +49,15 @@ class LogLinearTuning(BaseMethod):
     batch_size: ClassVar[int] = 1  # unused, but callers may draw `update`'s batches by it
 
     beam: int = 8
-    """The beam's width, and the size of the n-best lists."""
+    """Width of the beam search, and so the number of translations in each n-best list."""
     feature_split: Literal["warmup", "train"] = "warmup"
-    """What the lexical and n-gram features learn from: at most what the warm start saw."""
+    """The split on which the word-translation and n-gram features are estimated. warmup is every
+    tenth source of train. Use train only if the initial model was trained on all of it."""
     decoder: tuple[str, ...] = ()
-    """A run with the same tokenizer, whose log-probability becomes a feature. May be repeated."""
+    """Another run, with the same tokenizer, whose log-probability is added as a feature. Repeat the
+    flag for more."""
     feature: tuple[str, ...] = ()
-    """FILE.py:FUNCTION, a feature of your own. May be repeated."""
+    """A feature function of your own, as FILE.py:FUNCTION. Repeat the flag for more."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
