@@ -15,14 +15,14 @@ from mtgym.training import load_method
 
 @dataclass(frozen=True)
 class Options:
-    """Test a method on the task tiny. The exit status is 1 if a check fails."""
+    """Test a method's seeding, saving, learning and gradient; exit with 1 if a check fails."""
 
     seed: int = 0
-    """For the runs and the samples."""
+    """Seed of the checks' training runs and samples, which use the three-sentence task tiny."""
     shaping: str | None = None
-    """Check it under this shaping, written as for `mtgym train`."""
+    """Run the checks with this reward shaping, written as for `mtgym train`. By default none."""
     json: bool = False
-    """Print one JSON list."""
+    """Print the results as one JSON list."""
 
 
 def run(arguments: list[str]) -> None:

@@ -16,29 +16,40 @@ _EXAMPLE_WIDTH = 32
 
 @dataclass(frozen=True)
 class Options:
-    """Show what degenerate policies earn, and whether shaping changes what is worth learning."""
+    """Test a reward and its shaping for loopholes before training on them.
+
+    It shows what degenerate policies earn, such as writing nothing or copying the source. It also
+    checks whether shaping and wrappers change the optimal policy, on the task `tiny`, whose
+    translations can all be listed.
+    """
 
     reward: str = "bleu"
-    """A reward's name, a weighted sum, or FILE.py:FUNCTION."""
+    """The reward: a name such as bleu or chrf, a weighted sum such as "chrf - 0.5*repetition", or
+    your own FILE.py:FUNCTION."""
     shaping: str | None = None
-    """potential, potential(REWARD), bonus(FILE.py:FUNCTION), or a weighted sum."""
+    """Per-token reward shaping: potential, potential(REWARD), bonus(FILE.py:FUNCTION), or a
+    weighted sum of these. By default the reward comes only at the end of an episode."""
     wrapper: tuple[str, ...] = ()
-    """FILE.py:FUNCTION that takes the vector environment and returns it wrapped."""
+    """A function, as FILE.py:FUNCTION, that takes the vector environment and returns it wrapped.
+    Repeat the flag for more."""
     task: str = DEFAULT_TASK
-    """tatoeba, multi30k, tiny or a folder."""
+    """The task whose training sentences are used: tatoeba, multi30k, tanaka, grammar, tiny or a
+    task folder."""
     pair: str | None = None
-    """The direction, as in de-en."""
+    """The language pair, source first, as in de-en. By default the task's."""
     tokenizer: str | None = None
-    """words or subwords, optionally sized as in subwords:8000. By default the task's."""
+    """How text is split into actions: words or subwords, optionally with a vocabulary size, as in
+    subwords:8000. By default the task's."""
     max_length: int | None = None
-    """The cap in tokens. By default twice the source's tokens plus 10."""
+    """The most tokens in a translation. By default twice the source's tokens plus 10."""
     bleu_tokenize: str | None = None
     """sacreBLEU's tokenizer for the reward. By default the target language's."""
     strict: bool = False
-    """Exit with status 1 if the reward is hackable or tempting, the optimal policy is changed,
-    or references are out of reach."""
+    """Exit with status 1 if a degenerate policy earns as much as the reference or more than a
+    flawed translation, if the optimal policy changes, or if some references cannot be written
+    within the vocabulary and the length limit."""
     json: bool = False
-    """Print one JSON object."""
+    """Print the result as one JSON object."""
 
 
 def run(arguments: list[str]) -> None:

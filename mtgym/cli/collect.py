@@ -15,38 +15,47 @@ from mtgym.training import RunSettings, collect
 
 @dataclass(frozen=True)
 class Options:
-    """Sample translations, pay each its reward, and write them as a log for `train --log`."""
+    """Sample translations from a model, and write them with their rewards to a log file.
+
+    Use the log for offline learning with `mtgym train METHOD --log`, or with `mtgym estimate`.
+    """
 
     run: Positional[str]
-    """A run folder, a checkpoint file, hf:NAME, pretrained or pretrained-full."""
+    """The model: a run folder, a checkpoint file, hf:NAME for a Hugging Face model, or one of the
+    bundled models pretrained and pretrained-full."""
     episodes: int
-    """Rows to write."""
+    """How many translations to sample. Each is one row of the log."""
     out: Path
-    """A new JSON Lines file."""
+    """The JSON Lines file to write. It must not exist yet."""
     samples: int = 1
-    """Episodes for each source, on each pass over the split."""
+    """Translations sampled for each source sentence, on each pass over the split."""
     temperature: float = 0.8
-    """Samples are drawn from softmax(logits / temperature), and log_prob is under that."""
+    """Translations are sampled from softmax(logits / temperature). The log's log_prob field is
+    under that distribution."""
     seed: int = 0
-    """The same seed gives the same log."""
+    """Random seed. The same seed gives the same log."""
     reward: str = "bleu"
-    """A reward's name, a weighted sum, or FILE.py:FUNCTION."""
+    """The reward: a name such as bleu or chrf, a weighted sum such as "chrf - 0.5*repetition", or
+    your own FILE.py:FUNCTION."""
     task: str | None = None
-    """A task's name or folder. By default the run's own."""
+    """The task to take source sentences from, as a name or a folder. By default the run's own."""
     pair: str | None = None
-    """The direction, as in de-en. By default the run's own."""
+    """The language pair, source first, as in de-en. By default the run's own."""
     split: str = "train"
     """The split whose sources are translated."""
     prefix: str | None = None
-    """With hf:NAME: the text before each source. For T5 it follows from --pair."""
+    """For hf:NAME: text to put before each source sentence. For T5 the default follows from
+    --pair."""
     languages: str | None = None
-    """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
+    """For hf:NAME: the model's own codes for the two languages, as in eng_Latn-deu_Latn. By default
+    they follow from --pair."""
     prompt: str | None = None
-    """With hf:NAME: a template with {source}. By default a language model's chat template."""
+    """For hf:NAME: a prompt template that contains {source}. By default a language model uses its
+    chat template."""
     device: Literal["cpu", "cuda"] = "cpu"
-    """Where the model runs."""
+    """The device that the model runs on."""
     threads: int = 1
-    """torch threads."""
+    """CPU threads for PyTorch."""
 
 
 def run(arguments: list[str]) -> None:

@@ -11,16 +11,21 @@ from mtgym.training import estimate_value
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ModelOptions):
-    """Estimate how a run's translations would be rated, from a log of another policy's."""
+    """Estimate a model's mean rating from a log of another policy's rated translations.
+
+    This is off-policy evaluation by importance weighting. It prints the estimate, a confidence
+    interval and the effective sample size.
+    """
 
     log: Path
-    """Rated samples with their log-probabilities, as JSON Lines or CSV."""
+    """A JSON Lines or CSV file of translations, each with its rating and its log-probability under
+    the policy that sampled it, as `mtgym collect` writes."""
     temperature: float = 0.8
-    """The policy samples from softmax(logits / temperature). 0 is greedy decoding."""
+    """The policy to evaluate samples from softmax(logits / temperature). 0 is greedy decoding."""
     confidence: float = 0.95
-    """How often the interval covers the true value."""
+    """The confidence level of the interval, between 0 and 1."""
     json: bool = False
-    """Print one JSON object."""
+    """Print the result as one JSON object."""
 
 
 def run(arguments: list[str]) -> None:

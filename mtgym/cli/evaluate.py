@@ -15,11 +15,11 @@ class Options(MetricOptions, DecodeOptions):
     """Translate every sentence of a split once, and print corpus BLEU, chrF and TER."""
 
     task: str | None = None
-    """A task's name or folder. By default the run's own."""
+    """The task to evaluate on, as a name or a folder. By default the run's own."""
     split: str = "test"
-    """The split to translate."""
+    """The split to translate, such as dev or test."""
     metric: tuple[str, ...] = ()
-    """A further metric, such as chrf++, gleu or FILE.py:NAME. Repeat the flag for more."""
+    """An extra metric to print, such as chrf++, gleu or FILE.py:NAME. Repeat the flag for more."""
 
 
 def run(arguments: list[str]) -> None:

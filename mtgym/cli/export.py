@@ -14,16 +14,17 @@ from mtgym.models import Checkpoint
 
 @dataclass(frozen=True)
 class Options:
-    """Write a run that began from hf:NAME as a folder that `from_pretrained` loads."""
+    """Export a fine-tuned Hugging Face model to a folder that `from_pretrained` loads."""
 
     run: Positional[str]
-    """A run folder or a checkpoint file."""
+    """A run folder or a checkpoint file. The run must have started from hf:NAME."""
     dir: Positional[Path]
-    """A new or empty folder."""
+    """The folder to write. It must be new or empty."""
     last: bool = False
-    """Use the last checkpoint, and not the best on dev."""
+    """Use the run's last checkpoint instead of the one that scored best on the dev split."""
     merge: bool = False
-    """For a run with --lora: write the whole model with the adapter merged in, not the adapter."""
+    """For a run trained with --lora: write the whole model with the adapter merged in, instead of
+    the adapter alone."""
 
 
 def run(arguments: list[str]) -> None:

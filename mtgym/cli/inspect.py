@@ -11,28 +11,36 @@ from mtgym.data import printable
 
 @dataclass(frozen=True)
 class Options:
-    """Show one episode of a run's last checkpoint: probability, reward, value, alternatives."""
+    """Translate one sentence with a run's last checkpoint, and show it token by token.
+
+    Each row has the token's probability, its reward, the state's value if the method estimates one,
+    and the likeliest other tokens.
+    """
 
     run: Positional[str]
-    """A run folder, a checkpoint file, pretrained or pretrained-full."""
+    """The model: a run folder, a checkpoint file, or one of the bundled models pretrained and
+    pretrained-full."""
     index: int = 0
-    """The sentence."""
+    """The position of the sentence in the split, counted from 0."""
     split: str = "dev"
-    """The split it is in."""
+    """The split to take the sentence from."""
     top: int = 3
-    """Alternatives to show for each word."""
+    """How many alternative tokens to show at each step."""
     seed: int | None = None
-    """Sample the episode with this seed. It is greedy without it."""
+    """Sample the translation with this seed, at temperature 1. By default decoding is greedy."""
     reward: str | None = None
-    """By default the run's own."""
+    """The reward to show, written as for `mtgym train`. By default the run's own, but one that
+    names a Python file is used only if you give it again here."""
     shaping: str | None = None
-    """By default the run's own."""
+    """The reward shaping to show, written as for `mtgym train`. By default the run's own, but one
+    that names a Python file is used only if you give it again here."""
     method: str | None = None
-    """The FILE.py:CLASS that the run was trained with, to see its values."""
+    """The method's class as FILE.py:CLASS, if the run used a method of your own. It is needed to
+    show that method's value estimates."""
     decoder_class: str | None = None
-    """FILE.py:CLASS, if the run's decoder is one of your own."""
+    """The model's class as FILE.py:CLASS, if the run used a decoder class of your own."""
     json: bool = False
-    """Print one JSON object."""
+    """Print the result as one JSON object."""
 
 
 def run(arguments: list[str]) -> None:

@@ -14,7 +14,7 @@ class Options:
     """List the training methods. `mtgym train METHOD --help` lists a method's options."""
 
     json: bool = False
-    """Print one JSON list."""
+    """Print the methods as one JSON list."""
 
 
 def run(arguments: list[str]) -> None:

@@ -9,16 +9,16 @@ from mtgym.metrics import Bleu
 @dataclass(frozen=True, kw_only=True)
 class MetricOptions:
     tokenize: str | None = None
-    """sacreBLEU's tokenizer for BLEU: 13a, intl, zh, char, none, ... By default the run's, or the
-    target language's."""
+    """sacreBLEU's tokenizer for BLEU, such as 13a, intl, zh, char or none. By default the run's, if
+    a run is being scored, or else the target language's."""
     lowercase: bool = False
     """Ignore case in BLEU."""
     smooth: Literal["exp", "floor", "add-k", "none"] = "exp"
-    """BLEU's smoothing."""
+    """How BLEU treats n-gram orders with no match, as in sacreBLEU."""
     smooth_value: float | None = None
-    """The floor, or k."""
+    """The constant for --smooth floor or --smooth add-k. By default 0.1 and 1 respectively."""
     json: bool = False
-    """Print one JSON object."""
+    """Print the scores as one JSON object."""
 
     def bleu(self) -> Bleu:
         return Bleu(

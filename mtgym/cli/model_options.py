@@ -15,27 +15,32 @@ from mtgym.training.settings import MOST_THREADS
 @dataclass(frozen=True)
 class ModelOptions:
     run: Positional[str]
-    """A run folder, a checkpoint file, hf:NAME, pretrained or pretrained-full."""
+    """The model: a run folder, a checkpoint file, hf:NAME for a Hugging Face model, or one of the
+    bundled models pretrained and pretrained-full."""
     last: bool = False
-    """Use the last checkpoint, and not the best on dev."""
+    """Use the run's last checkpoint instead of the one that scored best on the dev split."""
     device: Literal["cpu", "cuda"] = "cpu"
-    """Where the model runs."""
+    """The device that the model runs on."""
     threads: int = 1
-    """torch threads."""
+    """CPU threads for PyTorch."""
     feature: tuple[str, ...] = ()
-    """FILE.py:FUNCTION, for each feature of your own that the run was tuned with."""
+    """For a run whose feature weights were tuned, as by mert: each feature function of your own
+    that it used, as FILE.py:FUNCTION. Repeat the flag for more."""
     decoder_class: str | None = None
-    """FILE.py:CLASS, if the run's decoder is one of your own."""
+    """The model's class as FILE.py:CLASS, if the run used a decoder class of your own."""
     pair: str | None = None
-    """The direction, as in de-en. By default the run's own."""
+    """The language pair, source first, as in de-en. By default the run's own."""
     prefix: str | None = None
-    """With hf:NAME: the text before each source. For T5 it follows from --pair."""
+    """For hf:NAME: text to put before each source sentence. For T5 the default follows from
+    --pair."""
     languages: str | None = None
-    """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
+    """For hf:NAME: the model's own codes for the two languages, as in eng_Latn-deu_Latn. By default
+    they follow from --pair."""
     prompt: str | None = None
-    """With hf:NAME: a template with {source}. By default a language model's chat template."""
+    """For hf:NAME: a prompt template that contains {source}. By default a language model uses its
+    chat template."""
     dtype: Literal["float32", "bfloat16"] | None = None
-    """With hf:NAME: the type of its weights, by default float32."""
+    """For hf:NAME: the floating-point type to load the weights in. By default float32."""
 
     def load(self, pair: str | None) -> Translator:
         require(self.threads >= 1, f"threads must be positive, got {self.threads}.")
@@ -58,12 +63,15 @@ class ModelOptions:
 @dataclass(frozen=True)
 class DecodeOptions(ModelOptions):
     decode: str | None = None
-    """greedy, beam(5), beam(5, length_penalty=1), mbr(chrf, samples=16) or FILE.py:NAME.
-    Without it, a tuned run uses its own beam and any other is greedy."""
+    """How to search for a translation: greedy, beam(5), beam(5, length_penalty=1), mbr(chrf,
+    samples=16) or your own FILE.py:NAME. By default greedy, except that a run with tuned feature
+    weights uses the beam that it was tuned with."""
     beam: int | None = None
-    """Short for --decode "beam(WIDTH)"."""
+    """Use beam search of this width. It is short for --decode "beam(WIDTH)"; give only one of the
+    two."""
     max_length: int | None = None
-    """The cap in tokens. By default the run's, or twice the source's tokens plus 10."""
+    """The most tokens in a translation. By default the run's limit, or else twice the source's
+    tokens plus 10."""
 
     def load(self, pair: str | None) -> Translator:
         require_cap(self.max_length)

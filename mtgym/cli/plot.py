@@ -21,24 +21,27 @@ _INCHES = 2, 40
 
 @dataclass(frozen=True)
 class Options:
-    """Draw a benchmark's learning curves for a paper."""
+    """Plot a benchmark's learning curves to a PDF, PNG or SVG file."""
 
     folder: Positional[Path]
-    """What `mtgym bench` was given as --out, or its results.json.xz."""
+    """The output folder of `mtgym bench`, or the results.json.xz file in it."""
     x: str = "episodes"
-    """episodes, seconds, or any figure that --y takes."""
+    """What the x-axis shows: episodes, seconds, or any quantity that --y takes."""
     y: str = "dev_bleu"
-    """dev_bleu, dev_kl, or dev_NAME for the benchmark's select_by."""
+    """What the y-axis shows: dev_bleu, dev_kl (the KL divergence to the initial model), or dev_NAME
+    for the metric that the benchmark's select_by names."""
     band: Band = "interval"
-    """Around the mean over seeds: its 95% interval, or the range of the seeds."""
+    """The shaded band around the mean over seeds: its 95% confidence interval, or the range from
+    the lowest seed to the highest."""
     width: float = 6.0
-    """In inches."""
+    """The figure's width in inches, from 2 to 40."""
     label: tuple[str, ...] = ()
-    """OLD=NEW renames a row, a group or an axis, and OLD= hides a row. May be repeated."""
+    """OLD=NEW renames a curve, a panel or an axis, and OLD= hides a curve. Repeat the flag for
+    more."""
     task: str | None = None
-    """The label of the task to draw, if there are several."""
+    """The label of the task to plot. It is needed if the benchmark has several."""
     out: Path = Path("curves.pdf")
-    """A .pdf, .png or .svg file."""
+    """The file to write, ending in .pdf, .png or .svg."""
 
 
 def run(arguments: list[str]) -> None:

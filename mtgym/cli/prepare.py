@@ -17,22 +17,26 @@ from mtgym.errors import require
 
 @dataclass(frozen=True)
 class Options:
-    """Turn parallel text into a task folder: remove duplicates, and cut dev and test."""
+    """Turn parallel text into a task folder with train, dev and test splits, without duplicates."""
 
     files: Annotated[Positional[list[Path]], arg(metavar="FILE [FILE ...]")]
-    """CSV, TSV, JSON Lines, Parquet, TMX, a zip or two line files, compressed or not."""
+    """The parallel text: CSV, TSV, JSON Lines, Parquet, TMX, a zip archive, or two text files
+    aligned line by line. Files may be compressed."""
     pair: str
-    """The direction, as in de-en."""
+    """The language pair, source first, as in de-en."""
     out: Path
-    """A new or empty folder."""
+    """The task folder to write. It must be new or empty."""
     columns: Annotated[tuple[str, str] | None, arg(metavar="SOURCE TARGET")] = None
-    """Names, or numbers from 1. By default the pair's codes, or source and target."""
+    """The source and target columns, by name or by number from 1. By default the columns named
+    after the pair's language codes, or those named source and target."""
     dev_size: int | None = None
-    """Pairs to cut for dev. By default a tenth, and at most 1,000."""
+    """Sentence pairs to hold out as the dev split, unless a file is named as dev. By default a
+    tenth, and at most 1,000."""
     test_size: int | None = None
-    """Pairs to cut for test. By default a tenth, and at most 2,000."""
+    """Sentence pairs to hold out as the test split, unless a file is named as test. By default a
+    tenth, and at most 2,000."""
     seed: int = 0
-    """Another seed gives another cut."""
+    """Seed of the random choice of dev and test sentences."""
 
 
 def run(arguments: list[str]) -> None:

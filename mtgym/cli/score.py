@@ -18,20 +18,25 @@ from mtgym.scoring import segmentation_for
 
 @dataclass(frozen=True)
 class Options(MetricOptions):
-    """Print corpus BLEU, chrF and TER, as sacreBLEU computes them, or the metrics you name."""
+    """Score a file of translations against references.
+
+    By default it prints corpus BLEU, chrF and TER, as sacreBLEU computes them.
+    """
 
     hyp: Positional[str]
-    """The translations, one a line, or - for standard input."""
+    """The file of translations, one a line, or - for standard input."""
     ref: tuple[str, ...] = ()
-    """A file of references. Repeat the flag for more; a blank line is a missing reference."""
+    """A file of reference translations, one a line. Repeat the flag for more. A blank line is a
+    missing reference."""
     pair: str | None = None
-    """The direction, as in en-zh. Its target language chooses the tokenizer."""
+    """The language pair, as in en-zh. Its target language chooses BLEU's tokenizer."""
     chrf_word_order: int = 0
-    """2 gives chrF++."""
+    """The longest word n-grams that chrF counts. 0 is plain chrF, and 2 is chrF++."""
     metric: tuple[str, ...] = ()
-    """Compute only this metric: bleu, chrf++, gleu, FILE.py:NAME, ... Repeat the flag for more."""
+    """A metric to compute instead of the default three, such as bleu, chrf++, gleu or FILE.py:NAME.
+    Repeat the flag for more."""
     source: str | None = None
-    """A file of the sources, for a metric that reads them."""
+    """The file of source sentences, one a line, for a --metric that needs them."""
 
 
 def run(arguments: list[str]) -> None:

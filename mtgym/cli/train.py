@@ -37,12 +37,12 @@ _RESERVED = {
 
 @dataclass(frozen=True)
 class Output:
-    """Where the run goes."""
+    """Where the run is saved."""
 
     out: Path
-    """The run's folder."""
+    """The folder for the run's checkpoints, settings and logs."""
     resume: bool = False
-    """Continue from the folder's last checkpoint, with the settings it was started with."""
+    """Continue the run in --out from its last checkpoint, with the settings it was started with."""
 
 
 def run(arguments: list[str]) -> None:

@@ -20,7 +20,8 @@ class Options(DecodeOptions):
     """Translate standard input to standard output, line for line, in UTF-8."""
 
     nbest: int | None = None
-    """Write this many hypotheses for each line, as a Moses n-best list with features."""
+    """Write up to this many translations of each line, with their feature values, as an n-best list
+    in Moses format. By default one translation is written, as plain text."""
 
 
 def run(arguments: list[str]) -> None:
