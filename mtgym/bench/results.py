@@ -15,7 +15,8 @@ CORE_METRICS = ("bleu", "chrf", "ter")
 """Always reported. Their statistics are stored, since every release has their formulas."""
 WARM_START = "warm start"
 OWN_DECODING = "own"
-"""That of a script's policy, whose translations stand under every decoding."""
+"""The decoding label of a script's policy that decodes by itself. Its translations are reported
+under every decoding."""
 
 Role = Literal["start", "control", "skyline", "method"]
 
@@ -38,126 +39,192 @@ def spelled(settings: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """One seed of one row."""
+    """One training run: a row of the benchmark with one seed."""
 
     seed: int
+    """The run's random seed."""
     steps: int
+    """The updates that it made. 0 for a script and for the warm start."""
     episodes: int
+    """The episodes that it spent in training."""
     reward_calls: int
+    """How many times the reward was computed in training."""
     seconds: float
+    """The CPU seconds that it spent in training, without evaluation."""
     curve: dict[str, tuple[float | None, ...]]
-    """At each evaluation: `episodes`, `seconds`, `dev_bleu` and further `dev_` figures."""
+    """The learning curve: for `episodes`, `seconds`, `dev_bleu` and the other `dev_` quantities,
+    the value at each evaluation, or `None` where it was not measured."""
     logged: dict[str, float]
+    """The mean over updates of each quantity that the method logged."""
     entropy: dict[str, float]
+    """The policy's entropy in nats per token along its greedy translations of dev, for the `last`
+    and `best` checkpoints. Empty for a script's policy that is not a model."""
     warnings: tuple[str, ...]
+    """The warnings recorded during training."""
     own_decoding: str | None
-    """The beam that it was tuned for, or `own` for a script's policy."""
+    """The beam that its feature weights were tuned for, `own` for a script's policy that decodes by
+    itself, or else `None`."""
     test: dict[str, dict[str, dict[str, dict[str, Any]]]]
-    """By test set, decoding, checkpoint and metric: which variant of each sentence it wrote."""
+    """Indexed by test set, decoding, checkpoint and metric: for each sentence, the index of this
+    run's entry in `MetricResults.variants`. `TaskResults.statistics` looks them up."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Try:
-    """One combination of the settings that are chosen on dev."""
+    """One combination of settings that was tried during tuning on the dev split."""
 
     settings: dict[str, Any]
+    """The values of the tuned settings."""
     dev_score: float | None
-    """By `select_by`. None if one of its runs failed."""
+    """The final dev score under the `select_by` metric, averaged over the tuning seeds. `None` if
+    one of its runs failed."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Example:
+    """A test sentence whose translation changed in training."""
+
     change: Literal["better", "worse"]
+    """Whether its sentence BLEU rose or fell."""
     source: str
+    """The source sentence."""
     before: str
+    """The warm start's translation."""
     after: str
+    """The translation by the last checkpoint of the row's first run."""
     reference: str
+    """The first reference translation."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """A method, a script, a control or the warm start, with its runs."""
+    """One row of a benchmark's table, with its runs: a method, script, control or warm start."""
 
     label: str
+    """The row's name in tables and plots."""
     role: Role
+    """`start` is the warm start, the model that training begins from. A `control` shows what is
+    gained without informative rewards. The `skyline` is supervised training on all references.
+    `method` is a method or script under comparison."""
     method: str | None
+    """The method's name, or the file reference of a user's method or script. `None` for the warm
+    start."""
     settings: dict[str, Any]
-    """As configured, with the chosen ones."""
+    """The configured settings, with the values that tuning chose."""
     reads_references: bool
+    """Whether training saw reference translations, and not only rewards."""
     budget: tuple[str, float] | None = None
-    """Its unit and amount. The warm start has none."""
+    """Each run's budget as a unit and an amount, such as `("episodes", 80000)`. `None` for the warm
+    start."""
     identity: str = ""
-    """A hash of its code, settings and data, or of the warm start's file. Format 1 has none."""
+    """A hash of the row's code, settings and data, or of the warm start's file. Empty in results of
+    format 1."""
     trials: tuple[Try, ...] = ()
+    """The combinations of settings tried on dev. Empty if nothing was tuned."""
     runs: tuple[Run, ...] = ()
-    """Those that have finished. Empty if any failed: the survivors would flatter the method."""
+    """The finished runs, one for each seed. Empty if any seed failed, since the remaining runs
+    would overstate the method."""
     failed_seeds: tuple[int, ...] = ()
+    """The seeds whose runs failed."""
     examples: tuple[Example, ...] = ()
+    """Test sentences that got better or worse. Only rows with the role `method` have any."""
 
     @property
     def is_shuffled(self) -> bool:
-        """Whether it is a method as its own control."""
+        """Whether the row is a control that trains a method on shuffled rewards."""
         return self.role == "control" and bool(self.settings.get("shuffle_rewards"))
 
     @property
     def own_decoding(self) -> str | None:
+        """The `own_decoding` of the row's runs, or `None` if it has no runs."""
         return self.runs[0].own_decoding if self.runs else None
 
     @property
     def tuned_decoding(self) -> str | None:
+        """The beam that the row's feature weights were tuned for, or `None` if it has none."""
         return None if self.own_decoding == OWN_DECODING else self.own_decoding
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetricResults:
-    signature: str
-    higher_is_better: bool
-    variants: Any
-    """For each sentence, the distinct rows among all its translations.
+    """One metric's per-sentence statistics on one test set, shared by all runs."""
 
-    A row is the statistics of a core metric, and for any other the sentence's contribution to
-    the corpus score, so that a report needs none of the user's code.
+    signature: str
+    """The metric's settings as text, in the style of a sacreBLEU signature."""
+    higher_is_better: bool
+    """Whether a higher score is better. It is false for TER."""
+    variants: Any
+    """For each sentence, the distinct lists of statistics among all runs' translations of it.
+
+    For BLEU, chrF and TER, a list holds the metric's additive statistics. For any other metric it
+    holds the sentence's contribution to the corpus score, so a report needs no user code.
     """
 
 
 @dataclass(frozen=True, kw_only=True)
 class TestResults:
+    """The statistics of one test set."""
+
     sentences: int
+    """The number of sentences in the test set."""
     digest: str
-    """Of the test set's text. Format 1 has none."""
+    """A hash of the test set's text. Empty in results of format 1."""
     metrics: dict[str, MetricResults]
+    """Each metric's statistics, by the metric's label."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskResults:
+    """The results of all rows on one task."""
+
     label: str
+    """The task's name in tables and plots."""
     track: Track
+    """The experimental setting. `feedback` learns from rewards on sentences whose references the
+    warm start mostly has not seen, `polish` continues from a model trained on all of them, and
+    `offline` learns from a fixed log of rated translations."""
     rows: tuple[Row, ...]
-    """The warm start comes first."""
+    """The rows of the task's table. The warm start comes first."""
     tests: dict[str, TestResults]
+    """Each test set's statistics, by the test set's label."""
     leaks: tuple[str, ...] = ()
-    """Warnings that test or dev was trained on."""
+    """Warnings that sentences of test or dev were also trained on."""
 
     @property
     def budgets(self) -> set[tuple[str, float]]:
+        """The distinct budgets of the rows, each as a unit and an amount."""
         return {row.budget for row in self.rows if row.budget}
 
     @property
     def tries(self) -> dict[str, int]:
-        """How many settings each method and control tried. A log-linear one fits dev by itself."""
+        """How many combinations of settings each method and control tried, by row label.
+
+        Rows that tune feature weights are left out, since their training itself fits dev.
+        """
         rows = (r for r in self.rows if r.role in ("method", "control") and not r.tuned_decoding)
         return {row.label: max(len(row.trials), 1) for row in rows}
 
     @property
     def has_unequal_tuning(self) -> bool:
-        """Whether a method had more tries than another method or a control."""
+        """Whether some method tried more settings than another method or a control did."""
         methods, tries = {row.label for row in self.rows if row.role == "method"}, self.tries
         return any(tries[label] > min(tries.values()) for label in methods & tries.keys())
 
     def statistics(
         self, run: Run, test: str, decoding: str, checkpoint: str, metric: str
     ) -> FloatArray:
-        """(N, width) the rows of this run's translations."""
+        """Return the per-sentence statistics of a run's translations of a test set.
+
+        Args:
+            run: A run of one of this task's rows.
+            test: The test set's label, a key of `tests`.
+            decoding: The decoding's label, such as `greedy`.
+            checkpoint: `last`, or `best` for the one that scored best on dev.
+            metric: The metric's label, such as `bleu`.
+
+        Returns:
+            An array with one row for each sentence, as described in `MetricResults.variants`.
+        """
         variants = self.tests[test].metrics[metric].variants
         pairs = zip(variants, run.test[test][decoding][checkpoint][metric], strict=True)
         return np.array([rows[index] for rows, index in pairs], np.float64)
@@ -165,24 +232,41 @@ class TaskResults:
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
-    """What `run_benchmark` and `load_results` return."""
+    """A benchmark's results, as `run_benchmark` and `load_results` return them.
+
+    Each of the `tasks` has rows, one for each method or control, and each row has a run for each
+    seed. They hold all that a report needs, but no checkpoints.
+    """
 
     format: int = FORMAT_VERSION
+    """The version of the results file's format."""
     title: str
+    """The benchmark's title."""
     config: str
+    """The text of the benchmark's configuration file."""
     versions: dict[str, str]
+    """The versions of mtgym and its main dependencies, by package name."""
     seeds: tuple[int, ...]
+    """The seeds that each row is trained with."""
     decodings: tuple[str, ...]
+    """The labels of the decodings that test sets are translated with, such as `greedy`."""
     select_by: str = "bleu"
+    """The metric that chooses settings and the best checkpoint on the dev split."""
     baseline: str | None = None
-    """The label of the row that all other methods are compared with."""
+    """The label of the row that all other methods are compared with, or `None` if not set."""
     logged: tuple[str, ...]
-    """Which of what the methods logged is to be shown."""
+    """The keys of `Run.logged` that the report shows as columns."""
     failures: dict[str, str]
+    """The error message of each failed run, by the run's label."""
     tasks: tuple[TaskResults, ...]
+    """The results on each task."""
 
     def missing_seeds(self, row: Row) -> list[int]:
-        """Those whose runs have not finished yet."""
+        """Return the seeds for which a row has no finished run yet.
+
+        Args:
+            row: A row of one of the tasks. If any of its seeds failed, the result is empty.
+        """
         if row.failed_seeds or (row.role == "start" and row.runs):
             return []
         return sorted({*self.seeds} - {run.seed for run in row.runs})

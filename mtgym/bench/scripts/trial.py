@@ -36,13 +36,18 @@ class _Host(Protocol):
 
 
 class Trial:
-    """One run of a script. The benchmark creates it, and calls `main(trial, **settings)`."""
+    """What a benchmark gives a script that has its own training loop, for one run.
+
+    The benchmark calls the script's `main(trial, **settings)`. The script trains on environments
+    from `make_env` or `make_vec`, which count its episodes, stops when `exhausted` is true, and
+    returns its policy to be scored. Scripts do not create a `Trial` themselves.
+    """
 
     def __init__(self, settings: RunSettings, host: _Host) -> None:
         self.seed = settings.seed
-        """Python's, NumPy's and torch's global generators are seeded with it already."""
+        """The run's seed. Python's, NumPy's and torch's global generators already use it."""
         self.episodes = settings.episodes
-        """The budget, or None if that is in seconds."""
+        """The budget in episodes, or `None` if the budget is in CPU seconds."""
         self._settings, self._host = settings, host
         self._meter = _LimitedMeter(settings.episodes, lambda: self.exhausted)
         self._seeds = np.random.SeedSequence(settings.seed)
@@ -50,18 +55,27 @@ class Trial:
 
     @property
     def progress(self) -> float:
-        """The share of the budget that is spent, from 0 to 1."""
+        """The fraction of the budget that is spent, from 0 to 1."""
         if self.episodes:
             return min(self._meter.episodes / self.episodes, 1.0)
         return min(self._seconds / (self._settings.seconds or 1), 1.0)
 
     @property
     def exhausted(self) -> bool:
-        """Whether the budget is spent. Going on for more than one vector batch fails the run."""
+        """Whether the budget is spent. Check it at every step.
+
+        The run fails if it overshoots by more than one episode for each parallel environment.
+        """
         return self.progress >= 1
 
     def make_env(self) -> TranslationEnv:
-        """A seeded environment on the split to train on. It shows no references."""
+        """Create a seeded training environment whose episodes count against the budget.
+
+        It shows no reference translations.
+
+        Raises:
+            MtgymError: If the run has a `wrapper` setting, which needs `make_vec`.
+        """
         require(not self._settings.wrapper, "A wrapper is for a vector environment: use make_vec.")
         env = TranslationEnv(self._host.task, **self._training_arguments())
         self._meter.environments.add(env)
@@ -72,7 +86,14 @@ class Trial:
     def make_vec(
         self, num_envs: int, *, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP
     ) -> VectorEnv:
-        """The same as a Gymnasium vector environment, which is much faster."""
+        """Create a Gymnasium vector environment, like `make_env` but much faster.
+
+        The run's `wrapper` setting, if any, is applied to it.
+
+        Args:
+            num_envs: How many sentences are translated in parallel.
+            autoreset_mode: When a finished episode is reset, as in Gymnasium.
+        """
         inner = TranslationVectorEnv(
             num_envs, self._host.task, autoreset_mode=autoreset_mode, **self._training_arguments()
         )
@@ -82,15 +103,29 @@ class Trial:
         return wrap(inner, self._settings.wrapper)
 
     def warm_start(self) -> Checkpoint:
-        """A fresh copy of the model that every entrant may start from."""
+        """Return a fresh copy of the warm start: the trained model that all methods start from."""
         return self._host.warm_start()
 
     def score_with(self, wrapper: Callable[[TranslationEnv], Any]) -> None:
-        """Have the policy scored inside this wrapper, if it was trained on other observations."""
+        """Set a wrapper for the environment in which the policy is evaluated.
+
+        Use it if the policy was trained on wrapped observations.
+
+        Args:
+            wrapper: A function that takes a single environment and returns it wrapped.
+        """
         self._host.wrapper = wrapper
 
     def report(self, policy: Any) -> None:
-        """Add a point to the dev curve. This costs neither episodes nor seconds."""
+        """Evaluate a policy on the dev split, and add the score to the run's learning curve.
+
+        This does not count against the budget.
+
+        Args:
+            policy: Anything that the script may return: a function from an observation to an
+                action, an object with `act` or `predict`, a function from a list of sources to
+                their translations, or a `Checkpoint`.
+        """
         paused = time.process_time()
         self._host.evaluate(policy)
         self._started += time.process_time() - paused
