@@ -8,7 +8,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+from mtgym.bench.suite import SUITES
 from mtgym.cli.main import main
+from small_benchmarks import write_suite
 
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -56,3 +58,15 @@ def folder_task(tmp_path):
         for language, lines in zip(("de", "en"), zip(*rows, strict=True), strict=True):
             (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_suite_folder(tmp_path_factory):
+    return write_suite(tmp_path_factory.mktemp("suite"))
+
+
+@pytest.fixture
+def small_suite(small_suite_folder, monkeypatch):
+    """Puts a suite that takes seconds in the place of `core`."""
+    monkeypatch.setitem(SUITES, "core", small_suite_folder)
+    return small_suite_folder

@@ -1,15 +1,17 @@
 """A benchmark that takes seconds, and what two of them must share to count as the same."""
 
 import itertools
+import shutil
 import time
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from unittest.mock import patch
 
 from mtgym.bench import runner
 from mtgym.bench.executors.local import Failure
 from mtgym.bench.train_and_score import execute
-from mtgym.training import RunFolder
+from mtgym.models import TransformerConfig
+from mtgym.training import RunFolder, RunSettings, load_method, train
 from run_outcomes import weights
 
 HEAD = """
@@ -127,3 +129,40 @@ def untimed(results):
         return [strip(item) for item in value] if isinstance(value, list | tuple) else value
 
     return strip(asdict(results))
+
+
+SUITE = """
+episodes = 64
+trials = 2
+seeds = [1, 2]
+tuning_seeds = [1]
+evaluations = 1
+decode = ["greedy", "beam(2, length_penalty=dev)"]
+baseline = "rloo"
+controls.mle = false
+controls.self_training = false
+controls.skyline.settings = {{ lr = 0.01, batch_size = 4 }}
+tasks = [
+    {{ label = "tatoeba-core", task = '{corpus}', pair = "de-en", init = '{init}' }},
+    {{ label = "second", task = '{corpus}', pair = "de-en", init = '{init}', tests = ["dev"] }},
+]
+methods = [{{ method = "rloo", settings.batch_size = 4 }}]
+"""
+
+
+def write_suite(folder):
+    """A suite in the shape of `core`, with its results."""
+    write_project(folder)
+    model = TransformerConfig(width=16, heads=2, feed_forward=32, encoder_layers=1)
+    corpus = str(folder / "my corpus")
+    settings = RunSettings(
+        task=corpus, pair="de-en", split="warmup", tokenizer="words", model=model, max_length=8
+    )
+    mle = load_method("mle")(lr=0.02)
+    start = train(mle, folder / "start", replace(settings, steps=30, evaluations=1))
+    config = SUITE.format(corpus=corpus, init=start.best)
+    (folder / "suite.toml").write_text(config, encoding="utf-8")
+    with in_this_process():
+        assert runner.run_benchmark(folder / "suite.toml", folder / "out").failures == {}
+    shutil.copy(folder / "out/results.json.xz", folder)
+    return folder

@@ -27,6 +27,12 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
 
     for package in ("mtgym", "mtgym_agents", "mtgym_baselines"):
         assert python("-c", f"import {package}; print({package})").count(str(tmp_path)) == 1
+    shipped = [
+        path
+        for each in ("bench/suites", "models/pretrained")
+        for path in (ROOT / "mtgym" / each).rglob("*.*")
+    ]
+    assert all((tmp_path / "site" / path.relative_to(ROOT)).is_file() for path in shipped)
     output = python("-m", "mtgym", "demo", "--episodes", "128", "--out", "demo")
 
     scores = dict(re.findall(r"^  (warm start|[a-z-]+)  .*?(\d\d\.\d)", output, re.MULTILINE))
@@ -35,4 +41,5 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert scores["warm start"] == f"{evaluate('pretrained').scores.bleu:.1f}"
     assert scores["rloo"] == f"{evaluate(tmp_path / 'demo/rloo/last.safetensors').scores.bleu:.1f}"
     assert "over the untuned beam" in output
+    assert output.endswith("Report: demo/report/index.html\n")
     assert imread(tmp_path / "demo/learning-curves.png").std() > 0

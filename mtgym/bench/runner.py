@@ -73,9 +73,11 @@ def run_benchmark(
     Workers are new processes, so a script must call this under `if __name__ == "__main__":`.
 
     Args:
+        watcher: An object that is told of each stage, update and finished run.
         workers: Local processes, by default one for each core.
         ray: The address of a running Ray cluster to use in their place, or `auto`.
-        tasks, only: The labels of the tasks, and of the rows, to run. By default all.
+        tasks: The labels of the tasks to run. By default all.
+        only: The labels of the rows to run. By default all.
     """
     config, out = Path(config).expanduser(), Path(out).expanduser().resolve()
     plan = make_plan(config, out / RUNS, tasks, only)
@@ -247,6 +249,10 @@ class _Benchmark:
             if self._has_news and time.monotonic() >= self._next_save:
                 self._save(hurried=True)
             self._watcher.on_end(job.label, failure)
+        # Two tasks may share a run and score it on other test sets, but not at the same time.
+        twins = [job for job in jobs if distinct.get(job.folder, job).scoring != job.scoring]
+        if unfinished := [job for job in twins if not job.is_done()]:
+            self._stage(name, unfinished)
 
     def _on_report(self, job: Job, record: dict[str, Any]) -> None:
         if "notice" not in record:

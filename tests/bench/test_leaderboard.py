@@ -1,0 +1,83 @@
+"""Shares of the gap, their intervals and the letters, on simulated systems."""
+
+from itertools import combinations
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry
+from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, letters
+from mtgym.bench.significance import scored
+
+# The warm start, the skyline, and two methods that close 0.5 and 0.3 of the gap on average.
+TASKS = {"wide": (40, 50, 46, 42), "narrow": (10, 13, 11.2, 11.2)}
+ROWS = {"start": "start", "skyline": "skyline", "one": "method", "two": "method"}
+
+
+def simulated(rng, tasks=TASKS, seeds=5, sentences=200):
+    sections = []
+    for task, means in tasks.items():
+        difficulty, entries = rng.normal(0, 20, sentences), []
+        for (label, role), mean in zip(ROWS.items(), means, strict=True):
+            count = 1 if role == "start" else seeds
+            values = mean + difficulty + rng.normal(0, 2, (1, sentences))
+            if role != "start":
+                values = (
+                    values + rng.normal(0, 0.2, (count, 1)) + rng.normal(0, 4, (count, sentences))
+                )
+            row, group = SimpleNamespace(label=label, role=role), CONTROLS
+            entry = Entry(row, "greedy", label, REWARDS_ONLY if role == "method" else group, "")
+            entry.scored["last", "bleu"] = scored(values, is_fixed=role == "start")
+            entries.append(entry)
+        task = SimpleNamespace(label=task)
+        sections.append(SimpleNamespace(task=task, decoding="greedy", entries=entries))
+    return Leaderboard(sections)
+
+
+def test_the_intervals_cover_the_true_shares_about_19_times_in_20():
+    rng = np.random.default_rng(0)
+    boards = [simulated(rng) for _ in range(400)]
+    truths = {("narrow", "one"): 0.4, (OVERALL, "one"): 0.5, (OVERALL, "one", "two"): 0.2}
+    for place, truth in (truths | {("narrow", "one", "two"): 0.0}).items():
+        shares = [board.share(*place) for board in boards]
+        assert 0.92 <= np.mean([abs(each.mean - truth) <= each.margin for each in shares]) <= 0.98
+
+
+def test_the_ends_of_the_gap_are_exact_and_the_better_method_leads():
+    board = simulated(np.random.default_rng(0))
+    for label, share in {"start": 0, "skyline": 1}.items():
+        found = board.share(OVERALL, label)
+        assert (found.mean, found.margin) == pytest.approx((share, 0), abs=1e-6)
+    assert board.groups[REWARDS_ONLY] == ["one", "two"]
+    assert board.letters("wide", REWARDS_ONLY) == {"one": "a", "two": "b"}
+    assert board.letters("narrow", REWARDS_ONLY) == {"one": "a", "two": "a"}
+
+
+def test_the_chance_of_winning_is_mann_whitneys_statistic_averaged_over_tasks():
+    board = simulated(np.random.default_rng(1))
+    (duel,) = board.duels[OVERALL, REWARDS_ONLY]
+    wins = [
+        stats.mannwhitneyu(*(rows[each].scored["last", "bleu"].scores for each in ("one", "two")))
+        for rows in board.entries.values()
+    ]
+    assert duel.chance == pytest.approx(np.mean([each.statistic for each in wins]) / 25)
+
+
+def test_a_method_that_lacks_a_task_has_no_overall_share():
+    sections = list(simulated(np.random.default_rng(0)).sections.values())
+    del sections[1].entries[2]
+    board = Leaderboard(sections)
+    assert board.share(OVERALL, "one") is None and board.share("wide", "one") is not None
+    assert (board.groups[REWARDS_ONLY], board.duels[OVERALL, REWARDS_ONLY]) == (["two", "one"], [])
+
+
+@given(st.lists(st.sampled_from(list(combinations("uvwxyz", 2))), unique=True))
+def test_two_methods_share_a_letter_exactly_if_they_do_not_differ(differing):
+    found = letters(list("uvwxyz"), differing)
+    for one, other in combinations("uvwxyz", 2):
+        assert bool({*found[one]} & {*found[other]}) == ((one, other) not in differing)
+    assert found["u"].startswith("a")

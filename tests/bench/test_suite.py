@@ -1,0 +1,148 @@
+"""Entering a suite, and the shipped one."""
+
+import csv
+from dataclasses import replace
+from statistics import median
+
+import pytest
+
+from mtgym.bench import load_results
+from mtgym.bench.plan import make_plan
+from mtgym.bench.report.analysis import analyse
+from mtgym.bench.report.pairs import pairs_of
+from mtgym.bench.suite import SUITES, Suite
+from mtgym.data import load_task
+from mtgym.data.cutting import plain
+from small_benchmarks import in_this_process, untimed
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*the test set dev is dev")
+
+AGENT = """
+from dataclasses import dataclass
+from mtgym.training import load_method
+
+
+@dataclass(kw_only=True)
+class Twin(load_method("rloo")):
+    batch_size: int = 4
+
+
+def idle(trial, unused=0):
+    return trial.warm_start()
+"""
+
+
+@pytest.fixture
+def enter(small_suite, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(AGENT)
+
+    def run(*arguments, suite="core"):
+        started = []
+        with in_this_process(started):
+            done = cli("bench", "--suite", suite, "--out", "out", *arguments)
+        done.started = started
+        return done
+
+    return run
+
+
+def scores(path):
+    with path.open(newline="") as file:
+        return {
+            (row["task"], row["label"], row["seed"], row["decoding"]): row["bleu"]
+            for row in csv.DictReader(file)
+        }
+
+
+def test_only_the_entrant_is_trained_and_a_copy_of_rloo_gets_its_scores(enter, tmp_path):
+    done = enter("--method", "mine.py:Twin")
+    assert done.status == 0, done.err
+    assert "minutes" in done.err.splitlines()[0]
+    assert all("Twin" in label or "warm start" in label for label in done.started)
+    found = scores(tmp_path / "out/report/runs.csv")
+    twins = {(task, *rest): bleu for (task, label, *rest), bleu in found.items() if label == "Twin"}
+    assert len(twins) == 2 * 2 * 2
+    assert twins == {(task, *rest): found[task, "rloo", *rest] for task, *rest in twins}
+    assert "Leaderboard, greedy" in done.out and "Leaderboard, beam 2, tuned length" in done.out
+    assert load_results(tmp_path / "out").baseline == "rloo"
+
+
+def test_a_script_enters_one_task_from_a_file_of_methods(enter, tmp_path):
+    table = '[[methods]]\nscript = "mine.py:idle"\nlabel = "idle"\nchoose.unused = [1, 2]\n'
+    (tmp_path / "mine.toml").write_bytes(b"\xef\xbb\xbf" + table.replace("\n", "\r\n").encode())
+    assert enter("mine.toml", "--task", "second").status == 0
+    found = scores(tmp_path / "out/report/runs.csv")
+    assert {task for task, *_ in found} == {"second"}
+    for way in ("greedy", "beam(2, length_penalty=dev)"):
+        assert found["second", "idle", "2", way] == found["second", "warm start", "0", way]
+
+
+def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, tmp_path):
+    done = enter("--task", "second")
+    assert (done.status, done.started) == (0, [])
+    assert load_results(tmp_path / "out").tasks == load_results(small_suite).tasks[1:]
+    assert "Leaderboard" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--method", "rloo"], "has a row 'rloo' already"),
+        (["--method", "mine.py:Twin", "--task", "secnod"], "second"),
+        (["--method", "mine.py:Missing"], "Twin"),
+        (["longer.toml"], "frozen"),
+        (["longer.toml", "--method", "scst"], "not both"),
+        (["--only", "rloo"], "drop --only"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(enter, tmp_path, arguments, message):
+    (tmp_path / "longer.toml").write_text('episodes = 9999\n[[methods]]\nmethod = "scst"\n')
+    done = enter(*arguments)
+    assert (done.status, message in done.err) == (1, True), done.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_parts_that_were_run_apart_merge_into_the_whole(small_suite, cli, tmp_path):
+    parts = [tmp_path / "a", tmp_path / "b"]
+    for out, row in zip(parts, ("skyline (mle)", "rloo"), strict=True):
+        with in_this_process():
+            cli(
+                "bench", small_suite / "suite.toml", "--task", "second", "--only", row, "--out", out
+            )
+    merged, whole = load_results(*parts), Suite.open("core", ["second"]).results
+    assert untimed(merged) == untimed(whole)
+
+
+def test_the_cores_test_set_is_large_and_comes_from_train_alone():
+    old, core = load_task("tatoeba"), load_task("tatoeba-core")
+    train, test = core.split("train"), core.split("test")
+    assert len(test) >= 3500
+    assert sorted(train.sources + test.sources) == sorted(old.split("train").sources)
+    assert core.split("dev").digest == old.split("dev").digest
+
+    def sentences(corpus):
+        return set(
+            map(plain, corpus.sources + [text for each in corpus.references for text in each])
+        )
+
+    assert not sentences(train) & sentences(test)
+
+
+def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
+    suite = Suite.open("core")
+    assert (suite.results.config, suite.results.failures) == (suite.text, {})
+    for task in suite.results.tasks:
+        assert task.tests["test"].sentences >= 3500
+        assert task.budgets == {("episodes", 40_000)}
+        assert set(task.tries.values()) == {6}
+        assert not any(map(suite.results.missing_seeds, task.rows))
+
+    first = suite.results.tasks[0]
+    (plan,) = make_plan(SUITES["core"] / "suite.toml", tmp_path, [first.label]).tasks
+    assert {row.label for row in plan.rows} == {row.label for row in first.rows[1:]}
+    assert plan.started(plan.untrained).start_identity() == first.rows[0].identity
+    assert plan.task.split("test").digest == first.tests["test"].digest
+
+    greedy = analyse(replace(suite.results, tasks=(first,), decodings=("greedy",)))[0]
+    assert median(pair.difference.spread.detectable() for pair in pairs_of(greedy)) <= 0.5

@@ -1,0 +1,57 @@
+"""Each tutorial from top to bottom: its files are saved and its commands run, at a tiny budget."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imread
+
+from small_benchmarks import in_this_process
+
+TUTORIALS = Path(__file__).parents[1] / "docs/tutorials"
+TINY = {
+    r"(episodes[ =]+)[\d_]+": r"\g<1>128",
+    r"(steps = )\d+": r"\g<1>60",
+    r"(evaluations[ =]+)\d+": r"\g<1>1",
+    r"25_000": "300",
+    r"(?m)^seeds = .*\n": "",
+    r"\Aepisodes": "seeds = [1]\nepisodes",
+}
+
+
+def shrunk(text):
+    for pattern, replacement in TINY.items():
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+@pytest.mark.parametrize(
+    ("page", "picture", "rows"),
+    [
+        ("agent", "runs/suite/report/leaderboard-1.png", ["mine", "Weighted", "rloo"]),
+        ("shaping", "shaping.png", ["reinforce shaping=shapings.py:matched"]),
+        ("corpus", "runs/compare/report/forest-1.png", ["rloo", "mrt", "more mle"]),
+    ],
+)
+def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_path, monkeypatch):
+    text, printed = (TUTORIALS / f"{page}.md").read_text(encoding="utf-8"), ""
+    if "--suite" in text:
+        request.getfixturevalue("small_suite")
+    monkeypatch.chdir(tmp_path)
+    for name, block in re.findall(r'(?ms)^```(?:sh|\w+ title="(.*?)")\n(.*?)^```', text):
+        if name:
+            Path(name).write_text(shrunk(block), encoding="utf-8")
+            continue
+        for program, *arguments in map(shlex.split, shrunk(block).replace("\\\n", "").splitlines()):
+            if program == "python":
+                runpy.run_path(*arguments)
+                continue
+            with in_this_process():
+                done = cli(*arguments)
+            assert done.status == 0, done.out + done.err
+            printed += done.out
+    for row in rows:
+        assert re.search(rf"(?m)^ +{re.escape(row)}  .*\d\.\d", printed)
+    assert imread(picture).std() > 0
