@@ -1,4 +1,10 @@
-"""Machine translation as a Gymnasium environment. Importing this registers its ids."""
+"""Machine translation as a Gymnasium environment.
+
+Importing `mtgym` registers two ids for `gymnasium.make` and `gymnasium.make_vec`:
+
+- `mtgym/Translation-v0` is `mtgym.envs.TranslationEnv`, in which each action writes one token.
+- `mtgym/Grammar-v0` is the same on a small generated task, inside `mtgym.envs.WindowObservation`.
+"""
 
 import gymnasium
 

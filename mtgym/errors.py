@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 
 class MtgymError(ValueError):
-    """A mistake that the user can mend. The command line prints it without a traceback."""
+    """Raised for invalid input or settings. The command line prints it without a traceback."""
 
 
 class MtgymWarning(UserWarning):
-    """Something that changes what a result means."""
+    """Warns of something that affects how to read a result, such as dropped training pairs."""
 
 
 def warn(message: str) -> None:

@@ -1,4 +1,9 @@
-"""Tasks, corpus files and tokenizers."""
+"""Translation tasks, corpus files and tokenizers.
+
+A `Task` has named splits, such as `train`, `dev` and `test`. Each split is a `Corpus` of source
+sentences and their references, the human translations. A `Dataset` is one split prepared for an
+environment with a `Tokenizer`.
+"""
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.dataset import Dataset

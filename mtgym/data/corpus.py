@@ -18,16 +18,25 @@ Pair = tuple[str, str]
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Sources with their untouched references. A sentence's position here is its index."""
+    """One split of a task: source sentences and their reference translations, as plain text.
+
+    A sentence's position in these lists is its index in environments and batches.
+    """
 
     sources: list[str] = field(repr=False)
+    """The sentences to translate."""
     references: list[tuple[str, ...]] = field(repr=False)
+    """For each source, its reference translations. Empty tuples if the split has none."""
     origin: str
     """Where it was read from, for messages."""
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Pair], origin: str) -> "Corpus":
-        """Pairs with the same source become that source's several references."""
+        """Build a corpus from `(source, reference)` pairs, merging those with the same source.
+
+        Args:
+            origin: A name for the data, to show in messages.
+        """
         references: dict[str, list[str]] = {}
         for source, reference in pairs:
             references.setdefault(source, []).append(reference)
@@ -38,10 +47,16 @@ class Corpus:
 
     @property
     def has_references(self) -> bool:
-        """False for a split of sources alone, each of which has an empty tuple."""
+        """Whether the split has references, and not only sources."""
         return any(self.references)
 
     def require_references(self, reader: str, remedy: str = "") -> None:
+        """Raise `MtgymError` if the split has no references.
+
+        Args:
+            reader: What needs them. It starts the error message.
+            remedy: Advice that ends the error message.
+        """
         require(
             self.has_references,
             f"{reader} needs references, but {self.origin} has only sources. {remedy}".strip(),
@@ -57,7 +72,7 @@ class Corpus:
 
     @cached_property
     def pair_hashes(self) -> list[int]:
-        """A hash of each source with each of its references, in ascending order."""
+        """Internal: the sorted hashes of all distinct (source, reference) pairs."""
         pairs = (
             f"{source.strip()}\t{reference.strip()}".encode()
             for source, references in zip(self.sources, self.references, strict=True)
@@ -67,8 +82,9 @@ class Corpus:
 
     @property
     def sample(self) -> tuple[int, ...]:
-        """The smallest hashes, which recognise the corpus and parts of it in another."""
+        """Internal: up to 1,024 of the smallest `pair_hashes`, to detect overlap of corpora."""
         return tuple(self.pair_hashes[:SAMPLE_SIZE])
 
     def every_tenth(self) -> "Corpus":
+        """Return a corpus of the sentences 0, 10, 20 and so on."""
         return Corpus(self.sources[::10], self.references[::10], f"every tenth of {self.origin}")

@@ -30,7 +30,18 @@ def require_cap(max_length: int | None) -> None:
 
 
 class Dataset:
-    """What an environment or a training run draws its sentences from."""
+    """One split of a task, tokenized for an environment or a training run to draw from.
+
+    Args:
+        task: A `Task`, or a name or folder as for `load_task`.
+        pair: The translation direction, such as `de-en`.
+        split: The split's name, as for `Task.split`.
+        tokenizer: A `Tokenizer`, a tokenizer of `transformers`, or a kind to learn as in
+            `Task.tokenizer`. By default the task's own kind.
+        max_length: The most actions in an episode, the end token included. By default the task's
+            own cap if it has one, or else twice the source's tokens plus 10.
+        bleu_tokenize: sacreBLEU's tokenizer for rewards and scores, if not the target language's.
+    """
 
     def __init__(
         self,
@@ -44,22 +55,34 @@ class Dataset:
     ) -> None:
         require_cap(max_length)
         self.task = load_task(task, pair)
+        """The task that the split belongs to."""
         self.split = split.lower()
+        """The split's name as it was given, in lower case."""
         self.corpus = self.task.split(split)
+        """The split's N sources and their references, as text."""
         self.tokenizer = given_tokenizer(self.task, tokenizer)
+        """Converts between text and token ids."""
         self.max_length = max_length or self.task.max_length
+        """The length cap of every episode, or None if it depends on the source's length."""
         self.bleu_tokenize = bleu_tokenize
         """sacreBLEU's tokenizer for rewards and scores. None leaves it to the target language."""
         self.source_ids = [self.tokenizer.encode_source(text) for text in self.corpus.sources]
+        """Each source's token ids."""
         self.source_lengths = np.array([len(ids) for ids in self.source_ids])
+        """(N,) the number of tokens in each source."""
         self.caps = np.array([length_cap(len(ids), self.max_length) for ids in self.source_ids])
+        """(N,) the most actions in each source's episode, the end token included."""
 
     def __len__(self) -> int:
         return len(self.corpus)
 
     @cached_property
     def drawable(self) -> NDArray[np.int64]:
-        """The indices that random draws choose from. Only splits for training lose any."""
+        """The indices of the sentences that random draws choose from.
+
+        In `train`, `warmup` and any split without references, a pair is left out with a warning if
+        a side is blank or longer than 256 tokens. Other splits keep every sentence.
+        """
         if self.split not in _TRAINING_SPLITS and self.corpus.has_references:
             return np.arange(len(self))
         fit = np.array([self._fit_for_training(index) for index in range(len(self))])
@@ -76,13 +99,17 @@ class Dataset:
         return indices
 
     def reach(self, indices: NDArray[np.int64]) -> Reach:
-        """How many of these sentences' references no episode can write."""
+        """Count these sentences' references that exceed the length cap or the vocabulary."""
         references = [self.corpus.references[index] for index in indices.tolist()]
         return Reach.measure(self.tokenizer, references, self.caps[indices].tolist())
 
     @cached_property
     def source_width(self) -> int:
-        """The longest source in any split, so that observations have one shape on all of them."""
+        """The padded width of a source in observations, in tokens.
+
+        It is the longest usable source in the task's main splits and this one, so that observations
+        have the same shape on all the main splits.
+        """
         longest = 1 if self.split in _TRAINING_SPLITS else int(self.source_lengths.max(initial=1))
         for name in self.task.main_split_names:
             try:

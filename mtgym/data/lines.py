@@ -55,7 +55,11 @@ def iterate_lines(
 
 
 def read_lines(path: str | Path) -> list[str]:
-    """The lines of a plain, `.gz`, `.xz` or `.bz2` file."""
+    """Read the lines of a UTF-8 file, plain or compressed as `.gz`, `.xz` or `.bz2`.
+
+    Only LF and CRLF end a line, and they are removed. Raises `MtgymError` if the file cannot be
+    read or a line is longer than 20,000 bytes.
+    """
     with reading(str(path), lambda: Path(path).open("rb")) as stream:
         return list(iterate_lines(stream, str(path)))
 
@@ -76,10 +80,13 @@ def reading(name: str, open_raw: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]
 def read_references(
     paths: Sequence[str | Path], *, aligned_with: tuple[str, Sequence[str]] | None = None
 ) -> list[tuple[str, ...]]:
-    """Each sentence's references, from one line-aligned file per reference.
+    """Read reference files with one sentence a line, and return a tuple for each sentence.
+
+    Blank references are left out. A sentence that has only blank ones gets `("",)`.
 
     Args:
-        aligned_with: The name and lines of a file that must be just as long.
+        paths: One file for each set of references. All must have the same number of lines.
+        aligned_with: The name and lines of another file that must be just as long.
     """
     if not paths:
         raise MtgymError("Give at least one reference file.")
@@ -106,7 +113,10 @@ def warn_if_decomposed(name: str, lines: Iterable[str]) -> None:
 
 
 def printable(text: str) -> str:
-    """The text on one line, with nothing that a terminal would obey."""
+    """Make text safe to print on one line of a terminal.
+
+    Line breaks and tabs become spaces, and other control characters are escaped.
+    """
     return _CONTROL.sub(lambda match: " " if match[0].isspace() else ascii(match[0])[1:-1], text)
 
 

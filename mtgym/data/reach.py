@@ -11,14 +11,21 @@ _SAMPLE = 2000  # sentences, since some tokenizers are slow
 
 @dataclass(frozen=True)
 class Reach:
-    """Counts over a corpus's references, or over a fixed sample of a large one."""
+    """Counts of the references that no episode can write.
+
+    A corpus of more than 2,000 sentences is measured on a fixed sample of that size.
+    """
 
     references: int
+    """The number of references examined."""
     is_sample: bool
+    """Whether only a sample of the sentences was examined."""
     over_cap: int
+    """The number of references with more tokens than their length cap."""
     longest: int
     """The tokens of the longest reference."""
     unspellable: int
+    """The number of references that change when they are encoded and decoded again."""
     example: tuple[str, str] | None
     """A reference that cannot be spelled, and what the vocabulary makes of it."""
 
@@ -26,6 +33,7 @@ class Reach:
     def measure(
         cls, tokenizer: Tokenizer, references: Sequence[Sequence[str]], caps: Sequence[int]
     ) -> "Reach":
+        """Examine each sentence's references, given each sentence's length cap."""
         sample = sorted(random.Random(0).sample(range(len(caps)), min(len(caps), _SAMPLE)))
         encoded = [
             (text, tokenizer.encode(text), caps[i]) for i in sample for text in references[i]

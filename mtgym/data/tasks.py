@@ -24,35 +24,49 @@ _SPLIT_FILES = "A corpus folder holds its splits by name, such as train.tsv, dev
 
 @dataclass(eq=False)
 class Task:
-    """Named splits of parallel text, each read on first use."""
+    """A translation task: named splits of parallel text. Open one with `load_task`.
+
+    Each split is read on first use.
+    """
 
     name: str
     """A registered name, or a folder's absolute path."""
     pair: str | None
+    """The translation direction, such as `de-en`, or None if none was given for a folder."""
     _readers: dict[str, Reader] = field(repr=False)
     default_tokenizer: str = "subwords"
+    """The kind that `tokenizer()` learns by default: `words` or `subwords`."""
     max_length: int | None = None
-    """The task's own length cap, if it has one."""
+    """The task's own cap on the actions in an episode, if it has one."""
     radius: int | None = field(default=None, kw_only=True)
-    """If a window on the source settles each next word: how far it must reach to each side."""
+    """For a `grammar` task, the source words needed on each side to choose the next word.
+
+    None for other tasks. It is the default radius of `mtgym.envs.WindowObservation`.
+    """
     _on_request: dict[str, Reader] = field(default_factory=dict, repr=False, kw_only=True)
     _corpora: dict[str, Corpus] = field(default_factory=dict, repr=False)
     _tokenizers: dict[str, Tokenizer] = field(default_factory=dict, repr=False)
 
     @property
     def split_names(self) -> list[str]:
+        """The names of all splits, including test sets that are downloaded only on request."""
         return [*self._readers, *self._on_request]
 
     @property
     def main_split_names(self) -> list[str]:
-        """Without the further test sets that are downloaded only when asked for by name."""
+        """The names of the splits, without test sets that are downloaded only on request."""
         return list(self._readers)
 
     def has_split(self, name: str) -> bool:
+        """Return whether a split has this name, or one of the aliases that `split` accepts."""
         return bool(self._candidates(name))
 
     def split(self, name: str) -> Corpus:
-        """`dev` also finds `val`, `test` finds `test2016`, `warmup` is a tenth of `train`."""
+        """Return the split of this name, reading it on first use.
+
+        Unless a split has that very name, `dev` finds `val`, `valid` or `validation`, `test` finds
+        a name such as `test2016`, and `warmup` is every tenth source of `train`.
+        """
         candidates = self._candidates(name)
         if not candidates:
             error = unknown_name(f"split of {self.name}:", name, self.split_names)
@@ -70,13 +84,18 @@ class Task:
         return self._corpora[found]
 
     def with_splits(self, further: Mapping[str, Corpus]) -> "Task":
-        """A copy that has these splits too, such as the test sets of other tasks."""
+        """Return a copy of the task with further splits, such as other tasks' test sets."""
         corpora = {name.lower(): corpus for name, corpus in further.items()}
         readers = {name: partial(corpora.__getitem__, name) for name in corpora}
         return replace(self, _readers=self._readers | readers, _corpora=self._corpora | corpora)
 
     def tokenizer(self, kind: str | None = None) -> Tokenizer:
-        """Learn `words`, `subwords`, or either with a size (`subwords:8000`), from `train`."""
+        """Return a tokenizer learned from the `train` split. Each kind is learned only once.
+
+        Args:
+            kind: `words` or `subwords`, optionally with a vocabulary size, as in `subwords:8000`.
+                By default `default_tokenizer`.
+        """
         require(
             isinstance(kind, str | None),
             f"Expected a tokenizer to learn, words or subwords, not a {type(kind).__name__}. "
@@ -113,10 +132,13 @@ class Task:
 
 
 def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -> Task:
-    """Open a task: a registered name such as `tatoeba`, `grammar` with any dials, or a folder.
+    """Open a task by its name or its folder.
 
     Args:
-        pair: The direction, such as `de-en`. A registered task has a default.
+        task: `tatoeba`, `tatoeba-core`, `multi30k`, `tanaka`, `tiny`, the generated task `grammar`
+            with any options in parentheses, or a folder of files such as `train.tsv`, `dev.tsv` and
+            `test.tsv`. A `Task` is returned unchanged.
+        pair: The translation direction, such as `de-en`. A built-in task has a default.
     """
     if isinstance(task, Task):
         return task

@@ -10,16 +10,26 @@ from numpy.typing import NDArray
 
 
 class Tokenizer(ABC):
-    """Target ids are the environment's actions. Sources may have a vocabulary of their own."""
+    """The base class of tokenizers, which convert between text and token ids.
+
+    The V ids of the target language are the environment's actions. Sources may have a vocabulary of
+    their own.
+    """
 
     kind: ClassVar[str]
-    """Its name in checkpoints."""
+    """The name that identifies the class in checkpoints."""
     vocab_size: int
+    """V, the number of target ids and so of actions."""
     source_vocab_size: int
+    """The number of source ids."""
     pad_id: int = 0
+    """The id of the padding token."""
     bos_id: int = 1
+    """The id of the start token."""
     eos_id: int = 2
+    """The id of the end token, the action that ends an episode."""
     unk_id: int = 3
+    """The id that stands for text outside the vocabulary."""
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
@@ -38,11 +48,13 @@ class Tokenizer(ABC):
         """One action's name, for display."""
 
     @abstractmethod
-    def to_bytes(self) -> bytes: ...
+    def to_bytes(self) -> bytes:
+        """Serialise the tokenizer for a checkpoint."""
 
     @classmethod
     @abstractmethod
-    def from_bytes(cls, saved: bytes) -> Self: ...
+    def from_bytes(cls, saved: bytes) -> Self:
+        """Rebuild a tokenizer from the result of `to_bytes`."""
 
     def action_mask(self) -> NDArray[np.bool_]:
         """(V,) True for every action but padding and the start token."""

@@ -1,4 +1,9 @@
-"""The single and vector environments. The names of `mtgym.rewards` can be imported here too."""
+"""The single and vector Gymnasium environments, their wrappers, and policy evaluation.
+
+In shapes, B is the number of rows (parallel episodes), S the padded source length, T the padded
+target length and V the number of actions. The main names of `mtgym.rewards` can be imported from
+here too.
+"""
 
 from mtgym.envs.meter import Meter
 from mtgym.envs.policy_evaluation import evaluate_policy

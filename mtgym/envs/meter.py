@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 @dataclass
 class Meter:
-    """Counts an environment's work. Give several environments one meter to count them together."""
+    """Counts episodes and reward calls. Environments that share one are counted together."""
 
     episodes: int = 0
-    """Those that ended, and those that were given up after at least one step."""
+    """The episodes that ended, or that were abandoned after at least one step."""
     reward_calls: int = 0
-    """One for each ending, or under shaping one for each step."""
+    """One for each episode that ended or, with shaping, one for each step."""
 
     def add(self, episodes: int, reward_calls: int) -> None:
+        """Increase both counts by these amounts."""
         self.episodes += episodes
         self.reward_calls += reward_calls

@@ -15,12 +15,14 @@ from mtgym.scoring import segmentation_for
 def evaluate_policy(
     policy: Any, env: gymnasium.Env[Any, Any], *, bleu: Bleu | None = None
 ) -> Evaluation:
-    """Play each sentence of the environment's split exactly once, and score the corpus.
+    """Play each sentence of the environment's split exactly once, and score the translations.
 
     Args:
-        policy: A function from an observation to an action, or an object with such an `act`, or
-            with Stable-Baselines3's `predict`. If it has a `reset()`, each episode begins with it.
+        policy: A function from an observation to an action, an object with such an `act` method, or
+            a Stable-Baselines3 model, whose `predict` is called deterministically. If it has
+            `reset()`, that is called at the start of each episode.
         env: A single translation environment, wrapped or not.
+        bleu: BLEU with options of your own. Its tokenizer is the environment's unless it names one.
     """
     hypotheses, game = play_split(policy, env), _game(env)
     corpus = game.dataset.corpus

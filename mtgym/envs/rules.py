@@ -39,17 +39,26 @@ PART_PREFIX = "score/"
 
 @dataclass(frozen=True)
 class EpisodeState:
-    """Where each row stands. The reward's state and the draws of later sentences are not in it."""
+    """A snapshot of an environment's B episodes, from `save_state`.
 
-    index: IntArray  # (B,)
-    source: IntArray  # (B, S)
-    prefix: IntArray  # (B, T)
-    prefix_length: IntArray  # (B,)
-    potential: FloatArray  # (B,) Φ of the prefix
-    finished: BoolArray  # (B,)
+    It does not include the reward's state or the generator that draws later sentences.
+    """
+
+    index: IntArray
+    """(B,) each source's index in the dataset."""
+    source: IntArray
+    """(B, S) the padded source token ids."""
+    prefix: IntArray
+    """(B, T) the padded actions taken so far."""
+    prefix_length: IntArray
+    """(B,) the number of actions taken so far."""
+    potential: FloatArray
+    """(B,) the shaping potential Φ of each prefix, or 0 without one."""
+    finished: BoolArray
+    """(B,) True where no episode is under way."""
 
     def select(self, rows: ArrayLike) -> "EpisodeState":
-        """A copy of these rows. Repeat a row to branch from it."""
+        """Return a copy of these rows. Repeat a row to branch from it."""
         return EpisodeState(**{name: array[np.asarray(rows)] for name, array in vars(self).items()})
 
 

@@ -19,23 +19,36 @@ METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps":
 
 
 class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
-    """An action writes the next token. The end token or the length cap ends the episode.
+    """The environment `mtgym/Translation-v0`: translate one sentence, one token per step.
+
+    An action is the id of the next target token. The end token or the length cap ends the episode,
+    and that last step pays the reward for the whole translation. Without shaping, all other steps
+    pay 0.
+
+    An observation is a dict of integer arrays: `source` (S,) and `prefix` (T,) hold the padded ids
+    of the source and of the actions so far, and `source_length` and `prefix_length` are (1,).
 
     Args:
-        task: `tatoeba`, `multi30k`, `tiny`, or a folder of parallel text.
-        pair: The direction, as in `de-en`.
+        task: A name such as `tatoeba`, `multi30k` or `tiny`, a folder of parallel text, or a
+            `Task`.
+        pair: The translation direction, as in `de-en`.
+        split: The split that sentences are drawn from.
         reward: Text such as `bleu - 0.1*repetition`, a `Reward`, or a function
             `(source, hypothesis, references) -> float`.
-        shaping: Text, a `Shaping`, or a potential function. `potential` spreads the same total
-            over the steps.
-        max_length: The cap in tokens. By default, twice the source's tokens plus 10.
-        tokenizer: Sets the actions: `words`, `subwords`, a `Tokenizer` or one of transformers.
+        shaping: Text, a `Shaping`, or a potential function. `potential` spreads the same total over
+            the steps.
+        max_length: The most actions in an episode, the end token included. By default the task's
+            own cap if it has one, or else twice the source's tokens plus 10.
+        tokenizer: Defines the actions: `words`, `subwords`, a `Tokenizer`, or a tokenizer of
+            `transformers`.
         bleu_tokenize: sacreBLEU's tokenizer for rewards and scores, if not the target language's.
+        render_mode: `ansi` for text, or `rgb_array` for an image.
         meter: Counts episodes and reward calls. By default the environment has its own.
-        show_references: False keeps them out of `info` and of rendered frames.
+        show_references: False keeps the references out of `info` and of rendered frames.
     """
 
     metadata = METADATA
+    """The render modes and the frame rate."""
 
     def __init__(
         self,
@@ -53,7 +66,9 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         show_references: bool = True,
     ) -> None:
         self.meter = meter or Meter()
+        """The count of episodes and reward calls."""
         self.render_mode = checked_render_mode(render_mode)
+        """`ansi`, `rgb_array` or None."""
         self.dataset = Dataset(
             task,
             pair=pair,
@@ -62,17 +77,28 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
             max_length=max_length,
             bleu_tokenize=bleu_tokenize,
         )
+        """The split that sentences are drawn from."""
         self.tokenizer = self.dataset.tokenizer
+        """Converts between text and actions."""
         self._episodes = EpisodeRules(
             self.dataset, 1, reward, shaping, self.meter, show_references=show_references
         )
         self.action_space = self._episodes.action_space
+        """`Discrete(V)`, with an action for each target token."""
         self.observation_space = self._episodes.observation_space
+        """A `Dict` of `source`, `source_length`, `prefix` and `prefix_length`."""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start on the sentence `options["index"]`, or on one drawn uniformly."""
+        """Start an episode, and return its first observation and `info`.
+
+        `info` holds the sentence's `index` and its `source` text.
+
+        Args:
+            seed: Seeds the draws of sentences, and resets and seeds the reward.
+            options: `{"index": i}` chooses the sentence. By default one is drawn uniformly.
+        """
         super().reset(seed=seed)
         self._episodes.seed(seed)
         index = checked_options(options, "index").get("index")
@@ -85,6 +111,12 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
     def step(
         self, action: int | np.integer
     ) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Write one token, and return `(observation, reward, terminated, truncated, info)`.
+
+        `truncated` is always False: reaching the length cap terminates the episode and pays its
+        reward. `info` is empty until the last step. It then holds `index`, `hypothesis`,
+        `references`, the unshaped reward as `score`, and each of its components as `score/NAME`.
+        """
         if self._episodes.state.finished[0]:
             raise ResetNeeded("No episode is under way. Call reset() first.")
         require(np.size(action) == 1, f"Expected one action, got {action}.")
@@ -96,17 +128,25 @@ class TranslationEnv(gymnasium.Env[Observation, int | np.integer]):
         return self._observe(), float(outcome.rewards[0]), len(outcome.ended) > 0, False, info
 
     def render(self) -> Any:
+        """Return the source and the text so far, as a string or an image by `render_mode`.
+
+        The references appear once the episode has ended. Without a render mode, returns None.
+        """
         return self._episodes.render(self.render_mode)[0] if self.render_mode else None
 
     def action_masks(self) -> BoolArray:
-        """(V,) False for padding and the start token, which write nothing but use up a step."""
+        """Return (V,) True for each action that is worth taking.
+
+        Only padding and the start token are False. They write nothing, but use up a step.
+        """
         return self._episodes.action_mask.copy()
 
     def save_state(self) -> EpisodeState:
-        """A snapshot for tree search. It can be restored any number of times."""
+        """Return a snapshot of the episode, which can be restored any number of times."""
         return self._episodes.save()
 
     def restore_state(self, state: EpisodeState) -> Observation:
+        """Go back to a snapshot from `save_state`, and return its observation."""
         self._episodes.restore(state)
         return self._observe()
 

@@ -22,18 +22,32 @@ from mtgym.rewards.reward_names import RewardLike
 from mtgym.rewards.shaping_names import ShapingLike
 
 IDLE = -1
-"""In `options["index"]` with autoreset disabled: this row sits the batch out."""
+"""The value in `options["index"]` that leaves a row without an episode at `reset`.
+
+It is valid only when autoreset is disabled.
+"""
 
 
 class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
-    """Row i behaves as a `TranslationEnv` seeded with `seed + i`, and takes the same arguments.
+    """Runs B translation episodes at once, as a native Gymnasium vector environment.
 
-    With autoreset disabled, a finished row idles until it is reset: it ignores its action,
-    pays 0, is not `terminated` again and costs no reward call.
+    Row i behaves as a `TranslationEnv` seeded with `seed + i`, and the arguments not listed below
+    are the same. The rows share one reward, with its noise and its history.
 
-    The rows share one reward, with its noise and its history. A seeded reset calls the reward's
-    `reset`, and the start of any episode its `settle`. With `manage_reward=False` the caller
-    does both, and can so have several batches paid against the same history.
+    With autoreset disabled, a finished row idles until it is reset: it ignores its action, pays 0,
+    is not `terminated` again and costs no reward call.
+
+    Args:
+        num_envs: B, the number of rows.
+        autoreset_mode: When a finished row starts its next episode: a Gymnasium `AutoresetMode`, or
+            its value `NextStep`, `SameStep` or `Disabled`.
+        manage_reward: If True, a seeded reset calls the reward's `reset`, and the start of any
+            episode calls its `settle`. If False the caller does both, and so can have several
+            batches scored against the same history.
+
+    Attributes:
+        num_envs (int): B, the number of rows.
+        meter (Meter): The count of episodes and reward calls, over all rows.
     """
 
     def __init__(
@@ -57,8 +71,11 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         require(num_envs >= 1, f"num_envs must be at least 1, got {num_envs}.")
         self.num_envs, self.meter = num_envs, meter or Meter()
         self.render_mode = checked_render_mode(render_mode)
+        """`ansi`, `rgb_array` or None."""
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        """When a finished row starts its next episode."""
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
+        """The render modes, the frame rate and the autoreset mode."""
         self.dataset = Dataset(
             task,
             pair=pair,
@@ -67,7 +84,9 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             max_length=max_length,
             bleu_tokenize=bleu_tokenize,
         )
+        """The split that sentences are drawn from."""
         self.tokenizer = self.dataset.tokenizer
+        """Converts between text and actions."""
         self._episodes = EpisodeRules(
             self.dataset,
             num_envs,
@@ -78,9 +97,13 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             show_references=show_references,
         )
         self.single_action_space = self._episodes.action_space
+        """The action space of one row, `Discrete(V)`."""
         self.single_observation_space = self._episodes.observation_space
+        """The observation space of one row, as in `TranslationEnv`."""
         self.action_space = batch_space(self.single_action_space, num_envs)
+        """The space of (B,) actions."""
         self.observation_space = batch_space(self.single_observation_space, num_envs)
+        """The space of observations, in which each array has B rows."""
         self._generators = [np.random.default_rng() for _ in range(num_envs)]
         self._was_reset = False
 
@@ -90,9 +113,12 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start every row, or those in `options["reset_mask"]`.
+        """Start new episodes, and return the observations of all rows and `info`.
 
-        `options["index"]` gives each row its sentence, or all rows the same one.
+        Args:
+            seed: One seed, of which row i gets `seed + i`, or a seed for each row.
+            options: `reset_mask`, (B,) booleans, resets only those rows. `index` chooses the
+                sentences: (B,) indices, or one for all rows. See also `IDLE`.
         """
         options = checked_options(options, "index", "reset_mask")
         mask = self._per_row("reset_mask", options.get("reset_mask", True))
@@ -113,6 +139,12 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
     def step(
         self, actions: ArrayLike
     ) -> tuple[Observation, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
+        """Take (B,) actions, and return `(observations, rewards, terminated, truncated, info)`.
+
+        The middle three are (B,), and `truncated` is always False. `info` has the keys of
+        `TranslationEnv` in Gymnasium's batched form: an array under each `key`, and under `_key` a
+        mask of the rows that it applies to.
+        """
         if not self._was_reset:
             raise ResetNeeded("Call reset() before step().")
         actions = np.asarray(actions)
@@ -138,26 +170,34 @@ class TranslationVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         return self._episodes.observe(), outcome.rewards, terminated, truncated, info
 
     def render(self) -> Any:
+        """Return a tuple with each row's frame, or None without a render mode."""
         return tuple(self._episodes.render(self.render_mode)) if self.render_mode else None
 
     def action_masks(self) -> BoolArray:
-        """(B, V) False for padding and the start token."""
+        """Return (B, V) True for every action but padding and the start token."""
         return np.tile(self._episodes.action_mask, (self.num_envs, 1))
 
     def expecting(
         self, indices: IntArray, actions: IntArray, lengths: IntArray
     ) -> AbstractContextManager[None]:
-        """Announce R episodes, so that a batched reward scores them all in one call.
+        """Return a context manager that scores R known episodes before they are played.
 
-        `actions` is (R, T), and the others (R,). The block pays what it would pay without this.
+        A reward made with `batched` then scores them all in one call, and not at each step on which
+        some end. The rewards paid inside the block are the same as without it.
+
+        Args:
+            indices: (R,) each episode's sentence.
+            actions: (R, T) its padded actions.
+            lengths: (R,) its number of actions.
         """
         return self._episodes.expecting(indices, actions, lengths)
 
     def save_state(self) -> EpisodeState:
-        """A snapshot for tree search. `state.select(rows)` reorders or repeats its rows."""
+        """Return a snapshot of all rows. `state.select(rows)` reorders or repeats them."""
         return self._episodes.save()
 
     def restore_state(self, state: EpisodeState) -> Observation:
+        """Go back to a snapshot that has B rows, and return its observations."""
         self._episodes.restore(state)
         self._was_reset = True
         return self._episodes.observe()

@@ -19,13 +19,15 @@ Flat = NDArray[np.float32]
 
 
 class WindowObservation(gymnasium.ObservationWrapper[Flat, Any, Any], RecordConstructorArgs):
-    """Shows one-hot vectors of the source words around position t, and of the last words written.
+    """Replaces the dict observation with a flat float vector, for agents with an MLP policy.
 
-    t is the number of words written so far.
+    With t tokens written, the vector joins one-hot encodings of the source tokens from t − `radius`
+    to t + `radius`, and of the last `history` tokens written.
 
     Args:
-        radius: Source words on each side of t. By default, what the task needs, or else 1.
-        history: How many of the last words written.
+        env: A `TranslationEnv`, wrapped or not.
+        radius: Source tokens on each side of position t. By default `Task.radius`, or else 1.
+        history: How many of the last tokens written to show.
     """
 
     def __init__(
@@ -35,29 +37,40 @@ class WindowObservation(gymnasium.ObservationWrapper[Flat, Any, Any], RecordCons
         super().__init__(env)
         self._window = _window_on(env.unwrapped, TranslationEnv, radius, history)
         self.observation_space = _space(self._window)
+        """A flat float32 `Box` from 0 to 1."""
 
     def observation(self, observation: Observation) -> Flat:
+        """Convert a dict observation to the flat vector."""
         return _one_hot(self._window, observation)
 
     def restore_state(self, state: EpisodeState) -> Flat:
+        """Go back to a snapshot from `save_state`, and return its flat observation."""
         return self.observation(self.env.get_wrapper_attr("restore_state")(state))
 
 
 class VectorWindowObservation(VectorWrapper):
-    """`WindowObservation` for the native vector environment, in any autoreset mode."""
+    """`WindowObservation` for a `TranslationVectorEnv`, in any autoreset mode.
+
+    It takes the same arguments. Observations are (B, F), where F is the size of the flat vector.
+    """
 
     def __init__(self, env: VectorEnv, radius: int | None = None, history: int = 1) -> None:
         super().__init__(env)
         self._window = _window_on(env.unwrapped, TranslationVectorEnv, radius, history)
         self.single_observation_space = _space(self._window)
+        """The space of one row: a flat float32 `Box` from 0 to 1."""
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.autoreset_mode = self.metadata["autoreset_mode"]  # TorchRL reads it here
+        """The space of (B, F) observations."""
+        self.autoreset_mode = self.metadata["autoreset_mode"]
+        """The wrapped environment's autoreset mode. TorchRL reads it here."""
 
     def reset(self, **arguments: Any) -> tuple[Flat, dict[str, Any]]:
+        """Reset as `TranslationVectorEnv.reset` does, with flat observations."""
         observations, info = self.env.reset(**arguments)
         return _one_hot(self._window, observations), info
 
     def step(self, actions: Any) -> tuple[Flat, Any, Any, Any, dict[str, Any]]:
+        """Step as `TranslationVectorEnv.step` does, with flat observations, `final_obs` too."""
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         for row in np.flatnonzero(info.get("_final_obs", ())):
             info["final_obs"][row] = _one_hot(self._window, info["final_obs"][row])

@@ -1,4 +1,8 @@
-"""Metrics as additive statistics. BLEU, chrF and TER equal sacreBLEU's."""
+"""Translation metrics. BLEU, chrF and TER give the same scores as sacreBLEU.
+
+A metric computes a row of statistics for each sentence, and a score from the sum of those rows. A
+hypothesis is the translation being scored, and a reference is a human translation.
+"""
 
 from mtgym.metrics.base import Metric
 from mtgym.metrics.bleu import Bleu

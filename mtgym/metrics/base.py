@@ -19,14 +19,16 @@ CACHED_SENTENCES = 4096
 
 
 class Metric(ABC):
-    """Statistics for each sentence, and a score of their sums.
+    """The base class of metrics: statistics for each sentence, and a score of their sum.
 
-    A subclass sets `width`, and defines `rows` and `score`. References are given as
-    `[sentence][reference]`, the transpose of sacreBLEU's order.
+    Call `corpus_score` to score translations. To write a metric, set `width` and define `rows` and
+    `score`. References are indexed as `[sentence][reference]`, the transpose of sacreBLEU's order.
     """
 
     higher_is_better: bool = True
+    """False for an error rate such as TER."""
     needs_references: bool = True
+    """Whether every sentence must have a reference."""
     width: int
     """The number of statistics in a row."""
     _sacrebleu: Any = None
@@ -34,7 +36,11 @@ class Metric(ABC):
     def rows(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: Sequence[Sequence[str]]
     ) -> FloatArray:
-        """(N, width) numbers that may be added up over sentences. An unknown source is None."""
+        """Compute (N, width) statistics for N sentences, such that rows can be added up.
+
+        Define this in a subclass, and call `statistics`, which checks the input. If the caller gave
+        no sources, each source is None.
+        """
         return self._rows(hypotheses, references)
 
     def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
@@ -45,14 +51,24 @@ class Metric(ABC):
 
     @abstractmethod
     def score(self, statistics: FloatArray) -> FloatArray:
-        """(..., width) summed statistics to (...) scores, on sacreBLEU's scale of 100."""
+        """Turn (..., width) summed statistics into (...) corpus scores.
+
+        Scores are on sacreBLEU's scale of 100, except that a metric which averages a number for
+        each sentence keeps that number's scale.
+        """
 
     def sentence_score(self, statistics: FloatArray) -> FloatArray:
-        """The same, for rows that each describe a single sentence."""
+        """Turn (..., width) statistics of single sentences into (...) sentence scores.
+
+        By default this is the same as `score`.
+        """
         return self.score(statistics)
 
     def adapted(self, segmentation: Segmentation) -> Self:
-        """This metric, or a copy that cuts words this way. Options that were given still hold."""
+        """Return this metric, or a copy that splits words as `segmentation` says.
+
+        Options that were given to the constructor take precedence.
+        """
         return self
 
     def statistics(
@@ -62,7 +78,12 @@ class Metric(ABC):
         *,
         sources: Sequence[str] | None = None,
     ) -> FloatArray:
-        """(N, width) for N hypotheses. A reference that is blank or None is a missing one."""
+        """Return (N, width) statistics, a row for each of N hypotheses.
+
+        Args:
+            references: For each hypothesis, its references. One that is blank or None is ignored.
+            sources: The source sentences, for a metric that reads them.
+        """
         if len(hypotheses) != len(references):
             raise MtgymError(
                 f"Got {len(hypotheses)} hypotheses and references for {len(references)} "
@@ -113,6 +134,7 @@ class Metric(ABC):
         *,
         sources: Sequence[str] | None = None,
     ) -> float:
+        """Return one score for all the hypotheses. The arguments are as for `statistics`."""
         return float(self.score(self.corpus_statistics(hypotheses, references, sources=sources)))
 
     def corpus_statistics(
@@ -122,12 +144,12 @@ class Metric(ABC):
         *,
         sources: Sequence[str] | None = None,
     ) -> FloatArray:
-        """(width,) summed over a corpus whose score is to be reported."""
+        """Return (width,) `statistics` summed over a corpus, which must not be empty."""
         require(len(hypotheses) > 0, "There is no sentence to score.")
         return self.statistics(hypotheses, references, sources=sources).sum(axis=0)
 
     def signature(self, references: Sequence[Sequence[str]]) -> str:
-        """sacreBLEU's signature for a corpus score against these references, if it has one."""
+        """Return sacreBLEU's record of the settings behind a score, or `""` if there is none."""
         if self._sacrebleu is None:
             return ""
         counts = {len(each) for each in without_missing(references)}

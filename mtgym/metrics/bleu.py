@@ -18,19 +18,30 @@ _BLOCK = 1024  # sentences counted together, which bounds the memory
 
 
 class Bleu(Metric):
-    """Corpus scores equal `sacrebleu.corpus_bleu`, and sentence scores `sentence_bleu`.
+    """BLEU (Papineni et al., 2002): n-gram precision with a brevity penalty, from 0 to 100.
+
+    Corpus scores equal `sacrebleu.corpus_bleu`, and sentence scores `sacrebleu.sentence_bleu`.
 
     Args:
-        tokenize: One of sacreBLEU's tokenizers: `13a`, `intl`, `zh`, `char`, `none`, ...
-            Without it 13a, until an environment or a run adapts it to the target language.
-        smooth: `exp`, `floor`, `add-k` or `none`.
-        smooth_value: The floor, or k. The default is sacreBLEU's.
+        tokenize: One of sacreBLEU's tokenizers, such as `13a`, `intl`, `zh`, `char` or `none`. By
+            default `13a`, until an environment or a run adapts it to the target language.
+        lowercase: Ignore case.
+        smooth: The smoothing of n-gram precisions: `exp`, `floor`, `add-k` or `none`.
+        smooth_value: The floor for `floor`, or k for `add-k`. The default is sacreBLEU's.
+
+    Attributes:
+        given_tokenize (str | None): The `tokenize` argument as it was given.
+        segmentation (Segmentation): The word splitting that is in use.
     """
 
     HYPOTHESIS_LENGTH = 0
+    """The column of the statistics that holds the hypothesis's number of tokens."""
     REFERENCE_LENGTH = 1
+    """The column that holds the length of the reference closest in length."""
     MATCHES = slice(2, 2 + ORDER)
+    """The columns that hold the clipped counts of matching 1-grams to 4-grams."""
     TOTALS = slice(2 + ORDER, 2 + 2 * ORDER)
+    """The columns that hold the hypothesis's numbers of 1-grams to 4-grams."""
     width = 2 + 2 * ORDER
 
     def __init__(
@@ -98,7 +109,7 @@ class Bleu(Metric):
         return totals
 
     def words(self, text: str) -> list[str]:
-        """The tokens that BLEU counts."""
+        """Split text into the tokens that BLEU counts."""
         text = (text.lower() if self._lowercase else text).rstrip()
         tokenize = self._sacrebleu.tokenizer
         if self._tokenize == "13a":
@@ -143,7 +154,11 @@ class Bleu(Metric):
         return self._score(statistics, effective_order=False)
 
     def sentence_score(self, statistics: FloatArray) -> FloatArray:
-        """Orders longer than the hypothesis are left out, where a corpus score would be 0."""
+        """Turn (..., width) statistics of single sentences into (...) sentence BLEU.
+
+        N-gram orders longer than the hypothesis are left out, so that a hypothesis of fewer than
+        four tokens can score above 0.
+        """
         return self._score(statistics, effective_order=True)
 
     def _score(self, statistics: FloatArray, *, effective_order: bool) -> FloatArray:

@@ -14,7 +14,10 @@ References = Sequence[Sequence[str]]
 
 
 class RewardError(MtgymError):
-    """A reward, a potential or a bonus raised, or returned something other than a finite number."""
+    """Raised when a reward, a potential or a bonus fails or returns no finite number.
+
+    The message names the sentence, or the batch, on which it happened.
+    """
 
 
 def checked_value(role: str, call: Callable[[], Any], source: str, hypothesis: str) -> float:

@@ -16,9 +16,16 @@ _LARGEST_OPTION = 1000
 
 
 class Chrf(RowByRowMetric):
-    """A row holds (hypothesis, reference, matching) n-grams for each order.
+    """chrF (Popović, 2015): the F-score of character n-grams, from 0 to 100.
 
-    `word_order=2` gives chrF++. Each sentence is scored against its best reference.
+    Each sentence is scored against its best reference. A row of statistics holds the numbers of
+    hypothesis, reference and matching n-grams for each order.
+
+    Args:
+        char_order: The longest character n-gram.
+        word_order: The longest word n-gram. 2 gives chrF++.
+        beta: How many times as much recall counts as precision.
+        lowercase: Ignore case.
     """
 
     def __init__(

@@ -14,29 +14,43 @@ _MOST_TER_WORDS = 250  # one such sentence can take 15 seconds
 
 @dataclass(frozen=True)
 class Scores:
+    """The corpus-level scores of a set of translations."""
+
     bleu: float
+    """Corpus BLEU, from 0 to 100."""
     chrf: float
+    """Corpus chrF, from 0 to 100."""
     ter: float | None
-    """None if a sentence is too long for it."""
+    """Corpus TER, where lower is better.
+
+    None if a sentence has more than 250 words, which is slow, unless `ter` is a further metric.
+    """
     length_ratio: float
     """Hypothesis tokens over reference tokens, as BLEU's brevity penalty counts them."""
     sentences: int
+    """The number of sentences scored."""
     signature: str
-    """sacreBLEU's signature for `bleu`."""
+    """sacreBLEU's signature for `bleu`: a record of the settings behind the score."""
     chrf_signature: str
+    """sacreBLEU's signature for `chrf`."""
     ter_signature: str
+    """sacreBLEU's signature for `ter`."""
     further: dict[str, float] = field(default_factory=dict)
     """The score of each further metric that was asked for, under its name as written."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A split's scores, with the sentences behind them."""
+    """The scores of a model or policy on a split, with the sentences that were scored."""
 
     scores: Scores
+    """The corpus-level scores."""
     sources: list[str] = field(repr=False)
+    """The split's source sentences, in order."""
     hypotheses: list[str] = field(repr=False)
+    """The translation of each source."""
     references: list[tuple[str, ...]] = field(repr=False)
+    """The references of each source."""
 
 
 def score_corpus(
@@ -49,9 +63,19 @@ def score_corpus(
     further: Mapping[str, Metric] | None = None,
     sources: Sequence[str] | None = None,
 ) -> Scores:
-    """Score with sacreBLEU's defaults, or with the metrics given. `further` may read `sources`.
+    """Score translations with BLEU, chrF, TER and any further metrics.
 
-    TER and the further metrics follow `bleu` in how they cut words, unless told otherwise.
+    The default TER and the further metrics split words as `bleu` does, unless their own options say
+    otherwise.
+
+    Args:
+        hypotheses: One translation for each sentence.
+        references: For each sentence, its references.
+        bleu: BLEU with options of your own, in place of sacreBLEU's defaults.
+        chrf: The same for chrF.
+        ter: The same for TER.
+        further: More metrics by name, to report in `Scores.further`.
+        sources: The source sentences, for further metrics that read them.
     """
     bleu, chrf = bleu or Bleu(), chrf or Chrf()
     totals = bleu.corpus_statistics(hypotheses, references)

@@ -13,10 +13,14 @@ from mtgym.metrics.segmentation import Segmentation
 
 
 class Gleu(RowByRowMetric):
-    """The lower of precision and recall, over all n-grams of up to four words.
+    """GLEU (Wu et al., 2016): the lower of n-gram precision and recall, from 0 to 100.
 
-    A row holds the matches and the longer side's number of n-grams, for the best reference.
-    Words are split as for `Bleu`.
+    N-grams of one to four words are pooled. A row of statistics holds the matches and the longer
+    side's number of n-grams, for the best reference.
+
+    Args:
+        tokenize: One of sacreBLEU's tokenizers, as for `Bleu`.
+        lowercase: Ignore case.
     """
 
     width = 2
@@ -48,7 +52,7 @@ class Gleu(RowByRowMetric):
         return 100 * divide(statistics[..., 0], statistics[..., 1])
 
     def signature(self, references: Sequence[Sequence[str]]) -> str:
-        """In sacreBLEU's form, although sacreBLEU has no GLEU."""
+        """Return the settings in the form of a sacreBLEU signature. sacreBLEU has no GLEU."""
         counts = {len(each) for each in without_missing(references)}
         settings = f"case:{self._case}|tok:{self._bleu.segmentation.tokenize}"
         return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}|{settings}"

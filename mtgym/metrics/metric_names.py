@@ -34,10 +34,17 @@ def metric_names() -> list[str]:
 
 
 def make_metric(metric: MetricLike, /, **defaults: Any) -> Metric:
-    """Read text such as `chrf++`, `bleu(lowercase=true)` or `FILE.py:NAME`.
+    """Create a metric from text such as `chrf++`, `bleu(lowercase=true)` or `FILE.py:NAME`.
 
-    A function `(source, hypothesis, references) -> float`, or a reward, scores a corpus by its
-    mean. `defaults` are options for every metric that has them, unless the text sets its own.
+    The built-in names are `bleu`, `chrf`, `chrf++`, `gleu`, `ter`, and the neural metrics
+    `similarity` and `scorer`.
+
+    Args:
+        metric: Such text, a `Metric`, a `Reward`, or a function
+            `(source, hypothesis, references) -> float`. A reward or a function scores a corpus by
+            its mean over the sentences.
+        **defaults: Options such as `device`, used if the metric has them and the text does not set
+            them.
     """
     if isinstance(metric, str):
         return metric_from_term(only_term(_parse(metric), metric, "metric"), defaults)

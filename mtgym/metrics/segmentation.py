@@ -23,16 +23,24 @@ _ASIAN = ("zh", "ja-mecab")
 
 @dataclass(frozen=True)
 class Segmentation:
-    """What a metric uses unless it was given options of its own."""
+    """How metrics split the target language into words, unless their own options say otherwise."""
 
     tokenize: str = DEFAULT_TOKENIZER
-    """One of sacreBLEU's tokenizers, for BLEU and all that counts words as it does."""
+    """The sacreBLEU tokenizer for BLEU and for whatever else counts words as BLEU does."""
     asian: bool = False
     """Whether TER splits Chinese and Japanese characters."""
 
     @classmethod
     def of(cls, language: str | None, tokenize: str | None = None) -> "Segmentation":
-        """For a target language such as `zh` or `zho_Hant`, unless `tokenize` overrides it."""
+        """Return the usual segmentation for a target language.
+
+        Chinese gets `zh`, Japanese `ja-mecab`, Korean `ko-mecab` and all others `13a`. If a
+        tokenizer's package is not installed, `char` is used with a warning.
+
+        Args:
+            language: A code such as `zh` or `zho_Hant`, or None if it is unknown.
+            tokenize: A sacreBLEU tokenizer to use in place of the language's.
+        """
         primary = re.split("[-_]", language or "")[0].lower()
         usual = _TOKENIZER_OF.get(primary, DEFAULT_TOKENIZER)
         wanted = tokenize or usual

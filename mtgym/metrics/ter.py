@@ -13,10 +13,19 @@ from mtgym.metrics.segmentation import Segmentation
 
 
 class Ter(RowByRowMetric):
-    """A row holds the edits and the mean reference length. Lower is better; 100 is no ceiling.
+    """Translation edit rate (Snover et al., 2006): edits per 100 reference words.
+
+    Lower is better, and a score can exceed 100. A row of statistics holds the number of edits and
+    the mean reference length.
 
     Chinese and Japanese are split only with both `normalized` and `asian_support`. Unless given,
     both are off until an environment or a run adapts them to such a target language.
+
+    Args:
+        case_sensitive: Count a difference in case as an edit.
+        normalized: Apply sacreBLEU's basic normalisation and tokenisation.
+        no_punct: Remove punctuation.
+        asian_support: Extend `normalized` and `no_punct` to Chinese and Japanese characters.
     """
 
     higher_is_better = False

@@ -1,4 +1,8 @@
-"""Rewards and shaping, and the expressions that name them."""
+"""Rewards, which score a whole translation, and shaping, which adds a payment at each step.
+
+`make_reward` and `make_shaping` create them from the text or function that an environment takes as
+`reward=` and `shaping=`.
+"""
 
 from mtgym.metrics.checked_calls import RewardError
 from mtgym.rewards.base import MetricReward, Reward

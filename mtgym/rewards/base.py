@@ -15,36 +15,53 @@ from mtgym.metrics.checked_calls import References, checked_batch
 
 @dataclass(frozen=True)
 class Feedback:
-    scores: FloatArray  # (N,)
+    """A reward's scores for N hypotheses, with named components for logging."""
+
+    scores: FloatArray
+    """(N,) the reward of each hypothesis."""
     parts: dict[str, FloatArray] = field(default_factory=dict)
-    """(N,) for each name: what to log beside the scores."""
+    """(N,) for each named component, such as a term of a weighted sum before its weight."""
 
 
 class Reward(ABC):
-    """Scores a batch of translations. Only a reward with a state needs more than `score`."""
+    """The base class of rewards, which score a batch of translations.
+
+    A subclass defines `score`. One that keeps a state, such as a random generator or a running
+    average, also overrides `reset`, `settle`, `state_dict` and `load_state_dict` as needed.
+    """
 
     children: Sequence["Reward"] = ()
     """The rewards that this one is built on. They are reset, settled and saved with it."""
     is_random: bool = False
+    """Whether scores are drawn at random. Such a reward cannot be a shaping potential."""
     needs_references: bool = False
-    """Declaring it has a split of sources alone refused before training, not at the first score."""
+    """Whether it reads references. If so, a split without any is refused before training."""
 
     @abstractmethod
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        """(N,) one value for each hypothesis, finished or not."""
+        """Return (N,) rewards, one for each hypothesis.
+
+        Args:
+            sources: The N source sentences.
+            hypotheses: The translation of each. Under potential shaping it may be unfinished.
+            references: The references of each source, which are empty if the split has none.
+        """
 
     def feedback(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> Feedback:
-        """The scores with their parts. Any failure is a `RewardError` that names the sentence."""
+        """Return the scores with their named components. The environment calls this.
+
+        By default it calls `score`, and turns any failure into a `RewardError`.
+        """
         return Feedback(checked_batch("reward", self.score, sources, hypotheses, references))
 
     def preview(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> Feedback:
-        """`feedback` that leaves the state as it was, for prefixes and for evaluation."""
+        """Call `feedback` without changing the reward's state, for prefixes and evaluation."""
         state = deepcopy(self.state_dict())
         try:
             return self.feedback(sources, hypotheses, references)
@@ -52,26 +69,31 @@ class Reward(ABC):
             self.load_state_dict(state)
 
     def adapt_to(self, segmentation: Segmentation) -> None:
-        """Cut words as the target language needs, wherever no tokenizer was given."""
+        """Split words as the target language needs, unless a tokenizer was chosen explicitly."""
         for child in self.children:
             child.adapt_to(segmentation)
 
     def reset(self, seed: int) -> None:
-        """Forget everything, and draw from this seed."""
+        """Clear the reward's state, and seed its random draws."""
         seeds = np.random.SeedSequence(seed).generate_state(len(self.children))
         for child, child_seed in zip(self.children, seeds.tolist(), strict=True):
             child.reset(child_seed)
 
     def settle(self) -> None:
-        """Let what was scored so far affect later scores. It is never called within an update."""
+        """Let the hypotheses scored so far affect later scores, as in a running average.
+
+        An environment calls this when an episode starts. The trainer calls it when it draws new
+        sources, so that all samples of a batch are scored against the same history.
+        """
         for child in self.children:
             child.settle()
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain data for a checkpoint."""
+        """Return the reward's state as plain data, for a checkpoint."""
         return {str(i): child.state_dict() for i, child in enumerate(self.children)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the state that `state_dict` returned."""
         for i, child in enumerate(self.children):
             child.load_state_dict(state[str(i)])
 
@@ -106,7 +128,13 @@ class DerivedReward(Reward):
 
 
 class MetricReward(Reward):
-    """A metric's sentence score in [0, 1]. An error rate pays max(0, 1 − rate)."""
+    """Pays a metric's sentence score, divided by 100 and clipped to `[0, 1]`.
+
+    An error rate such as TER pays `max(0, 1 − score / 100)`.
+
+    Attributes:
+        metric (Metric): The metric that scores each sentence.
+    """
 
     def __init__(self, metric: Metric) -> None:
         self.metric, self.needs_references = metric, metric.needs_references

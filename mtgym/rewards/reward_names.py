@@ -47,9 +47,17 @@ def make_reward(
     /,
     **named: Reward | SentenceFunction,
 ) -> Reward:
-    """Read text such as `noisy(bleu) - 0.1*repetition`, in which `named` adds names.
+    """Create a reward from text such as `bleu` or `noisy(bleu) - 0.1*repetition`.
 
-    `defaults` are options for every term that has them, unless the text sets its own.
+    The text is a weighted sum. A term is a metric's name, `corpus-bleu`, `length`, `length-error`,
+    `repetition`, `FILE.py:NAME`, an installed reward, or one of `noisy(...)`, `stars(...)` and
+    `withheld(...)` around another reward.
+
+    Args:
+        reward: Such text, a `Reward`, a `Metric`, a function
+            `(source, hypothesis, references) -> float`, or a reward function of TRL's.
+        defaults: Options such as `device` for every term that has them, unless the text sets them.
+        **named: Rewards or functions of your own, which the text can then use by these names.
     """
     if isinstance(reward, str):
         terms = parse(reward, "reward", [*reward_names(), *named])
@@ -63,8 +71,10 @@ def to_trl(
     """Make a reward function for TRL's `GRPOTrainer`.
 
     Args:
-        source, reference: The data set's columns. A reference may be a list of several.
-        seed: For a reward that draws at random.
+        reward: Anything that `make_reward` takes.
+        source: The data set's column of source sentences.
+        reference: The data set's column of references. Each entry is a string or a list of them.
+        seed: The seed for a reward that draws at random.
     """
     made = make_reward(reward)
     made.reset(seed)

@@ -16,47 +16,61 @@ from mtgym.rewards.reward_names import RewardLike, make_reward
 
 @dataclass(frozen=True)
 class Step:
-    """One action, as a bonus sees it."""
+    """One step of an episode, as it is passed to a shaping bonus."""
 
     source: str
+    """The sentence being translated."""
     before: str
+    """The text written before this action."""
     after: str
-    """The text with this action. The end token adds nothing to it."""
+    """The text written after this action. The end token adds nothing to it."""
     references: tuple[str, ...]
+    """The source's reference translations."""
     action: int
+    """The id of the token that was written."""
     position: int
-    """0 for an episode's first action."""
+    """The number of earlier actions in the episode, so 0 for the first."""
     is_last: bool
+    """Whether this action ended the episode."""
 
 
 class Shaping:
-    """Each step pays γ · Φ(after) − Φ(before) + bonus, on top of the reward.
+    """The base class of reward shaping, which adds a payment to every step.
 
-    A subclass defines the potential Φ, the bonus, or both.
+    A subclass defines `potential` (Φ), `bonus`, or both. On top of the reward, a step then pays
+
+        γ · Φ(prefix after the step) − Φ(prefix before it) + bonus
     """
 
     gamma: float = 1.0
+    """The discount γ in the formula. It should equal the agent's discount."""
     needs_references: bool = False
+    """Whether it reads references. If so, a split without any is refused before training."""
 
     def potential(
         self, sources: Sequence[str], prefixes: Sequence[str], references: References
     ) -> FloatArray:
-        """(N,) Φ of unfinished translations. It is taken as 0 at the start and after the end."""
+        """Return (N,) the potential Φ of N unfinished translations.
+
+        The environment takes Φ as 0 before the first action and after the last.
+        """
         return np.zeros(len(prefixes))
 
     def bonus(self, steps: Sequence[Step]) -> FloatArray:
-        """(N,) for the steps that N episodes have just taken."""
+        """Return (N,) the bonus for the step that each of N episodes has just taken."""
         return np.zeros(len(steps))
 
     def adapt_to(self, segmentation: Segmentation) -> None:
-        """Cut words as the target language needs, wherever no tokenizer was given."""
+        """Split words as the target language needs, unless a tokenizer was chosen explicitly."""
 
     @property
     def has_potential(self) -> bool:
+        """Whether the class defines `potential`. If not, the environment does not call it."""
         return type(self).potential is not Shaping.potential
 
     @property
     def has_bonus(self) -> bool:
+        """Whether the class defines `bonus`. If not, the environment does not call it."""
         return type(self).bonus is not Shaping.bonus
 
 
@@ -72,7 +86,17 @@ def checked_bonus(shaping: Shaping, steps: Sequence[Step]) -> FloatArray:
 
 
 class PotentialShaping(Shaping):
-    """Φ is a reward's score of the prefix. The return discounted by `gamma` stays what it was."""
+    """Potential-based shaping, in which Φ is a reward's score of the text written so far.
+
+    It leaves an episode's return, discounted by `gamma`, unchanged.
+
+    Args:
+        reward: What scores the prefixes, as for `make_reward`. It must not be random.
+        gamma: The agent's discount, above 0 and at most 1.
+
+    Attributes:
+        reward (Reward): The reward that scores the prefixes.
+    """
 
     def __init__(self, reward: RewardLike, *, gamma: float = 1.0) -> None:
         require(0 < gamma <= 1, f"gamma must be above 0 and at most 1, got {gamma}.")
@@ -104,6 +128,7 @@ class BonusShaping(Shaping):
     def __init__(self, function: Callable[[Step], float]) -> None:
         require(callable(function), f"A bonus is a function of a step, not {function!r}.")
         self.function = function
+        """The function from a `Step` to its bonus."""
 
     def bonus(self, steps: Sequence[Step]) -> FloatArray:
         return np.array(

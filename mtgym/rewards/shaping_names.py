@@ -20,7 +20,17 @@ _NAMES = ("potential", "bonus")
 def make_shaping(
     shaping: ShapingLike, reward: Reward, defaults: Mapping[str, Any] | None = None
 ) -> Shaping | None:
-    """Read text such as `0.5*potential(chrf)`. A bare `potential` scores prefixes by `reward`."""
+    """Create a shaping from text such as `potential` or `0.5*potential(chrf)`.
+
+    The text is a weighted sum of `potential`, `potential(REWARD)`, `bonus(FILE.py:FUNCTION)` and
+    `FILE.py:NAME`.
+
+    Args:
+        shaping: Such text, a `Shaping`, or a potential: a `Reward` or a function
+            `(source, prefix, references) -> float`. None returns None.
+        reward: The reward with which a bare `potential` scores prefixes.
+        defaults: Options for the rewards that the text names, as in `make_reward`.
+    """
     if shaping is None:
         return None
     if isinstance(shaping, str):

@@ -57,13 +57,16 @@ def from_trl(
     source: str = "source",
     reference: str = "reference",
 ) -> Reward:
-    """Make a reward of TRL's `function(prompts, completions, **columns)`. None counts as 0.
+    """Make a reward from a reward function written for TRL's `GRPOTrainer`.
 
     Args:
-        prompt: What it gets as each prompt, with the source in place of `{source}`.
-        chat: Give prompts and completions as lists of messages.
-        source, reference: The names of its columns. `reference` holds each first reference,
-            and a further column, `references`, holds them all.
+        function: Takes `(prompts, completions, **columns)`, and returns a number for each
+            completion. None counts as 0.
+        prompt: The template of each prompt, in which `{source}` is replaced by the source.
+        chat: Pass prompts and completions as lists of messages, and not as strings.
+        source: The name of the column that holds the sources.
+        reference: The name of the column that holds each first reference. A further column,
+            `references`, holds them all.
     """
     parameters = inspect.signature(function).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -68,7 +68,14 @@ class BatchReward(Reward):
 
 
 def batched(function: BatchFunction) -> Reward:
-    """Make a reward of `(sources, hypotheses, references) -> a number for each sentence`."""
+    """Make a reward from a function that scores many sentences in one call.
+
+    It also works as a decorator. Duplicates within a batch are scored only once.
+
+    Args:
+        function: Takes the lists `(sources, hypotheses, references)`, and returns a number for each
+            sentence as a list, an array or a tensor.
+    """
     return BatchReward(function)
 
 
