@@ -1,4 +1,9 @@
-"""The decoder protocol, its implementations, and checkpoints."""
+"""Translation models, the tensors that they take and return, and checkpoints.
+
+A `Decoder` is a whole translation model, its encoder included, and serves as the policy. In shapes,
+B counts sources, R target sequences, T their padded length, V actions, H hidden units, and N the
+distinct (source, prefix) states along the targets.
+"""
 
 from mtgym.models.checkpoint import Checkpoint
 from mtgym.models.decoder import Decoder, Scorer

@@ -36,16 +36,22 @@ _TOKENIZERS: dict[str, type[Tokenizer]] = {
 
 @dataclass
 class Checkpoint:
+    """A model with everything needed to translate with it, which is saved as one file."""
+
     decoder: Decoder
+    """The model, which holds its tokenizer."""
     task: str
+    """The name of the model's task, or the absolute path of its folder."""
     pair: str | None
+    """The translation direction, such as `de-en`, if it is known."""
     max_length: int | None = None
+    """The most tokens in a translation. None means twice the source's tokens plus 10."""
     training: dict[str, Any] | None = None
-    """What the trainer needs to resume. Only `last` has it."""
+    """Internal: the state from which the trainer resumes. Only a run's `last` checkpoint has it."""
     log_linear: dict[str, Any] | None = None
-    """Tuned weights and feature models, as `mtgym.search.LogLinear` describes them."""
+    """Tuned feature weights and feature models from `mtgym.search.LogLinear.describe`, if any."""
     beam: int | None = None
-    """The width that they were tuned for."""
+    """The beam width to decode with by default, as tuned with `log_linear`. None is greedy."""
     own_features: dict[str, Callable[..., torch.Tensor]] = field(default_factory=dict)
     """The user's feature functions. They are code, so they are never saved or loaded."""
     history: History = ()
@@ -54,7 +60,7 @@ class Checkpoint:
     """sacreBLEU's tokenizer for its scores. None leaves it to the target language."""
 
     def save(self, path: str | Path, *, half: bool = False) -> None:
-        """Write atomically. `half` stores the weights as float16."""
+        """Write the checkpoint to a file, atomically. `half` stores the weights as float16."""
         tokenizer = self.decoder.tokenizer
         tree = {
             "decoder": pack_decoder(self.decoder, half=half),
@@ -71,9 +77,13 @@ class Checkpoint:
         save_tree(Path(path), tree, FORMAT_VERSION)
 
     def export(self, folder: str | Path, *, merge: bool = False) -> str:
-        """Write a Hugging Face model for `from_pretrained`, and return its prompt or prefix.
+        """Write the model to a folder that Hugging Face's `from_pretrained` can open.
 
-        A run with LoRA gives an adapter for peft, or with `merge` the whole adapted model.
+        Only a model that began as `hf:NAME` can be exported. Returns the prompt template or the
+        prefix that its sources need.
+
+        Args:
+            merge: For a LoRA run, write the whole adapted model in place of an adapter for `peft`.
         """
         if not isinstance(self.decoder, LibraryDecoder):
             raise MtgymError("Only a run that began from --init hf:NAME can be exported.")
@@ -99,15 +109,19 @@ class Checkpoint:
         dtype: str | None = None,
         decoder_class: str | None = None,
     ) -> "Checkpoint":
-        """Open a run folder's `best` or `last`, a checkpoint file, a warm start or `hf:NAME`.
+        """Load a checkpoint, a bundled pretrained model or a Hugging Face model.
 
         Args:
-            pair: The direction of `hf:NAME`. Any other model keeps its own.
-            prefix: The text before each source of `hf:NAME`, if not what follows from the pair.
-            languages: Its codes for the two languages, if they are not the pair's.
-            prompt: The text around each source, with `{source}` in its place.
-            lora: The rank of a new adapter, which is then all that trains and is saved.
-            dtype: Of its weights: float32, or bfloat16.
+            run: A run folder, a checkpoint file, a bundled model such as `pretrained`, or `hf:NAME`
+                for a Hugging Face model.
+            last: From a run folder, load the `last` checkpoint in place of the `best`.
+            device: `cpu` or `cuda`.
+            pair: The translation direction of `hf:NAME`. Any other model keeps its own.
+            prefix: With `hf:NAME`, the text before each source. For T5 it follows from the pair.
+            languages: With `hf:NAME`, its own codes for the pair, as in `eng_Latn-deu_Latn`.
+            prompt: With `hf:NAME`, a template in which `{source}` is replaced by the source.
+            lora: With `hf:NAME`, the rank of a new LoRA adapter. Only that is trained and saved.
+            dtype: With `hf:NAME`, the type of the weights: `float32` or `bfloat16`.
             decoder_class: `FILE.py:CLASS`, for a decoder that is neither installed nor imported.
         """
         asked = Opening(prefix, languages, prompt, lora, dtype)

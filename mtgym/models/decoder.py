@@ -17,37 +17,56 @@ _CHUNKED_VOCABULARY, _CHUNKED_LOGITS = 2**14, 2**24
 
 
 class Scorer(Protocol):
-    """What a search needs. A state has one row for each hypothesis and is never changed."""
+    """The protocol that searches use to score a translation one token at a time.
+
+    A state is any object with a row for each hypothesis. `step` and `select` return a new state,
+    and must leave the one that they were given usable.
+    """
 
     @property
-    def tokenizer(self) -> Tokenizer: ...
+    def tokenizer(self) -> Tokenizer:
+        """The tokenizer whose ids are scored."""
 
     def encode(self, sources: Sequences) -> Any:
-        """The state before the first token, given ids from `tokenizer.encode_source`."""
+        """Return the state before the first token, with a row for each source.
+
+        Args:
+            sources: B rows of ids from `tokenizer.encode_source`.
+        """
 
     def step(self, state: Any, tokens: Tensor | None) -> tuple[Tensor, Any]:
-        """Read each row's last token (None at the start), and score every next one.
+        """Read each row's last token, and return the scores of the next token and the new state.
 
-        Returns:
-            (B, V) scores that add up along a hypothesis, -inf for masked actions; the new state.
+        The scores are (B, V), with -inf for masked actions. They add up along a hypothesis.
+
+        Args:
+            state: A state with B rows.
+            tokens: (B,) the token that each row has just written, or None at the first step.
         """
 
     def select(self, state: Any, rows: Tensor) -> Any:
-        """The state of these rows, which may repeat."""
+        """Return the state of the rows with these indices, which may repeat."""
 
 
 class Decoder(nn.Module, ABC):
-    """A `Scorer` whose scores are log-probabilities, and that can score whole sequences."""
+    """The base class of translation models: a policy over the next token, as a torch module.
+
+    It is a `Scorer` whose scores are log-probabilities, and it can also `score` whole sequences. A
+    subclass sets `hidden_size`, and defines `encode`, `step`, `select`, `read_tree`, `describe` and
+    `from_description`.
+    """
 
     kind: ClassVar[str]
-    """Its name in checkpoints."""
+    """The name that identifies the class in checkpoints. By default a subclass's own name."""
     hidden_size: int
+    """H, the size of the hidden states that `read_tree` returns."""
     masked_bias: Tensor
-    """(V,) 0, or -inf for a masked action."""
+    """(V,) -inf for masked actions and 0 for the others. Add it to the logits."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.tokenizer = tokenizer
+        """Converts between text and this model's token ids."""
         allowed = torch.from_numpy(tokenizer.action_mask())
         self.register_buffer("masked_bias", torch.where(allowed, 0.0, -torch.inf), persistent=False)
 
@@ -58,28 +77,43 @@ class Decoder(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
+        """The device that the model is on."""
         return self.masked_bias.device
 
     @abstractmethod
-    def encode(self, sources: Sequences) -> Any: ...
+    def encode(self, sources: Sequences) -> Any:
+        """Return the state before the first token, given B sources from `encode_source`."""
 
     @abstractmethod
-    def step(self, state: Any, tokens: Tensor | None) -> tuple[Tensor, Any]: ...
+    def step(self, state: Any, tokens: Tensor | None) -> tuple[Tensor, Any]:
+        """Read each row's last token, and return (B, V) log-probabilities and the new state.
+
+        Args:
+            state: A state with B rows. It must stay usable afterwards.
+            tokens: (B,) the token that each row has just written, or None at the first step.
+        """
 
     @abstractmethod
-    def select(self, state: Any, rows: Tensor) -> Any: ...
+    def select(self, state: Any, rows: Tensor) -> Any:
+        """Return the state of the rows with these indices, which may repeat."""
 
     @abstractmethod
     def read_tree(self, state: Any, tree: PrefixTree) -> tuple[Tensor, Tensor]:
-        """(N, V) logits and (N, H) hidden states at the tree's nodes, given `encode`'s state."""
+        """Return (N, V) logits and (N, H) hidden states at the N nodes of a prefix tree.
+
+        `score` calls this with the state from `encode`. Masked actions must have logits of -inf.
+        """
 
     def score(
         self, sources: Sequences, targets: Sequences, owners: Tensor | None = None
     ) -> Predictions:
-        """Teacher-force whole targets.
+        """Compute the next-token distributions along given targets (teacher forcing).
 
         Args:
-            owners: (R,) each target's source. By default each source owns R / B rows in turn.
+            sources: B source sentences.
+            targets: R translations.
+            owners: (R,) the row in `sources` of each target. By default the first R / B targets
+                belong to the first source, and so on.
         """
         if owners is None:
             each, left_over = divmod(len(targets), len(sources))
@@ -104,8 +138,12 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """The JSON from which `from_description` builds a decoder of the same shape."""
+        """Return the JSON data from which `from_description` builds a model of the same shape."""
 
     @classmethod
     @abstractmethod
-    def from_description(cls, tokenizer: Tokenizer, description: dict[str, Any]) -> Self: ...
+    def from_description(cls, tokenizer: Tokenizer, description: dict[str, Any]) -> Self:
+        """Build an untrained model from the result of `describe`.
+
+        For a new run with a class of your own, the description is an empty dict.
+        """

@@ -19,9 +19,11 @@ class TrainedOn:
     """One split that a model has been trained on."""
 
     task: str
+    """The task's name, or the path of its folder."""
     pair: str | None
+    """The translation direction, if it is known."""
     split: str | None
-    """None for a checkpoint that does not say."""
+    """The split's name, or None if the checkpoint does not record it."""
     references: bool = False
     """Whether the method read the references, and did not only earn rewards."""
     features_only: bool = False

@@ -21,23 +21,30 @@ _STATES_IN_A_CHUNK = 128
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A decoder's output along R targets. The large tensors have a row for each distinct state.
+    """A decoder's next-token distributions along R target sequences, from `Decoder.score`.
 
-    `spread`, `taken` and `expectation` bring them to (R, T), with zeros for padding. Decoders
-    that score the same targets order the states alike.
+    Targets of one source often share a prefix, so `logits`, `hidden` and `all_log_probs` have one
+    row for each of the N distinct (source, prefix) states. `spread`, `taken` and `expectation`
+    convert such tensors to (R, T), with zeros at padding. Decoders that score the same targets
+    order the states alike.
+
+    In formulas, yₜ is the target's token at step t, and hₜ is the state before it.
     """
 
     tree: PrefixTree
+    """Maps each position of each target to its state."""
     logits: Tensor
-    """(N, V) -inf for masked actions."""
+    """(N, V) the logits in each state, with -inf for masked actions."""
     hidden: Tensor
-    """(N, H) for value heads."""
+    """(N, H) the decoder's hidden vector in each state, as input for a value head."""
 
     @property
     def targets(self) -> Sequences:
+        """The R sequences that were scored."""
         return self.tree.targets
 
     def at_temperature(self, temperature: float) -> "Predictions":
+        """Return the predictions with the logits divided by `temperature`."""
         if temperature == 1:
             return self
         return Predictions(self.tree, self.logits / temperature, self.hidden)
@@ -48,34 +55,39 @@ class Predictions:
 
     @cached_property
     def all_log_probs(self) -> Tensor:
-        """(N, V) log p(a | hₜ), finite even for masked actions."""
+        """(N, V) log p(a | hₜ) of every action. Masked actions get −10,000 in place of -inf."""
         return self._log_softmax.clamp(min=MASKED_LOG_PROB)
 
     @cached_property
     def log_probs(self) -> Tensor:
-        """(R, T) log p(yₜ | hₜ), 0 at padding."""
+        """(R, T) log p(yₜ | hₜ) of the target tokens, 0 at padding."""
         return self.taken(self._log_softmax)
 
     def spread(self, per_state: Tensor) -> Tensor:
-        """(N, ...) to (R, T, ...)."""
+        """Copy (N, ...) values of states to (R, T, ...) target positions, 0 at padding."""
         return self.tree.spread(per_state)
 
     def taken(self, per_action: Tensor) -> Tensor:
-        """(N, V) to (R, T): the entries of the target tokens, 0 at padding."""
+        """From (N, V) values of actions, pick (R, T) those of the target tokens, 0 at padding."""
         targets = self.targets
         entries = targets.pack(self.tree.node * per_action.shape[1] + targets.tokens)
         return targets.unpack(per_action.flatten().index_select(0, entries))
 
     def expectation(self, per_action: Tensor) -> Tensor:
-        """(N, V) to (R, T): Σₐ p(a | hₜ) · f(hₜ, a), for finite f."""
+        """Average (N, V) finite values f of actions under the policy, giving (R, T).
+
+        Each real position gets
+
+            Σₐ p(a | hₜ) · f(hₜ, a)
+        """
         return self.spread((self.logits.softmax(dim=-1) * per_action).sum(dim=-1))
 
     def entropy(self) -> Tensor:
-        """(R, T) in nats."""
+        """Return (R, T) the entropy of the next-token distribution at each position, in nats."""
         return -self._for_each_state(_mean_log_ratio)
 
     def kl_divergence(self, other: "Predictions") -> Tensor:
-        """(R, T) KL(self ‖ other) at each position, exact over the vocabulary."""
+        """Return (R, T) the exact KL(self ‖ other) at each position of the same targets."""
         return self._for_each_state(_mean_log_ratio, other)
 
     def mean_log_prob(self) -> Tensor:

@@ -8,18 +8,25 @@ from mtgym.models.sequences import Sequences, to_device
 
 
 class PrefixTree:
-    """Samples of one source often start alike. Each distinct (source, prefix) is one of N nodes.
+    """The distinct (source, prefix) states along a batch of targets, as the N nodes of a tree.
 
-    The targets "a b" and "a c d" pass through the nodes "", "a" and "", "a", "a c". Nodes are
-    ordered by source, then by depth.
+    It lets a decoder compute a shared prefix only once. The targets "a b" and "a c d" pass through
+    the nodes "", "a" and "", "a", "a c". Nodes are ordered by source, then by depth. M is the most
+    nodes that any source has.
 
     Args:
         targets: R sequences.
-        owners: (R,) the source of each, from 0 to `sources` − 1.
+        owners: (R,) the source of each, from 0 to B − 1.
+        sources: B, the number of sources.
+
+    Attributes:
+        row (Tensor): (N,) the first target that passes through each node.
+        depth (Tensor): (N,) the length of each node's prefix.
     """
 
     def __init__(self, targets: Sequences, owners: Tensor, sources: int) -> None:
         self.targets = targets
+        """The R sequences that the tree was built from."""
         # On the host, since each depth would wait for the device.
         tokens, lengths, owned = (
             each.cpu().numpy() for each in (targets.tokens, targets.lengths, owners)
@@ -42,11 +49,11 @@ class PrefixTree:
         self.node = to_device(node, device)
         """(R, T) the node from which each token is chosen, 0 at padding."""
         self.row, self.depth = to_device(row, device), to_device(depth, device)
-        """(N,) the first target through each node, and the length of its prefix."""
         self.owner = owners[self.row]
+        """(N,) the source of each node."""
         slots = self.node.new_zeros(sources, counts.max())
         self.by_source = Sequences(slots, to_device(counts, device))
-        """Its `unpack` turns (N, ...) into (B, M, ...), with each source's nodes in a row."""
+        """Groups the nodes by source: its `unpack` turns (N, ...) into (B, M, ...)."""
 
     def __len__(self) -> int:
         return len(self.row)
@@ -56,7 +63,10 @@ class PrefixTree:
         return torch.where(self.depth > 0, self.targets.tokens[self.row, self.depth - 1], start)
 
     def ancestors(self) -> Tensor:
-        """(B, M, M) True at [b, i, j] where node j lies on the way to node i, or is node i."""
+        """Return a (B, M, M) attention mask over each source's nodes.
+
+        `[b, i, j]` is True if node j is node i or one of its ancestors.
+        """
         slots = self.by_source
         path, depth = slots.unpack(self.node[self.row]), slots.unpack(self.depth)
         node = slots.unpack(torch.arange(len(self), device=depth.device))
@@ -65,5 +75,5 @@ class PrefixTree:
         return (passed & earlier) | torch.eye(depth.shape[1], dtype=torch.bool, device=depth.device)
 
     def spread(self, per_node: Tensor) -> Tensor:
-        """(N, ...) to (R, T, ...), with zeros for padding."""
+        """Copy (N, ...) values of nodes to (R, T, ...) target positions, 0 at padding."""
         return self.targets.unpack(per_node.index_select(0, self.targets.pack(self.node)))

@@ -18,15 +18,22 @@ def to_device(values: ArrayLike, device: torch.device | str) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Only `lengths` says what is padding: any id, the padding token's too, can be an action."""
+    """A batch of B token sequences, padded to the length T.
 
-    tokens: Tensor  # (B, T), 0 past each row's length
-    lengths: Tensor  # (B,)
+    Use `lengths` or `mask` to find the padding. The value of a token does not tell, since any id
+    can be an action.
+    """
+
+    tokens: Tensor
+    """(B, T) token ids, 0 past each row's length."""
+    lengths: Tensor
+    """(B,) the number of tokens in each row."""
 
     @classmethod
     def from_lists(
         cls, rows: Sequence[Sequence[int]], device: torch.device | str = "cpu"
     ) -> "Sequences":
+        """Pad lists of token ids into a batch."""
         lengths = [len(row) for row in rows]
         tokens = np.zeros((len(rows), max(lengths, default=0)), np.int64)
         for padded, row in zip(tokens, rows, strict=True):
@@ -35,6 +42,7 @@ class Sequences:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        """Join the rows of several batches into one, padded to the widest."""
         width = max(part.tokens.shape[1] for part in parts)
         tokens = [functional.pad(part.tokens, (0, width - part.tokens.shape[1])) for part in parts]
         return cls(torch.cat(tokens), torch.cat([part.lengths for part in parts]))
@@ -43,11 +51,12 @@ class Sequences:
         return len(self.lengths)
 
     def tolist(self) -> list[list[int]]:
+        """Return each row's token ids, without padding."""
         rows = zip(self.tokens.tolist(), self.lengths.tolist(), strict=True)
         return [tokens[:length] for tokens, length in rows]
 
     def select(self, rows: Tensor | slice) -> "Sequences":
-        """These rows, padded no further than the longest of them needs."""
+        """Return these rows, padded only to the longest of them."""
         lengths = self.lengths[rows]
         return Sequences(self.tokens[rows, : int(lengths.max()) if len(lengths) else 0], lengths)
 
@@ -61,10 +70,10 @@ class Sequences:
         return self.mask.flatten().nonzero()[:, 0]
 
     def pack(self, padded: Tensor) -> Tensor:
-        """(B, T, ...) to (N, ...): the N real positions, row after row."""
+        """Drop the padding: (B, T, ...) to (N, ...) for the N real positions, row after row."""
         return padded.flatten(0, 1).index_select(0, self._real)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        """(N, ...) to (B, T, ...), with zeros for padding."""
+        """Reverse `pack`: (N, ...) to (B, T, ...), with zeros for padding."""
         flat = packed.new_zeros(self.tokens.numel(), *packed.shape[1:])
         return flat.index_copy_(0, self._real, packed).unflatten(0, self.tokens.shape)

@@ -17,10 +17,16 @@ MAX_STATES = 20_000
 
 
 class TableDecoder(Decoder):
-    """Starts uniform. Its hidden state is one-hot, so a linear value head is a table too.
+    """A tabular policy with a row of logits for every state, for exact checks on the task `tiny`.
 
-    A state is (source, node). The empty prefix is node 0, and action a leads from node n to node
-    n · V + a + 1.
+    It starts uniform. Its hidden state is one-hot, so a linear value head is a table too.
+
+    A state is (source, node). The empty prefix is node 0, and action a leads from node n to node n
+    · V + a + 1. The table holds at most 20,000 states.
+
+    Args:
+        sources: The token ids of every source that it can translate.
+        max_length: The most actions in an episode.
     """
 
     kind = "table"
@@ -38,10 +44,11 @@ class TableDecoder(Decoder):
             f"A table holds at most {MAX_STATES:,} states. Use it with the task 'tiny'.",
         )
         self.table = nn.Parameter(torch.zeros(self.hidden_size, tokenizer.vocab_size))
+        """(states, V) the learned logits."""
         self.eval()
 
     def encode(self, sources: Sequences) -> Tensor:
-        """(B, 2) source and node."""
+        """Return the first state: (B, 2) each source's place in the table, and node 0."""
         listed = sources.tolist()
         require(all(ids in self._sources for ids in listed), "The table lacks this source.")
         return torch.tensor([[self._sources.index(ids), 0] for ids in listed], device=self.device)

@@ -23,15 +23,20 @@ _MOST_LAYERS, _MOST_WEIGHTS = 1_000, 10_000_000_000
 
 @dataclass(frozen=True)
 class TransformerConfig:
-    """The shape of a new Transformer."""
+    """The size and dropout of a new Transformer."""
 
     width: int = 96
+    """The size of embeddings and hidden states. It must be even and a multiple of heads."""
     heads: int = 4
+    """The number of attention heads."""
     feed_forward: int = 256
+    """The hidden size of each feed-forward block."""
     encoder_layers: int = 2
+    """The number of encoder layers."""
     decoder_layers: int = 2
+    """The number of decoder layers."""
     dropout: float = 0.1
-    """Only likelihood training turns it on."""
+    """The dropout rate, for methods that turn dropout on, such as likelihood training."""
 
     def __post_init__(self) -> None:
         sizes = self.width, self.heads, self.feed_forward, self.encoder_layers, self.decoder_layers
@@ -78,27 +83,44 @@ class _State:
 
 
 class Transformer(Decoder):
-    """Sinusoidal positions, so any length works. The output layer is the target embedding."""
+    """A small pre-norm encoder-decoder Transformer (Vaswani et al., 2017), the default model.
+
+    Positions are sinusoidal, so any length works. The output layer shares its weights with the
+    target embedding. A new model has random weights and is in evaluation mode.
+
+    Attributes:
+        encoder_norm (nn.LayerNorm): The normalisation after the last encoder layer.
+        decoder_norm (nn.LayerNorm): The normalisation after the last decoder layer.
+    """
 
     kind = "transformer"
     frequencies: Tensor
+    """(H / 2,) the frequencies of the position encoding."""
 
     def __init__(self, tokenizer: Tokenizer, config: TransformerConfig | None = None) -> None:
         super().__init__(tokenizer)
         self.config = config = config or TransformerConfig()
+        """The model's size and dropout."""
         self.hidden_size = width = config.width
         self.source_embedding = nn.Embedding(tokenizer.source_vocab_size, width)
+        """The embedding of source tokens."""
         self.target_embedding = nn.Embedding(tokenizer.vocab_size, width)
+        """The embedding of target tokens, which is also the output layer's weight."""
         for embedding in (self.source_embedding, self.target_embedding):
             nn.init.normal_(embedding.weight, std=0.5 * width**-0.5)
         self.output_bias = nn.Parameter(torch.zeros(tokenizer.vocab_size))
+        """(V,) the output layer's bias."""
         self.encoder = nn.ModuleList(_Layer(config) for _ in range(config.encoder_layers))
+        """The encoder layers."""
         self.decoder = nn.ModuleList(
             _Layer(config, reads_source=True) for _ in range(config.decoder_layers)
         )
+        """The decoder layers."""
         self.source_keys_values = nn.ModuleList(nn.Linear(width, 2 * width) for _ in self.decoder)
+        """For each decoder layer, the projection of the encoded source to keys and values."""
         self.encoder_norm, self.decoder_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = nn.Dropout(config.dropout)
+        """The dropout on embeddings."""
         frequencies = 1e-4 ** (torch.arange(0, width, 2) / width)
         self.register_buffer("frequencies", frequencies, persistent=False)
         self.eval()

@@ -1,4 +1,9 @@
-"""Greedy decoding, sampling, beam search and MBR over any scorer, and the log-linear scorer."""
+"""Ways to translate with a model: greedy decoding, sampling, beam search and minimum Bayes risk.
+
+`Translator` works on text. `greedy`, `sample` and `beam_search` work on token ids, with any
+`mtgym.models.Scorer`: a decoder, or a `LogLinear` combination of features. In shapes, B counts
+sources, K the hypotheses of each, T their padded length and V the actions.
+"""
 
 from mtgym.search.beam import Beam, NBest, beam_search
 from mtgym.search.decoding import Decoding

@@ -15,14 +15,20 @@ MAX_BEAM = 10_000
 
 @dataclass(frozen=True)
 class NBest:
-    """K entries for each of B sources, best first. Row b · K + k is the k-th of source b."""
+    """The K best hypotheses that a beam search found for each of B sources, best first."""
 
     sequences: Sequences
+    """B · K rows, of which row b · K + k is the k-th hypothesis of source b."""
     scores: Tensor
     """(B, K) summed step scores, or -inf where a source has fewer than K hypotheses."""
 
     def best(self, length_penalty: float = 0.0) -> Sequences:
-        """Each source's entry with the highest score / length ** `length_penalty`."""
+        """Return B sequences: each source's hypothesis with the best length-normalised score.
+
+            score / length ** length_penalty
+
+        The length counts the end token.
+        """
         lengths = self.sequences.lengths.view_as(self.scores).clamp(min=1).float()
         ranks = (self.scores / lengths**length_penalty).argmax(dim=1)
         firsts = self.scores.shape[1] * torch.arange(len(ranks), device=ranks.device)
@@ -47,10 +53,16 @@ class _Parents:
 
 
 class Beam:
-    """A search in progress, for methods that look at each step's beam.
+    """A beam search that is advanced step by step, for methods that inspect each step's beam.
 
-    Scores are sums, with no length normalisation. A finished hypothesis keeps its slot for as long
-    as its score earns it, but costs no compute, so width 1 is greedy decoding.
+    Scores are sums, with no length normalisation. A finished hypothesis stays in the beam while its
+    score is among the K best, so width 1 is greedy decoding. No gradients are recorded.
+
+    Args:
+        scorer: A decoder, or any other `Scorer`.
+        sources: B source sentences.
+        caps: (B,) the most tokens for each source, the end token included.
+        width: K, the number of hypotheses kept for each source.
     """
 
     @torch.no_grad()
@@ -59,19 +71,25 @@ class Beam:
         self._scorer, self._caps = scorer, caps
         shape, device = (len(sources), width), caps.device
         self._ends = to_device(scorer.tokenizer.end_mask, device)
-        self.tokens = torch.zeros(*shape, 0, dtype=torch.long, device=device)  # (B, K, t)
+        self.tokens = torch.zeros(*shape, 0, dtype=torch.long, device=device)
+        """(B, K, t) the hypotheses after t steps."""
         self.lengths = torch.zeros(shape, dtype=torch.long, device=device)
+        """(B, K) the number of tokens in each hypothesis."""
         self.scores = torch.full(shape, -torch.inf, device=device)
+        """(B, K) each hypothesis's summed step scores, or -inf for an empty slot."""
         self.scores[:, 0] = 0.0
-        self.live = self.scores.isfinite()  # the state has a row for each, in this order
-        self._state = scorer.encode(sources)
+        self.live = self.scores.isfinite()
+        """(B, K) True for the hypotheses that are still growing."""
+        self._state = scorer.encode(sources)  # a row for each live hypothesis, in order
         self._latest: tuple[_Parents, Tensor] | None = None  # and the slot that each entry extends
 
     @property
     def done(self) -> bool:
+        """Whether every hypothesis has finished."""
         return not self.live.any()
 
     def entries(self) -> NBest:
+        """Return the hypotheses now in the beam, finished or not."""
         return NBest(Sequences(self.tokens.flatten(0, 1), self.lengths.flatten()), self.scores)
 
     @torch.no_grad()
@@ -98,7 +116,10 @@ class Beam:
 
     @torch.no_grad()
     def resume(self, chosen: Tensor, targets: Sequences) -> None:
-        """Redo the latest step t so that each chosen source keeps only its target's first t tokens.
+        """Redo the latest step t, so that each chosen source keeps only its target's prefix.
+
+        That source's beam then has one entry, the target's first t tokens. Use this to continue a
+        search after the target has fallen out of the beam.
 
         Args:
             chosen: (B,) bool. Their targets' first t − 1 tokens must have been a live entry.
@@ -140,7 +161,14 @@ class Beam:
 
 
 def beam_search(scorer: Scorer, sources: Sequences, caps: Tensor, width: int) -> NBest:
-    """Each source's `width` best finished hypotheses, of at most `caps[b]` tokens."""
+    """Run a beam search to its end, and return each source's `width` best hypotheses.
+
+    Args:
+        scorer: A decoder, or any other `Scorer`.
+        sources: B source sentences.
+        caps: (B,) the most tokens for each source, the end token included.
+        width: K, the number of hypotheses kept for each source.
+    """
     beam = Beam(scorer, sources, caps, width)
     while not beam.done:
         beam.advance()

@@ -31,14 +31,18 @@ class Searchable(Protocol):
 
 
 class Decoding(ABC):
-    """A way to choose translations. `str()` gives its one spelling, which `make_decoding` reads."""
+    """The base class of decoding strategies, which choose one translation for each source.
+
+    A subclass defines `__call__`. For a built-in decoding, `str()` gives the canonical text that
+    `make_decoding` reads.
+    """
 
     files: tuple[str, ...] = ()
-    """Each `FILE.py:NAME` that it runs."""
+    """The `FILE.py:NAME` of each piece of user code that it runs."""
 
     @abstractmethod
     def __call__(self, translator: Any, sources: list[str]) -> list[str]:
-        """A translation for each source. None is blank."""
+        """Return a translation for each source, using a `Translator`. No source is blank."""
 
     def __str__(self) -> str:
         return type(self).__name__

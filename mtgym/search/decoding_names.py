@@ -18,11 +18,16 @@ _NAMES = ("greedy", "beam", "mbr")
 
 
 def make_decoding(decoding: DecodingLike, /, **defaults: Any) -> Decoding:
-    """Read `greedy`, `beam(5, length_penalty=1)`, `mbr(chrf, samples=16)` or `FILE.py:NAME`.
+    """Create a decoding from text such as `greedy` or `beam(5, length_penalty=1)`.
 
     `length_penalty=dev` chooses the penalty on the dev split of the model's task.
-    A function of your own takes `(translator, sources)` and returns a translation for each.
-    `defaults` are options for the metric of `mbr`, as in `make_metric`.
+    `mbr(chrf, samples=16)` is minimum Bayes risk decoding: it draws samples, and picks the one that
+    agrees best with the rest under the metric. `FILE.py:NAME` loads your own function.
+
+    Args:
+        decoding: Such text, a `Decoding`, or a function `(translator, sources)` that returns a
+            translation for each source.
+        **defaults: Options for the metric of `mbr`, as in `make_metric`.
     """
     if not isinstance(decoding, str):
         return decoding if isinstance(decoding, Decoding) else FunctionDecoding(decoding)

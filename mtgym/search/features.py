@@ -51,7 +51,15 @@ class FunctionFeature:
 
 
 def load_features(references: Sequence[str]) -> dict[str, FeatureFunction]:
-    """Run each `file.py:function`. A feature is known by its function's name."""
+    """Load feature functions for `LogLinear`, and return them by their function names.
+
+    A feature function takes `(tokenizer, sources, prefixes)`, with B sources and their (B, t)
+    prefixes. It returns what each next token adds to the feature: (B, V) finite numbers, or
+    anything that broadcasts to that shape.
+
+    Args:
+        references: `FILE.py:FUNCTION` for each feature. The files are executed.
+    """
     require(not isinstance(references, str), "Give features as a list of FILE.py:FUNCTION.")
     features: dict[str, FeatureFunction] = {}
     for reference in references:

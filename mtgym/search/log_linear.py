@@ -20,9 +20,20 @@ LOG_PROB = "LogProb"
 
 
 class LogLinear:
-    """S(x, y) = Σᵢ wᵢ · fᵢ(x, y). Each feature is itself a `Scorer`, so it adds up token by token.
+    """A `Scorer` that is a weighted sum of features (Och and Ney, 2002).
 
-    It starts untuned: the decoder's log-probability has weight 1, and the rest 0.
+        score(x, y) = Σᵢ wᵢ · fᵢ(x, y)
+
+    Each feature adds up token by token, so any search can use this in a decoder's place. The
+    built-in features are `LogProb` (the decoder's), `Length`, `LexForward` and `LexBackward` (word
+    translation scores), `Ngram` (a trigram language model) and `Repetition`.
+
+    Create one with `estimate`. At first `LogProb` has the weight 1, and all others 0.
+
+    Args:
+        decoder: The model behind `LogProb`.
+        models: The feature models, as `describe` returns them.
+        own_features: Your own feature functions by name, as from `load_features`.
     """
 
     def __init__(
@@ -32,6 +43,7 @@ class LogLinear:
         own_features: Mapping[str, FeatureFunction],
     ) -> None:
         self.tokenizer = tokenizer = decoder.tokenizer
+        """The decoder's tokenizer."""
         self._masked_bias, self._models = decoder.masked_bias, models
         lexicon, trigrams = (
             {name: table.to(decoder.device) for name, table in models[part].items()}
@@ -52,6 +64,7 @@ class LogLinear:
             require(name not in self._features, f"{name} is a built-in feature. Rename yours.")
             self._features[name] = FunctionFeature(own_features[name], tokenizer)
         self.weights = {name: float(name == LOG_PROB) for name in self._features}
+        """The weight of each of the F features, by name."""
 
     @classmethod
     def estimate(
@@ -62,7 +75,15 @@ class LogLinear:
         decoders: Sequence[Decoder] = (),
         own_features: Mapping[str, FeatureFunction] | None = None,
     ) -> "LogLinear":
-        """Learn the lexical and n-gram models from every reference of the dataset."""
+        """Create an untuned scorer, with lexical and n-gram models learned from a dataset.
+
+        Args:
+            decoder: The model behind `LogProb`.
+            dataset: The sources and references to learn from.
+            decoders: Further models with the same tokenizer. Their log-probabilities become the
+                features `Decoder1`, `Decoder2` and so on.
+            own_features: Your own feature functions by name, as from `load_features`.
+        """
         tokenizer, own_features = decoder.tokenizer, own_features or {}
         require(
             all(each.tokenizer.to_bytes() == tokenizer.to_bytes() for each in decoders),
@@ -82,7 +103,10 @@ class LogLinear:
         return cls(decoder, models, own_features)
 
     def describe(self) -> dict[str, Any]:
-        """Plain data for `Checkpoint.log_linear`. Of the user's features it holds only names."""
+        """Return the weights and feature models as plain data, for `Checkpoint.log_linear`.
+
+        Of your own features, only the names are included.
+        """
         return {**self._models, "weights": dict(self.weights)}
 
     @classmethod
@@ -92,6 +116,7 @@ class LogLinear:
         description: dict[str, Any],
         own_features: Mapping[str, FeatureFunction],
     ) -> "LogLinear":
+        """Rebuild a scorer from `describe`. `own_features` must hold each function it names."""
         for name in description.get("own_features", ()):
             require(
                 name in own_features,
@@ -107,7 +132,7 @@ class LogLinear:
             ) from error
 
     def with_weights(self, weights: Iterable[float]) -> "LogLinear":
-        """The same features with these weights, in the order of `self.weights`."""
+        """Return a copy with these weights, given in the order of `self.weights`."""
         values = [float(weight) for weight in weights]
         require(
             len(values) == len(self.weights) and any(values) and all(map(math.isfinite, values)),
@@ -118,11 +143,12 @@ class LogLinear:
         return other
 
     def encode(self, sources: Sequences) -> dict[str, Any]:
-        """A state for each feature whose weight is not 0. The others cost nothing."""
+        """Return the state before the first token. Features of weight 0 are not computed."""
         features = self._features
         return {name: features[name].encode(sources) for name in features if self.weights[name]}
 
     def step(self, state: dict[str, Any], tokens: Tensor | None) -> tuple[Tensor, dict[str, Any]]:
+        """Return (B, V) weighted feature sums and the new state, as in `Scorer.step`."""
         scores, after = self._masked_bias, {}
         for name, before in state.items():
             values, after[name] = self._features[name].step(before, tokens)
@@ -132,11 +158,18 @@ class LogLinear:
         return scores.nan_to_num_(-torch.inf, -torch.inf, -torch.inf), after
 
     def select(self, state: dict[str, Any], rows: Tensor) -> dict[str, Any]:
+        """Return the state of the rows with these indices, which may repeat."""
         return {name: self._features[name].select(each, rows) for name, each in state.items()}
 
     @torch.no_grad()
     def totals(self, sources: Sequences, targets: Sequences, owners: Tensor) -> Tensor:
-        """(R, F) the features of R hypotheses, finished or not, of the sources `owners`."""
+        """Return (R, F) the unweighted feature values of R hypotheses, in the order of `weights`.
+
+        Args:
+            sources: B source sentences.
+            targets: R hypotheses, finished or not.
+            owners: (R,) the row in `sources` of each hypothesis.
+        """
         features, size = list(self._features.values()), self.tokenizer.vocab_size
         totals = torch.zeros(len(targets), len(features), device=owners.device)
         states = [feature.encode(sources) for feature in features]

@@ -15,17 +15,25 @@ from mtgym.models.sequences import to_device
 
 @dataclass(frozen=True)
 class Samples:
-    """Row b · K + k is the k-th sample of source b. A row ends with an end token or at its cap."""
+    """K sampled translations for each of B sources, as `sample` returns them."""
 
     sequences: Sequences
+    """B · K rows, of which row b · K + k is the k-th sample of source b.
+
+    Each ends with an end token or at its length cap.
+    """
     log_probs: Tensor
-    """(B · K, T) under the distribution that was sampled from, 0 at padding."""
+    """(B · K, T) each token's log-probability at the sampling temperature, 0 at padding."""
     entropy: Tensor
-    """(B · K, T) of that distribution, in nats."""
+    """(B · K, T) the entropy of the sampling distribution in nats, 0 at padding."""
 
 
 def greedy(scorer: Scorer, sources: Sequences, caps: Tensor) -> Sequences:
-    """The best next token at every step, for at most `caps[b]` steps."""
+    """Translate B sources by taking the best-scoring token at every step.
+
+    Args:
+        caps: (B,) the most tokens for each source, the end token included.
+    """
     return sample(scorer, sources, caps, temperature=0.0).sequences
 
 
@@ -40,16 +48,19 @@ def sample(
     prefixes: Sequences | None = None,
     uniforms: Tensor | None = None,
 ) -> Samples:
-    """Draw from softmax(scores / temperature) with torch's global generator.
+    """Sample K translations for each of B sources, without gradients.
 
-    Rows that have written the same tokens for the same source share one decoder row, and a
-    finished row leaves the batch.
+    Each token is drawn from `softmax(scores / temperature)` with torch's global generator.
 
     Args:
-        caps: (B,) the most tokens for each source.
+        scorer: A decoder, or any other `Scorer`.
+        sources: B source sentences.
+        caps: (B,) the most tokens for each source, the end token included.
+        samples: K, the number of samples for each source.
         temperature: 0 takes the best token, whose log-probability and entropy are then 0.
-        prefixes: (B · K rows) tokens that each row is made to start with.
-        uniforms: (B · K, the largest cap) numbers in [0, 1) to draw by, in the generator's place.
+        prefixes: B · K rows of tokens that the samples are forced to start with.
+        uniforms: (B · K, the largest cap) random numbers in `[0, 1)` to use in place of the
+            generator's.
     """
     require(samples >= 1, f"samples must be at least 1, got {samples}.")
     require(temperature >= 0, f"temperature must not be negative, got {temperature}.")

@@ -23,21 +23,28 @@ _TOKENS_IN_A_BATCH = 4096
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """One entry of an n-best list from `Translator.nbest`."""
+
     text: str
+    """The translation."""
     score: float
+    """Its log-probability or, for a model with tuned weights, the weighted sum of `features`."""
     features: dict[str, float]
-    """What `score` is the weighted sum of. An untuned model has only its log-probability."""
+    """The value of each feature by name. A model without tuned weights has only `LogProb`."""
 
 
 class Translator:
-    """Translates line for line. A blank source gives an empty translation."""
+    """Translates text with a checkpoint. Open one with `Translator.load`."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+        """The model and its settings."""
         self.run: str | Path | None = None
-        """What `load` opened."""
+        """The path or name that was given to `load`, or None if it was built directly."""
         self.tokenizer = checkpoint.decoder.tokenizer
+        """The model's tokenizer."""
         self.scorer: Decoder | LogLinear = checkpoint.decoder
+        """What searches score with: the decoder, or a `LogLinear` if weights were tuned."""
         if checkpoint.log_linear is not None:
             self.scorer = LogLinear.from_description(
                 checkpoint.decoder, checkpoint.log_linear, checkpoint.own_features
@@ -58,12 +65,20 @@ class Translator:
         dtype: str | None = None,
         decoder_class: str | None = None,
     ) -> "Translator":
-        """Open a run folder, a checkpoint file, `hf:NAME`, `pretrained` or `pretrained-full`.
+        """Load a model to translate with.
 
         Args:
-            features: `file.py:function` for each feature of the user's that it was tuned with.
-            decoder_class: `FILE.py:CLASS`, for a decoder of the user's.
-            pair, prefix, languages, prompt, dtype: For `hf:NAME`, as in `Checkpoint.load`.
+            run: A run folder, a checkpoint file, a bundled model such as `pretrained`, or `hf:NAME`
+                for a Hugging Face model.
+            last: From a run folder, load the `last` checkpoint in place of the `best`.
+            device: `cpu` or `cuda`.
+            features: `FILE.py:FUNCTION` for each feature of your own that it was tuned with.
+            pair: The translation direction of `hf:NAME`. Any other model keeps its own.
+            prefix: With `hf:NAME`, the text before each source. For T5 it follows from the pair.
+            languages: With `hf:NAME`, its own codes for the pair, as in `eng_Latn-deu_Latn`.
+            prompt: With `hf:NAME`, a template in which `{source}` is replaced by the source.
+            dtype: With `hf:NAME`, the type of the weights: `float32` or `bfloat16`.
+            decoder_class: `FILE.py:CLASS`, for a decoder that is neither installed nor imported.
         """
         checkpoint = Checkpoint.load(
             run,
@@ -88,13 +103,20 @@ class Translator:
 
     @property
     def decoding(self) -> Decoding:
-        """What the checkpoint asks for: the beam that it was tuned for, or else greedy."""
+        """The default decoding: the beam that the checkpoint was tuned for, or else greedy."""
         return BeamDecoding(self.checkpoint.beam or 1)
 
     def translate(
         self, texts: Sequence[str], *, decode: DecodingLike | None = None, beam: int | None = None
     ) -> list[str]:
-        """Translate by `decode`, such as `"mbr(chrf)"`. `beam=5` is short for `"beam(5)"`."""
+        """Return a translation for each sentence. A blank one gives an empty string.
+
+        Args:
+            texts: The source sentences.
+            decode: Anything that `make_decoding` takes, such as `"mbr(chrf)"`. By default
+                `decoding`.
+            beam: A beam width, in place of `decode`: `beam=5` is short for `decode="beam(5)"`.
+        """
         require(not isinstance(texts, str), "Give a list of sentences, not one string.")
         decoding = self.choose_decoding(decode, beam)
         positions = [i for i, text in enumerate(texts) if text.strip()]
@@ -103,7 +125,7 @@ class Translator:
         return [translations.get(i, "") for i in range(len(texts))]
 
     def choose_decoding(self, decode: DecodingLike | None, beam: int | None) -> Decoding:
-        """The decoding that one of these arguments asks for, or else the checkpoint's."""
+        """Return the decoding that `translate` would use with these arguments."""
         if decode is None:
             return self.decoding if beam is None else BeamDecoding(beam)
         require(beam is None, f"Give a decoding or a beam, not both: beam({beam}) is a decoding.")
@@ -117,7 +139,7 @@ class Translator:
     def nbest(
         self, texts: Sequence[str], n: int, *, beam: int | None = None
     ) -> list[list[Hypothesis]]:
-        """Up to `n` hypotheses for each text, best first.
+        """Return up to `n` hypotheses for each sentence by beam search, best first.
 
         Unless given, the beam is the tuned one or `n`, whichever is wider.
         """
@@ -146,9 +168,13 @@ class Translator:
     def batches(
         self, texts: Sequence[str], width: int
     ) -> Iterator[tuple[list[int], Sequences, Tensor]]:
-        """Sources of similar length, with their positions in `texts` and their caps.
+        """Tokenize sentences, and yield batches of similar length for a search.
 
-        Blank sources are left out.
+        Each batch is `(positions, sources, caps)`: the B sentences' indices in `texts`, their token
+        ids, and (B,) their length caps. Blank sentences are left out.
+
+        Args:
+            width: The hypotheses that the search keeps for each source. More make batches smaller.
         """
         require(width >= 1, f"The beam must be at least 1, got {width}.")
         require(not isinstance(texts, str), "Give a list of sentences, not one string.")

@@ -37,7 +37,7 @@ MAX_RANK = 4096
 
 @dataclass(frozen=True)
 class Opening:
-    """How to open `hf:NAME`. Each field is a flag, which `RunSettings` describes."""
+    """Internal: the options for opening `hf:NAME`. `RunSettings` describes each field."""
 
     prefix: str | None = None
     languages: str | None = None
