@@ -1,4 +1,4 @@
-"""Checks of an agent, its gradient and a reward, and a look at one episode."""
+"""Automatic checks of a training method, as `mtgym check` runs them."""
 
 from mtgym.checks.agent import check_method
 from mtgym.checks.check_result import Finding

@@ -38,7 +38,18 @@ class _StopError(Exception):
 def check_method(
     method: BaseMethod, *, seed: int = 0, shaping: str | None = None
 ) -> Iterator[Finding]:
-    """Each finding as soon as it is made."""
+    """Test a method with short runs on the task `tiny`, and yield a `Finding` for each check.
+
+    The checks are that a seed repeats a run (`seed`), that an interrupted run resumes to the same
+    weights (`save and load`), and that the method learns the task (`learning`). For a
+    policy-gradient method, its gradient is also compared with the exact one (`bias` and
+    `variance`). Nothing runs until you iterate over the result.
+
+    Args:
+        method: An instance of a subclass of `Method`.
+        seed: The seed of the runs.
+        shaping: The reward shaping to train with, as in `RunSettings`.
+    """
     if not isinstance(method, Method):
         raise MtgymError("Only a method that takes gradient steps can be checked.")
     shared = RunSettings(seed=seed, shaping=shaping)

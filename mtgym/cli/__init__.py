@@ -1,4 +1,8 @@
-"""Argument parsing and display. A command is a function of its arguments, with a docstring."""
+"""Helpers for writing an `mtgym` command: flag parsing and output.
+
+A command is a function that takes the list of arguments after its name. Register it in the
+entry-point group `mtgym.commands`.
+"""
 
 from mtgym.cli.display import print_json, print_table
 from mtgym.cli.flags import parse

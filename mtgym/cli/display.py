@@ -19,10 +19,18 @@ _SHOWN = {"reward": ".3f", "loss": ".3f", "dev_bleu": ".1f"}
 
 
 def print_json(value: Any) -> None:
+    """Print a value as indented JSON on standard output."""
     print(json.dumps(value, indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    """Print a table of strings on standard output, with control characters made harmless.
+
+    Args:
+        headings: The name of each column.
+        rows: For each row, a string for each column. It is never read as markup.
+        title: A line to show above the table.
+    """
     table = Table(box=box.SIMPLE_HEAD, title=Text(printable(title), "bold"), title_justify="left")
     for heading in headings:
         table.add_column(Text(printable(heading)), overflow="fold")

@@ -8,7 +8,17 @@ Options = TypeVar("Options")
 
 
 def parse(options: type[Options], command: str, arguments: Sequence[str], **extra: Any) -> Options:
-    """Each field is a flag, and a tuple's flag may be repeated. A mistake exits with status 2."""
+    """Parse command-line arguments into an instance of a dataclass.
+
+    Invalid arguments print an error and exit with status 2.
+
+    Args:
+        options: The dataclass. Each field is a flag, whose help is the field's docstring. The flag
+            of a tuple may be repeated.
+        command: The command's name after `mtgym`, for the usage line.
+        arguments: The arguments after the command's name.
+        **extra: Further keyword arguments for `tyro.cli`.
+    """
     import tyro  # slow to import, and `mtgym --help` does without
 
     return tyro.cli(

@@ -1,4 +1,12 @@
-"""The method protocol and registry, rollouts, the training loop and run folders."""
+"""Training: the base classes of methods, what a method works with, and the training loop.
+
+A method is a training algorithm. Subclass `PolicyGradient`, `Method` or `BaseMethod`, and pass an
+instance to `train` with `RunSettings`. A run usually begins from a warm start, a model already
+trained by maximum likelihood, and ends when its budget of episodes, updates or seconds is spent.
+
+In shapes, B counts sources, K the episodes of each, R = B · K all episodes, and T their padded
+length.
+"""
 
 from mtgym.training.context import Context
 from mtgym.training.evaluation import Evaluation, evaluate

@@ -15,9 +15,13 @@ class Spent:
     """How much of each budget unit a run has used."""
 
     steps: int = 0
+    """The number of updates."""
     episodes: int = 0
+    """The number of target sequences played, scored or trained on."""
     reward_calls: int = 0
+    """The number of times that a translation, or with shaping a step, was rewarded."""
     seconds: float = 0.0
+    """The CPU seconds spent in updates, without evaluation."""
 
 
 class Budget:

@@ -33,7 +33,17 @@ class _SaysWhatItReads(Protocol):
 
 
 class Context:
-    """A method's view of its run. The trainer creates it, and hands it to every call."""
+    """Gives a method its run's model, data, environment, optimiser and log.
+
+    The trainer creates it and passes it to the method's functions. Do not construct one yourself.
+
+    Attributes:
+        checkpoint (Checkpoint): The model being trained, with its task and length cap.
+        dataset (Dataset): The split being trained on.
+        settings (RunSettings): The run's settings.
+        tokenizer (Tokenizer): The decoder's tokenizer.
+        device (torch.device): The device that the decoder is on.
+    """
 
     def __init__(
         self,
@@ -51,15 +61,22 @@ class Context:
     ) -> None:
         self.checkpoint, self.dataset, self.settings = checkpoint, dataset, settings
         self.decoder = checkpoint.decoder
+        """The model being trained, which is the policy."""
         self.tokenizer, self.device = self.decoder.tokenizer, self.decoder.device
         self.rng = rng
-        """The method's own generator, which is saved with the run."""
+        """A NumPy generator for the method's own draws. Its state is saved with the run."""
         self.reward = metered(environment.reward, budget.meter)
-        """What the environment pays from. Each hypothesis that it scores costs an episode."""
+        """The run's `Reward`, for scoring text directly, without shaping or wrappers.
+
+        Each hypothesis that it scores counts as one episode and one reward call.
+        """
         self.feedback = dataset.feedback if isinstance(dataset, LogDataset) else None
-        """With `--log`, the store of its episodes. The dataset is then the log's sources."""
+        """With `--log`, an `EpisodeStore` of the logged episodes, and otherwise None.
+
+        Their ratings are scaled to `[0, 1]`, and `dataset` holds the log's sources.
+        """
         self.stopped = False
-        """A method sets this when it has converged, to end the run before its budget does."""
+        """Set this to True to end the run after this update, before its budget is spent."""
         self._sources, self._environment, self._budget = sources, environment, budget
         self._log, self._optimize, self._method = log, optimize, method
 
@@ -75,13 +92,19 @@ class Context:
 
     @property
     def envs(self) -> VectorEnv:
-        """The wrapped vector environment, with autoreset disabled. It counts what is played."""
+        """The run's vector environment, inside any wrappers and with autoreset disabled.
+
+        Episodes played in it count against the budget. A run on `--log` has none.
+        """
         return self._environment.envs
 
     def charge(self, episodes: int, *, rewarded: bool = False) -> None:
-        """Count sequences that were searched or trained on, but never played or scored.
+        """Count episodes against the budget that were not played or scored by the reward.
+
+        Use it for sequences that the method searched or trained on by itself.
 
         Args:
+            episodes: The number of sequences.
             rewarded: Count each as a reward call too, as when a stored reward is used again.
         """
         require(episodes >= 0, f"A charge must not be negative, got {episodes}.")
@@ -89,15 +112,17 @@ class Context:
             self._budget.meter.add(episodes, episodes * rewarded)
 
     def batch(self, indices: ArrayLike) -> Batch:
+        """Return the batch of the sources with these (B,) indices in `dataset`."""
         indices = np.asarray(indices, np.int64)
         sources = [self.dataset.source_ids[index] for index in indices.tolist()]
         caps = torch.from_numpy(self.dataset.caps[indices]).to(self.device)
         return Batch(indices, Sequences.from_lists(sources, self.device), caps)
 
     def next_batch(self, size: int) -> Batch:
-        """The next sources of an endless series of shuffled passes over the split.
+        """Return the next `size` sources, from repeated shuffled passes over the split.
 
-        Under `torchrun` it returns this rank's share of them.
+        It also calls the reward's `settle`. Under `torchrun` it returns this process's share of the
+        sources.
         """
         # Only here does a reward's history move. If it moved within an update, a sample would
         # change what its siblings and its greedy baseline are paid, and bias the gradient.
@@ -112,7 +137,17 @@ class Context:
         temperature: float = 1.0,
         prefixes: Sequences | None = None,
     ) -> Rollout:
-        """Sample episodes from the decoder, without dropout, play them and log how they went."""
+        """Sample episodes from the decoder, and play them in the environment for their rewards.
+
+        Sampling uses no dropout and records no gradients: use `predict` for those. The episodes
+        count against the budget, and their mean reward, entropy and length ratio are logged.
+
+        Args:
+            batch: B sources.
+            samples: K, the number of episodes for each source.
+            temperature: Divides the logits. 0 decodes greedily.
+            prefixes: B · K rows of tokens that the episodes are forced to start with.
+        """
         drawn = sample(
             self.decoder,
             batch.sources,
@@ -127,7 +162,14 @@ class Context:
         return replace(rollout, log_probs=drawn.log_probs[:, : mask.shape[1]] * mask)
 
     def play(self, batch: Batch, sequences: Sequences, *, log: bool = False) -> Rollout:
-        """Take K given sequences for each source through the environment, at an episode each."""
+        """Play given sequences in the environment. Each counts as one episode of the budget.
+
+        Args:
+            batch: B sources.
+            sequences: B · K rows, with the K of each source together. Each must end with the end
+                token or reach its length cap.
+            log: Log their mean reward, score and length ratio.
+        """
         each, left_over = divmod(len(sequences), len(batch))
         require(not left_over, "Each source needs the same number of sequences.")
         indices = batch.indices.repeat(each)
@@ -142,12 +184,14 @@ class Context:
         return rollout
 
     def references(self, batch: Batch, *, charge: bool = True) -> Sequences:
-        """One reference for each source, drawn uniformly, at an episode each.
+        """Return one reference for each source, drawn uniformly, as B token sequences.
 
-        Like any episode, it stops with the end token or at its cap.
+        Each stops with the end token or at its length cap, and counts as one episode of the budget.
+        The method's `reads_references` must be True.
 
         Args:
-            charge: False if they, or what is made of them, will be played or charged instead.
+            charge: False leaves them uncounted, for a method that will play or `charge` them, or
+                sequences made from them.
         """
         require(
             self._method.reads_references,
@@ -162,7 +206,15 @@ class Context:
         return Sequences.from_lists(capped, self.device)
 
     def predict(self, batch: Batch, targets: Sequences, *, dropout: bool = False) -> Predictions:
-        """Teacher-force K targets for each source, with gradients."""
+        """Compute the decoder's distributions along given targets, with gradients.
+
+        This costs none of the budget's episodes.
+
+        Args:
+            batch: B sources.
+            targets: B · K rows, with the K of each source together, such as `rollout.sequences`.
+            dropout: Turn dropout on for this call.
+        """
         self.decoder.train(dropout)
         try:
             return self.decoder.score(batch.sources, targets)
@@ -170,15 +222,22 @@ class Context:
             self.decoder.eval()
 
     def optimize(self, loss_of: Callable[[Item], Tensor], items: Sequence[Item]) -> None:
-        """One optimiser step on the mean of `loss_of(item)`."""
+        """Take one optimiser step on the mean of `loss_of(item)` over the items.
+
+        Gradients are accumulated item by item and clipped, and the learning rate follows its
+        schedule. Only a subclass of `Method` has an optimiser.
+        """
         self._optimize(loss_of, items)
 
     def log(self, **values: float | Tensor) -> None:
-        """Add to this step's line of `metrics.jsonl`. Repeated names are averaged."""
+        """Log scalars in this update's line of `metrics.jsonl`. Repeated names are averaged."""
         self._log.add(**values)
 
     def log_length_ratio(self, batch: Batch, sequences: Sequences) -> None:
-        """Log tokens written over the first references' tokens, both with the end token."""
+        """Log `length_ratio`: the sequences' mean length over that of the first references.
+
+        Both count the end token. Nothing is logged for a split without references.
+        """
         references = self.dataset.corpus.references
         if not references[0]:  # a split of sources alone
             return

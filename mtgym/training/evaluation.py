@@ -27,12 +27,18 @@ def evaluate(
     bleu: Bleu | None = None,
     metrics: Sequence[str] | Mapping[str, MetricLike] = (),
 ) -> Evaluation:
-    """Translate every sentence of a split once. The task is the run's own unless given.
+    """Translate every sentence of a split with a model, and score the translations.
 
     Args:
-        decode, beam: As in `Translator.translate`.
+        run: A `Translator`, or anything that `Translator.load` opens, such as a run folder.
+        task: The task to evaluate on. By default the model's own.
+        pair: The translation direction. By default the model's own.
+        split: The split to translate. It must have references.
+        decode: The decoding, as in `Translator.translate`.
+        beam: A beam width, in place of `decode`.
         bleu: BLEU with options of your own. Its tokenizer is the run's unless it names one.
-        metrics: What to report in `scores.further`: names, or metrics under names of your own.
+        metrics: What to report in `scores.further`: a list of names, or a dict from names of your
+            own to anything that `make_metric` takes.
     """
     translator = (
         run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))

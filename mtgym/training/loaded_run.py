@@ -29,10 +29,12 @@ _CODE_SETTINGS = ("reward", "shaping")
 
 @dataclass(frozen=True)
 class LoadedRun:
+    """A run's method and context at its last checkpoint, as `load_run` returns them."""
+
     method: BaseMethod
-    """With its state, such as a critic. A bare `BaseMethod` if it is left out."""
+    """The method with its saved state, such as a critic. A bare `BaseMethod` if not loaded."""
     context: Context
-    """What the method's own functions take. It holds the `decoder` and the `checkpoint`."""
+    """The context to pass to the method's functions. It holds `decoder` and `checkpoint`."""
 
     @torch.no_grad()
     def values(self, sources: Sequences, targets: Sequences) -> Tensor | None:
@@ -62,15 +64,17 @@ def load_run(
     only_critic: bool = False,
     **settings: Any,
 ) -> LoadedRun:
-    """Open a run's last checkpoint, the one that holds its method's state.
+    """Load a run's last checkpoint together with its method's state, such as a critic.
 
-    Code that only the run's files name is never run: it is left out with a warning, and so are
-    the run's wrappers.
+    For safety, user code that only the run's files name is not executed. Such a reward, shaping or
+    method is left out with a warning, unless you name it here too. The run's wrappers are left out.
 
     Args:
+        run: The run's folder, or its `last` checkpoint.
         method: The class, or `FILE.py:CLASS`, of a method that is not installed.
-        only_critic: Leave out a method that has no `values`, which spares its setup.
-        settings: Fields of `RunSettings` to change, such as `device`, `reward` or `decoder_class`.
+        only_critic: Skip loading the method if it does not define `values`, to save time.
+        **settings: Fields of `RunSettings` to change, such as `device`, `reward` or
+            `decoder_class`.
     """
     folder = RunFolder(find_checkpoint(run, last=True).parent if _is_last(run) else run)
     chosen = _settings(folder, {key: value for key, value in settings.items() if value is not None})

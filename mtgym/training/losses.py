@@ -6,21 +6,27 @@ from mtgym.models import Predictions
 
 
 def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
-    """−Σₜ Aₜ · log p(yₜ | hₜ), averaged over R episodes (Williams, 1992).
+    """Return the REINFORCE loss (Williams, 1992), averaged over R episodes.
+
+        loss = −Σₜ Aₜ · log p(yₜ | hₜ)
 
     The sum is not divided by an episode's length, which would bias the gradient.
 
     Args:
-        log_probs: (R, T) 0 at padding.
+        log_probs: (R, T) the log-probability of each action taken, 0 at padding.
         advantages: (R, T), or (R, 1) for one value an episode. No gradient flows into them.
     """
     return -(advantages.detach() * log_probs).sum(dim=1).mean()
 
 
 def likelihood_loss(predictions: Predictions, *, smoothing: float = 0.0) -> Tensor:
-    """−Σₜ [(1 − ε) · log p(yₜ | hₜ) + ε · meanₐ log p(a | hₜ)], averaged over R targets.
+    """Return the negative log-likelihood of the targets, averaged over the R targets.
 
-    The mean is over the actions that are not masked.
+        loss = −Σₜ ((1 − ε) · log p(yₜ | hₜ) + ε · meanₐ log p(a | hₜ))
+
+    Args:
+        predictions: The decoder's output along the targets, as from `Context.predict`.
+        smoothing: The label smoothing ε, which is spread over the actions that are not masked.
     """
     log_probs = predictions.log_probs
     if smoothing:

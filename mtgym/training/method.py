@@ -29,17 +29,24 @@ _SMALLEST, _LARGEST, _LARGEST_COUNT = 1e-30, 1e30, 1e18  # what float32 and int6
 
 @dataclass(kw_only=True)
 class BaseMethod:
-    """A method without the trainer's optimiser. Subclass it as a dataclass and write `update`.
+    """The base class of training methods, for those that need no optimiser from the trainer.
 
-    Its fields become command-line flags. What `setup` and later calls assign to `self` is its
-    state, which the trainer saves and restores. Names that start with `_` are left alone.
+    Subclass it with `@dataclass(kw_only=True)` and write `update`. Its fields become command-line
+    flags. What `setup` and later calls assign to `self` is its state, which the trainer saves and
+    restores. Attributes whose names start with `_` are not saved.
     """
 
     family: ClassVar[str] = "custom"
+    """The group that the method is listed under, such as `value-based`.
+
+    With `policy-gradient`, `mtgym check` also measures its gradient against the exact one.
+    """
     default_episodes: ClassVar[int] = 80_000
+    """The budget in episodes when the run's settings give none."""
     needs_warm_start: ClassVar[bool] = True
+    """Whether to warn when a run on a real corpus starts from random weights."""
     learns_offline: ClassVar[bool] = False
-    """Whether it takes `--log`, and then learns from `context.feedback` without playing."""
+    """Whether it can learn from a log of rated translations (`--log`), in `context.feedback`."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))
@@ -49,12 +56,17 @@ class BaseMethod:
                 raise unknown_name(setting.name, value, map(str, get_args(hint)))
 
     def require_positive(self, *names: str) -> None:
+        """Raise `MtgymError` unless each named setting is finite and above 0.
+
+        Call it from `__post_init__`.
+        """
         for name in names:
             value = getattr(self, name)
             require(0 < value < math.inf, f"{name} must be positive, got {value}.")
             _require_representable(name, value)
 
     def require_non_negative(self, *names: str) -> None:
+        """Raise `MtgymError` unless each named setting is finite and at least 0."""
         for name in names:
             value = getattr(self, name)
             require(0 <= value < math.inf, f"{name} must be 0 or more, got {value}.")
@@ -62,44 +74,67 @@ class BaseMethod:
 
     @property
     def reads_references(self) -> bool:
-        """Whether it sees more than rewards. Comparisons keep the two kinds apart."""
+        """Whether it learns from reference translations, and not only from rewards.
+
+        It must be True to call `context.references`. Benchmarks rank the two kinds separately.
+        """
         return False
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        """The lowest and highest value of each setting that a benchmark's `trials` search."""
+        """The `(lowest, highest)` value of each setting that a benchmark's tuning may try."""
         return {}
 
     def setup(self, context: Context) -> None:
-        """Create the method's state. On resuming this runs too, and is then overwritten."""
+        """Create the method's state, such as a critic, before the first update.
+
+        It also runs when a run is resumed, before the saved state is loaded.
+        """
 
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
-        """One step of the budget. `batches` is empty: draw sources with `context.next_batch`."""
+        """Perform one training step. The trainer calls this until the budget is spent.
+
+        Args:
+            context: The run's model, data and environment.
+            batches: Empty for a `BaseMethod`. Draw sources with `context.next_batch`.
+        """
         raise MtgymError(f"{type(self).__name__} must define update().")
 
     def decoded_checkpoint(self, context: Context) -> Checkpoint:
-        """What is saved and scored. A copy with `log_linear` or `beam` is decoded with them."""
+        """Return the checkpoint to evaluate and save, by default `context.checkpoint`.
+
+        Return a copy with `log_linear` or `beam` set to have it decoded with them.
+        """
         return context.checkpoint
 
     @property
     def decoding_features(self) -> tuple[str, ...]:
-        """FILE.py:FUNCTION for each feature that its checkpoints need. They hold no code."""
+        """`FILE.py:FUNCTION` for each user's feature that is needed to decode its checkpoints."""
         return ()
 
     def values(self, context: Context, rollout: Rollout) -> Tensor | None:
-        """(R, T) its estimate of the return from each state, if it has one, for `mtgym inspect`."""
+        """Return (R, T) the critic's estimate of the return from each state, or None.
+
+        Override it in a method that has a critic, so that `mtgym inspect` can show the values.
+        """
         return None
 
     def settings(self) -> dict[str, Any]:
+        """Return the method's settings, which are its constructor's arguments, by name."""
         return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the state to save: every attribute whose name does not start with `_`.
+
+        An attribute that has `load_state_dict`, such as a module, is saved as its `state_dict()`.
+        """
         return {
             name: value.state_dict() if hasattr(value, "load_state_dict") else value
             for name, value in self._state().items()
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the state that `state_dict` returned. `setup` must have run first."""
         for name, saved in state.items():
             current = getattr(self, name, None)
             if current is not None and hasattr(current, "load_state_dict"):
@@ -123,27 +158,27 @@ class BaseMethod:
 
 @dataclass(kw_only=True)
 class Method(BaseMethod):
-    """A method that learns by gradient steps. Subclass it as a dataclass and write `loss`.
+    """The base class of methods that learn by gradient steps. Subclass it and write `loss`.
 
     The trainer optimises the decoder, and any `nn.Module` that is assigned to `self`.
     """
 
     batch_size: int = 32
-    """Sources in a batch."""
+    """The number of source sentences in a batch."""
     accumulate: int = 1
-    """Batches whose gradients are averaged into one update."""
+    """The number of batches whose gradients are averaged into one update."""
     lr: float = 5e-4
     """The peak learning rate."""
     optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
-    """Adam uses betas of 0.9 and 0.98; SGD has no momentum."""
+    """The optimiser. Adam uses betas of 0.9 and 0.98; SGD has no momentum."""
     schedule: Literal["linear", "cosine", "constant"] = "linear"
-    """How the learning rate falls to 0 over the budget."""
+    """How the learning rate changes after warm-up. Linear and cosine end at 0."""
     lr_warmup: float = 0.02
     """The share of the budget over which the learning rate first rises."""
     weight_decay: float = 0.0
-    """Decoupled from the gradient under Adam."""
+    """The weight decay. Under Adam it is decoupled from the gradient, as in AdamW."""
     clip_norm: float = 1.0
-    """The largest gradient norm. 0 turns clipping off."""
+    """The largest gradient norm of each parameter group. 0 turns clipping off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -160,18 +195,26 @@ class Method(BaseMethod):
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """The settings that a benchmark may tune: `lr`, from a quarter to four times its value."""
         return {"lr": (self.lr / 4, self.lr * 4)}
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
-        """The scalar to minimise on one batch of sources."""
+        """Return the scalar loss to minimise on one batch of sources."""
         raise MtgymError(f"{type(self).__name__} must define loss() or update().")
 
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
-        """One step of the budget. Override this to take several optimiser steps, or none."""
+        """Take one optimiser step on the mean `loss` of the `accumulate` batches.
+
+        Override this to take several optimiser steps in an update, or none.
+        """
         context.optimize(lambda batch: self.loss(context, batch), batches)
 
     def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
-        """The optimiser's groups, each clipped on its own. A group may set its own `lr`."""
+        """Return the optimiser's parameter groups. Each is clipped separately, and may set `lr`.
+
+        By default the decoder is one group, and each trainable module or parameter that is a public
+        attribute of the method is another.
+        """
         seen: set[Tensor] = set()
         groups = []
         for value in (context.decoder, *self._state().values()):
@@ -194,5 +237,9 @@ def _require_representable(name: str, value: float) -> None:
 
 
 def frozen_copy(module: ModuleT) -> ModuleT:
-    """A copy that is saved with the method's state, but that the optimiser leaves alone."""
+    """Return a deep copy of a module, in evaluation mode and with gradients turned off.
+
+    Use it for a reference policy or a target network. As an attribute of a method, it is saved with
+    the run but not optimised.
+    """
     return copy.deepcopy(module).requires_grad_(False).eval()

@@ -27,12 +27,22 @@ _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 
 def optimizer_class(name: str) -> Callable[..., torch.optim.Optimizer]:
-    """What a method's `optimizer` setting stands for, should it take its own steps."""
+    """Return the constructor of the torch optimiser for `adam`, `sgd` or `rmsprop`.
+
+    Use it in a method that builds an optimiser of its own. `adam` is AdamW with betas of 0.9 and
+    0.98.
+    """
     return _OPTIMIZERS[name]
 
 
 def lr_factor(schedule: str, warmup: float, progress: float) -> float:
-    """The share of the peak rate at this share of the budget. Warm-up starts at a tenth."""
+    """Return the factor, from 0 to 1, by which the schedule multiplies the peak learning rate.
+
+    Args:
+        schedule: `linear`, `cosine` or `constant`, which applies after the warm-up.
+        warmup: The share of the budget over which the factor rises from 0.1 to 1.
+        progress: The share of the budget that is spent, from 0 to 1.
+    """
     if progress < warmup:
         return 0.1 + 0.9 * progress / warmup
     return _DECAYS[schedule]((progress - warmup) / (1 - warmup))

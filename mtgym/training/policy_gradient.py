@@ -16,18 +16,21 @@ from mtgym.training.rollout import Batch, Rollout
 
 @dataclass(kw_only=True)
 class PolicyGradient(Method):
-    """Samples episodes, and makes each token likelier in proportion to its advantage."""
+    """The base class of policy-gradient methods. Subclass it and write `advantages`.
+
+    It samples episodes, and makes each token likelier in proportion to its advantage.
+    """
 
     family: ClassVar[str] = "policy-gradient"
 
     samples: int = 4
-    """Episodes for each source."""
+    """The number of episodes sampled for each source."""
     temperature: float = 0.8
     """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
     entropy: float = 0.0
     """The weight of a bonus for each visited state's entropy."""
     kl: float = 0.03
-    """The weight of a penalty on each visited state's exact KL divergence to the warm start."""
+    """The weight of a penalty on each visited state's exact KL divergence to the initial model."""
     likelihood_mix: float = 0.0
     """The weight of the references' likelihood loss. Above 0 the agent reads references."""
 
@@ -42,41 +45,68 @@ class PolicyGradient(Method):
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """The settings that a benchmark may tune: `lr`, `temperature` and `kl`."""
         return super().tuning_ranges | {"temperature": (0.5, 1.0), "kl": (0.0, 2 * self.kl)}
 
     @property
     def known_bias(self) -> str | None:
-        """Why its gradient is biased on purpose, if it is. `mtgym check` then lets that pass."""
+        """The reason why its gradient is biased on purpose, or None if it should be unbiased.
+
+        With a reason, `mtgym check` accepts a bias as long as the gradient points the right way. A
+        subclass must declare `known_bias` again.
+        """
         return None
 
     def setup(self, context: Context) -> None:
+        """Keep a frozen copy of the initial decoder as `warm_start`, if `kl` is above 0.
+
+        An override must call `super().setup(context)`.
+        """
         if self.kl:
             self.warm_start = frozen_copy(context.decoder)
 
     def advantages(self, context: Context, rollout: Rollout) -> Tensor:
-        """(B, K) for each episode, like `rollout.totals`, or (R, T) for each step."""
+        """Return advantages: (B, K) for each episode, or (R, T) for each step.
+
+        `rollout.totals` and `rollout.returns` have these shapes. No gradient flows into the result.
+        """
         raise MtgymError(f"{type(self).__name__} must define advantages() or loss().")
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
+        """`collect` episodes, compute their `advantages`, and return the `policy_loss`."""
         rollout = self.collect(context, batch)
         advantages = self.advantages(context, rollout)
         return self.policy_loss(context, rollout, self.policy(context, rollout), advantages)
 
     def collect(self, context: Context, batch: Batch) -> Rollout:
+        """Sample and play `samples` episodes for each source, at `temperature`."""
         return context.rollout(batch, samples=self.samples, temperature=self.temperature)
 
     def policy(self, context: Context, rollout: Rollout) -> Predictions:
-        """The distribution that the episodes were drawn from, with gradients."""
+        """Return the policy's distributions along the episodes, at `temperature`.
+
+        Unlike `rollout.log_probs`, these carry gradients.
+        """
         return context.predict(rollout.batch, rollout.sequences).at_temperature(self.temperature)
 
     def policy_loss(
         self, context: Context, rollout: Rollout, policy: Predictions, advantages: Tensor
     ) -> Tensor:
+        """Return the scalar `policy_gradient_loss` plus the `regularisers`.
+
+        Args:
+            policy: The result of `self.policy` for this rollout.
+            advantages: (B, K) for each episode, or (R, T) for each step.
+        """
         loss = policy_gradient_loss(policy.log_probs, self.per_step(context, rollout, advantages))
         return loss + self.regularisers(context, rollout, policy)
 
     def per_step(self, context: Context, rollout: Rollout, advantages: Tensor) -> Tensor:
-        """Bring advantages to (R, T), and log their mean and spread."""
+        """Expand advantages to (R, T), detached and 0 at padding, and log their statistics.
+
+        Args:
+            advantages: (B, K), (R,) or (R, 1) for each episode, or (R, T) for each step.
+        """
         mask = rollout.mask
         per_episode = rollout.totals.shape, (len(mask),), (len(mask), 1)
         require(
@@ -90,7 +120,11 @@ class PolicyGradient(Method):
         return advantages
 
     def regularisers(self, context: Context, rollout: Rollout, policy: Predictions) -> Tensor:
-        """The entropy, KL and likelihood terms. No gradient flows into which states are visited."""
+        """Return the scalar sum of the weighted entropy, KL and likelihood terms.
+
+        Each is summed over a sequence's steps and averaged over sequences. The gradient ignores the
+        policy's effect on which states are visited.
+        """
         batch, total = rollout.batch, policy.hidden.new_zeros(())
         if self.entropy:
             total = total - self.entropy * policy.entropy().sum(dim=1).mean()

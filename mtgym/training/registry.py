@@ -12,10 +12,12 @@ _GROUP = "mtgym.methods"
 
 
 def method_names() -> list[str]:
+    """Return the sorted names of the methods in the entry-point group `mtgym.methods`."""
     return sorted(entry_points(group=_GROUP).names)
 
 
 def load_method(name: str) -> type[BaseMethod]:
+    """Return a method's class, given one of `method_names()` or `FILE.py:CLASS`."""
     if is_file_reference(name):
         found = load_object(name)
     elif name in method_names():

@@ -7,7 +7,11 @@ _ENOUGH_REPEATS = 20
 
 
 class RewardNoise:
-    """Empirical Bayes for  reward = mean + source's effect + translation's effect + noise.
+    """Estimates a reward's noise from repeats, and corrects mean rewards for it.
+
+    It is an empirical Bayes estimate under the model
+
+        reward = mean + source's effect + translation's effect + noise
 
     Half the squared difference between two rewards estimates the variance of all that they do not
     share: the noise for one translation, and its effect too for two translations of one source.
@@ -17,7 +21,7 @@ class RewardNoise:
         self._totals = {name: [0.0, 0] for name in ("reward", "square", "same", "sibling")}
 
     def observe(self, reward: float, *, same: float | None, sibling: float | None) -> None:
-        """Take in a reward, with an earlier one of the same translation and of the same source."""
+        """Internal: record a reward, with earlier ones of the same translation and source."""
         self._add("reward", reward)
         self._add("square", reward * reward)
         if same is not None:
@@ -27,11 +31,12 @@ class RewardNoise:
 
     @property
     def mean_reward(self) -> float:
+        """The mean of all rewards observed."""
         return self._mean("reward")
 
     @property
     def variance(self) -> float:
-        """Of the rewards for one translation. It is 0 until some translation has been repeated."""
+        """The variance of one translation's rewards. It is 0 until one has been repeated."""
         variance = self._mean("same")
         if self._totals["same"][1] < _ENOUGH_REPEATS:
             # One disagreement must not write off every other reward as luck.
@@ -39,7 +44,11 @@ class RewardNoise:
         return variance if variance > _NEGLIGIBLE else 0.0
 
     def reliability(self, episodes: int) -> float:
-        """The share of a translation's lead that is real, after this many rewards for it."""
+        """Return the factor, from 0 to 1, by which `shrink` scales a translation's advantage.
+
+        Args:
+            episodes: The number of rewards observed for that translation.
+        """
         if not self.variance:
             return 1.0
         within = self._variance_within_source
@@ -61,9 +70,11 @@ class RewardNoise:
         return [level + self.reliability(count) * (reward - level) for reward, count in paid]
 
     def state_dict(self) -> dict[str, list[float]]:
+        """Return the running totals as plain data, for a checkpoint."""
         return {name: list(total) for name, total in self._totals.items()}
 
     def load_state_dict(self, state: dict[str, list[float]]) -> None:
+        """Restore the totals that `state_dict` returned."""
         self._totals = {name: list(total) for name, total in state.items()}
 
     @property

@@ -17,13 +17,14 @@ from mtgym.rewards import RewardError
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """B sources. It holds nothing of their references."""
+    """B source sentences to train on, without their references."""
 
     indices: NDArray[np.int64]
-    """(B,) into the dataset."""
+    """(B,) each source's index in the run's dataset."""
     sources: Sequences
+    """The B sources' token ids."""
     caps: Tensor
-    """(B,) the most tokens in each source's episode."""
+    """(B,) the most actions in each source's episode, the end token included."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -31,17 +32,26 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Rollout:
-    """R = B · K finished episodes. Row b · K + k is the k-th episode of source b."""
+    """K finished episodes for each of B sources, from `Context.rollout` or `Context.play`.
+
+    There are R = B · K rows, and row b · K + k is the k-th episode of source b.
+    """
 
     batch: Batch
+    """The B sources."""
     sequences: Sequences
+    """The actions of the R episodes, padded to T steps."""
     rewards: Tensor
-    """(R, T) what each step paid, after shaping and wrappers; 0 at padding."""
+    """(R, T) the reward of each step, after shaping and wrappers; 0 at padding."""
     scores: Tensor
-    """(R,) the unshaped, unwrapped reward."""
+    """(R,) the reward of each whole translation, before shaping and wrappers."""
     hypotheses: list[str]
+    """The text of each of the R translations."""
     log_probs: Tensor | None = None
-    """(R, T) under the distribution that was sampled from, if the episodes were sampled."""
+    """(R, T) each action's log-probability when it was sampled, without gradients.
+
+    It is 0 at padding, and None for episodes from `Context.play`.
+    """
 
     @property
     def mask(self) -> Tensor:

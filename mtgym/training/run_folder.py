@@ -28,18 +28,27 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
+    """The folder of a training run: its settings, its log and its checkpoints.
+
+    `train` returns one, and `RunFolder(path)` opens an earlier run's.
+    """
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        """The folder."""
         self.best = checkpoint_path(self.path, last=False)
+        """The path of the checkpoint that scored best on dev."""
         self.last = checkpoint_path(self.path, last=True)
+        """The path of the latest checkpoint, which also holds the state needed to resume."""
         self._description = self.path / "run.json"
         self._metrics = self.path / "metrics.jsonl"
 
     def exists(self) -> bool:
+        """Return whether the folder holds a run, which is whether it has a `run.json`."""
         return self._description.is_file()
 
     def description(self) -> dict[str, Any]:
-        """The method, its resolved settings, what it sees, and library versions."""
+        """Read `run.json`, with keys such as `method`, `method_settings` and `settings`."""
         try:
             description = json.loads(self._description.read_bytes())
             found = description["format"]
@@ -51,7 +60,10 @@ class RunFolder:
         return description
 
     def metrics(self) -> list[dict[str, Any]]:
-        """A record for each step. Those of evaluated steps also hold `dev_bleu` and the like."""
+        """Read `metrics.jsonl`: a record for the initial model, and one for each update.
+
+        Records of steps that were evaluated also hold dev scores, such as `dev_bleu`.
+        """
         if self.exists() and not self._metrics.exists():  # it was killed as it began
             return []
         try:
@@ -62,7 +74,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Create the folder and hold it against other processes."""
+        """Internal: create the folder, and lock it against other processes within the block."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / _LOCK)
         try:
@@ -82,18 +94,19 @@ class RunFolder:
             lock.release()
 
     def is_empty(self) -> bool:
-        """Apart from what a run that was killed before it began may have left."""
+        """Internal: whether the folder is absent or empty, ignoring lock and partial files."""
         left = (self.path / _LOCK, partial_path(self._description))
         return not self.path.exists() or all(each in left for each in self.path.iterdir())
 
     def move_task(self, task: str) -> None:
-        """Make the checkpoints name the place where their task now lies. Call `describe` next."""
+        """Internal: write a task's new location into the checkpoints. Call `describe` next."""
         if self.exists() and self.description()["settings"]["task"] != task:
             for path in filter(Path.is_file, (self.best, self.last)):
                 tree = load_tree(path, CHECKPOINT_FORMAT)
                 save_tree(path, tree | {"task": task}, CHECKPOINT_FORMAT)
 
     def describe(self, description: dict[str, Any]) -> None:
+        """Internal: write `run.json`, adding the format and the library versions."""
         used = (*_LIBRARIES, *(name for name in _IF_IMPORTED if name in sys.modules))
         versions = {name: version(name) for name in used}
         content = {"format": FORMAT_VERSION, **description}
@@ -101,6 +114,7 @@ class RunFolder:
         write_atomically(self._description, json.dumps(content, indent=2).encode() + b"\n")
 
     def append_metrics(self, record: dict[str, Any]) -> None:
+        """Internal: add a record to `metrics.jsonl`. NaN and infinity become null."""
         # JSON has no NaN.
         finite = {
             key: None if isinstance(value, float) and not math.isfinite(value) else value
@@ -110,12 +124,12 @@ class RunFolder:
             file.write(json.dumps(finite).encode() + b"\n")
 
     def sync_metrics(self) -> int:
-        """Put the records on the disk before a checkpoint counts on them, and return their size."""
+        """Internal: flush `metrics.jsonl` to disk, and return its size in bytes."""
         with self._metrics.open("ab") as file:
             os.fsync(file.fileno())
             return file.tell()
 
     def rewind_metrics(self, size: int) -> None:
-        """Drop what was logged after the checkpoint that a run resumes from."""
+        """Internal: cut `metrics.jsonl` back to its whole lines within `size` bytes."""
         self._metrics.touch()
         os.truncate(self._metrics, self._metrics.read_bytes().rfind(b"\n", 0, size) + 1)

@@ -14,28 +14,38 @@ MOST_THREADS = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
-    """What to train on, from where, and for how long."""
+    """The settings of a run that any method shares: data, initial model, reward and budget.
+
+    Each field is also a flag of `mtgym train`. Give at most one of `steps`, `episodes` and
+    `seconds` as the budget.
+    """
 
     task: str | None = None
-    """tatoeba, multi30k, tanaka, grammar, tiny or a folder. By default --init's, or tatoeba."""
+    """The task: a name such as tatoeba, multi30k, tanaka, grammar or tiny, or a folder.
+
+    By default that of `--init`, or else tatoeba.
+    """
     pair: str | None = None
-    """The direction, as in de-en."""
+    """The translation direction, as in `de-en`."""
     split: str = "train"
-    """The split to train on. warmup is every tenth source of train."""
+    """The split to train on. `warmup` is every tenth source of `train`."""
     init: str | None = None
-    """A run or hf:NAME to start from, or none for random weights. On tatoeba, pretrained."""
+    """The model to start from: a run, a checkpoint, a bundled model, `hf:NAME` or `none`.
+
+    `none` gives random weights. The default is `pretrained` on tatoeba es-en, and otherwise `none`.
+    """
     prefix: str | None = None
-    """With hf:NAME: the text before each source. For T5 it follows from --pair."""
+    """With `hf:NAME`: the text before each source. For T5 it follows from `--pair`."""
     languages: str | None = None
-    """With hf:NAME: its codes for the pair, as in eng_Latn-deu_Latn, if it has its own."""
+    """With `hf:NAME`: the model's own codes for the pair, as in `eng_Latn-deu_Latn`."""
     prompt: str | None = None
-    """With hf:NAME: a template with {source}. By default a language model's chat template."""
+    """With `hf:NAME`: a template with `{source}`. By default a language model's chat template."""
     lora: int | None = None
-    """With hf:NAME: train and save only a LoRA adapter of this rank."""
+    """With `hf:NAME`: train and save only a LoRA adapter of this rank."""
     dtype: Literal["float32", "bfloat16"] | None = None
-    """With --lora: the type of the frozen weights, by default float32."""
+    """With `--lora`: the type of the frozen weights, by default float32."""
     seed: int = 0
-    """The same seed gives the same run, unless the budget is in seconds."""
+    """The random seed. The same seed gives the same run, unless the budget is in seconds."""
     steps: int | None = None
     """A budget in updates."""
     episodes: int | None = None
@@ -43,40 +53,52 @@ class RunSettings:
     seconds: float | None = None
     """A budget in CPU seconds of training, without evaluation."""
     reward: str = "bleu"
-    """A reward's name, a weighted sum, or FILE.py:FUNCTION."""
+    """The reward: a name, a weighted sum such as `bleu - 0.1*repetition`, or `FILE.py:FUNCTION`."""
     shaping: str | None = None
-    """potential, potential(REWARD), bonus(FILE.py:FUNCTION), or a weighted sum of these."""
+    """Reward shaping: `potential`, `potential(REWARD)`, `bonus(FILE.py:FUNCTION)` or a sum."""
     wrapper: tuple[str, ...] = ()
-    """FILE.py:FUNCTION that takes the vector environment and returns it wrapped."""
+    """A `FILE.py:FUNCTION` that wraps the vector environment. Repeat the flag for more."""
     log: str | None = None
     """Train on this JSON Lines or CSV file of rated translations, and call no reward."""
     shuffle_rewards: bool = False
-    """A control: pay each episode another's reward, or shuffle the ratings of --log."""
+    """Pay each episode another's reward, or shuffle the ratings of `--log`.
+
+    This is a control experiment: a gain that remains does not come from the reward's signal.
+    """
     max_length: int | None = None
-    """The cap in tokens. By default twice the source's tokens plus 10."""
+    """The most tokens in an episode, the end token included.
+
+    By default the cap of `--init` or of the task, or else twice the source's tokens plus 10.
+    """
     tokenizer: str | None = None
-    """With random weights: words or subwords, optionally sized as in subwords:8000."""
+    """With random weights: `words` or `subwords`, optionally sized as in `subwords:8000`."""
     model: TransformerConfig = field(default_factory=TransformerConfig)
     """With random weights: the shape of the Transformer."""
     decoder_class: str | None = None
-    """FILE.py:CLASS of a decoder of your own: that of --init, or one to start with --init none."""
+    """`FILE.py:CLASS` of your own decoder, to load `--init` or to create with `--init none`."""
     metric: tuple[str, ...] = ()
-    """A further metric to log on dev, such as chrf++ or FILE.py:NAME. Repeat the flag for more."""
+    """A further metric to log on dev, such as `chrf++` or `FILE.py:NAME`. Repeat it for more."""
     select_by: str = "bleu"
-    """The metric that chooses the best checkpoint on dev, or reward for the training reward."""
+    """The metric that chooses the best checkpoint on dev, or `reward` for the run's reward."""
     evaluations: int = 10
-    """How often to decode dev and save checkpoints, evenly over the budget."""
+    """How many times to score dev and save checkpoints, spread evenly over the budget."""
     bleu_tokenize: str | None = None
-    """sacreBLEU's tokenizer for rewards and scores. By default that of --init, or else the
-    target language's: zh, ja-mecab, ko-mecab, and 13a for all others."""
+    """sacreBLEU's tokenizer for rewards and scores.
+
+    By default that of `--init`, or else the target language's: `zh`, `ja-mecab`, `ko-mecab`, and
+    `13a` for all others.
+    """
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the model runs."""
     precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the decoder's matrix products in training. Weights, losses and dev stay in float32."""
+    """The type of the decoder's matrix products in training.
+
+    Weights, losses and evaluation on dev stay in float32.
+    """
     threads: int = 1
-    """torch threads. More than one slows down sharply when anything else runs."""
+    """The number of torch threads. More than one is much slower if the machine is busy."""
     tensorboard: bool = False
-    """Also log to the run's tensorboard folder. It needs the extra of that name."""
+    """Also log to the run's `tensorboard` folder. It needs the `tensorboard` extra."""
 
     def __post_init__(self) -> None:
         given = [unit for unit in BUDGET_UNITS if getattr(self, unit) is not None]
@@ -107,11 +129,11 @@ class RunSettings:
 
     @property
     def opening(self) -> Opening:
-        """The settings that only `hf:NAME` takes."""
+        """Internal: the settings that apply only to `hf:NAME`."""
         return Opening(self.prefix, self.languages, self.prompt, self.lora, self.dtype)
 
     @property
     def budget(self) -> tuple[str, float] | None:
-        """Its unit and amount."""
+        """The budget as `(unit, amount)`, such as `("steps", 100)`, or None if none was given."""
         amounts = ((unit, getattr(self, unit)) for unit in BUDGET_UNITS)
         return next(((unit, amount) for unit, amount in amounts if amount is not None), None)

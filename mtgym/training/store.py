@@ -23,80 +23,97 @@ _CACHED_FROM = 64  # episodes of one source, from which merging them again would
 
 
 class Episode(NamedTuple):
-    """One rewarded translation. Its sequences are packed, so that a million of them fit."""
+    """One rewarded translation in an `EpisodeStore`."""
 
     source: int
     """The source's index in the run's dataset."""
     packed_tokens: bytes
+    """Internal: the actions as bytes, to save memory. Read `tokens`."""
     reward: float
-    """The episode's total."""
+    """The sum of the episode's rewards."""
     log_prob: float
-    """Under the policy that sampled it, or NaN if that is unknown."""
+    """The whole sequence's log-probability under the policy that sampled it, or NaN."""
     packed_steps: bytes
-    """Empty if the last step was paid the whole total."""
+    """Internal: the rewards as bytes, empty if only the last step paid. Read `step_rewards`."""
 
     @property
     def tokens(self) -> list[int]:
+        """The episode's actions."""
         return array("i", self.packed_tokens).tolist()
 
     @property
     def step_rewards(self) -> list[float]:
+        """The reward of each step."""
         if self.packed_steps:
             return array("f", self.packed_steps).tolist()
         return [0.0] * (len(self.tokens) - 1) + [self.reward]
 
 
 class Translation(NamedTuple):
-    """All the episodes in which one source got the same tokens."""
+    """A summary of all stored episodes that have the same source and the same tokens."""
 
     tokens: tuple[int, ...]
+    """The actions that these episodes share."""
     mean_reward: float
+    """The mean of their total rewards."""
     episodes: int
+    """The number of these episodes."""
     log_prob: float
-    """If the samplers differed, exp(−log_prob) is the mean of their importance weights 1 / p."""
+    """The log-probability under the policy that sampled them, or NaN if it is unknown.
+
+    If the policies differed, `exp(−log_prob)` is the mean of their importance weights 1 / p.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Up to K distinct translations of each of B sources, the best first.
+    """Up to K distinct translations of each of B sources from an `EpisodeStore`, best first.
 
-    A source with fewer repeats its best, with a count of 0. Scoring a repeat costs next to nothing.
+    A source with fewer than K is padded with repeats of its best, which have a count of 0. Mask
+    them out with `keep`.
     """
 
     batch: Batch
+    """The B sources."""
     sequences: Sequences
-    """Row b · K + k is the k-th translation of source b."""
+    """B · K rows, of which row b · K + k is the k-th translation of source b."""
     rewards: Tensor
-    """(B, K) the mean of what each was paid."""
+    """(B, K) each translation's mean reward over its episodes."""
     estimates: Tensor
-    """(B, K) the same, less the share that is probably luck. Rank and weight by these."""
+    """(B, K) `rewards` shrunk towards the mean to correct for noise. Rank and weight by these.
+
+    They equal `rewards` as long as no noise has been observed.
+    """
     counts: Tensor
-    """(B, K) episodes behind each."""
+    """(B, K) the number of episodes of each translation, as floats."""
     log_probs: Tensor
-    """(B, K) under the sampler, or NaN."""
+    """(B, K) each translation's log-probability under the policy that sampled it, or NaN."""
 
     @property
     def keep(self) -> Tensor:
-        """(B, K) False for the repeats that fill a row."""
+        """(B, K) True for distinct translations, and False for the repeats that pad a row."""
         return self.counts > 0
 
 
 class EpisodeStore(Sequence[Episode]):
-    """The latest `capacity` rewarded episodes, the oldest first.
+    """A replay buffer of the latest `capacity` rewarded episodes, grouped by source.
 
-    As an attribute of a method it is saved with the run. An episode takes about 250 bytes, and
-    4 more for each token.
+    It is a sequence of `Episode`, the oldest first. Sources are identified by their index in the
+    run's dataset. As an attribute of a method it is saved with the run. An episode takes about 250
+    bytes, and 4 more for each token.
     """
 
     def __init__(self, capacity: int = 1_000_000) -> None:
         require(capacity >= 1, f"A store's capacity must be at least 1, got {capacity}.")
         self.capacity = capacity
+        """The most episodes that it keeps. Beyond that, each new one replaces the oldest."""
         self._clear()
 
     def _clear(self) -> None:
         self.noise = RewardNoise()
-        """How much the rewards of one translation vary."""
+        """An estimate of the reward's noise, from repeats of the same translation."""
         self.highest_reward = -math.inf
+        """The highest total reward of any episode ever added, or -inf before the first."""
         self._ring: list[Episode] = []
         self._oldest = 0
         self._by_source: dict[int, list[Episode]] = {}
@@ -119,11 +136,11 @@ class EpisodeStore(Sequence[Episode]):
 
     @property
     def mean_reward(self) -> float:
-        """Of every episode that was ever added."""
+        """The mean total reward of all episodes ever added, including those since dropped."""
         return self.noise.mean_reward
 
     def add(self, rollout: Rollout) -> None:
-        """Remember each of its episodes."""
+        """Store every episode of a rollout."""
         rewards, sequences = rollout.rewards.detach().cpu(), rollout.sequences.tolist()
         sources = rollout.batch.indices.repeat(len(sequences) // len(rollout.batch)).tolist()
         sampled = rollout.log_probs
@@ -139,7 +156,14 @@ class EpisodeStore(Sequence[Episode]):
         reward: float | list[float],
         log_prob: float = math.nan,
     ) -> None:
-        """Remember one episode, given its total or what each step was paid."""
+        """Store one episode.
+
+        Args:
+            source: The source's index in the run's dataset.
+            tokens: The episode's actions.
+            reward: Its total reward, or a list with the reward of each step.
+            log_prob: The sequence's log-probability under the policy that sampled it, if known.
+        """
         steps = reward if isinstance(reward, list) else [float(reward)]
         packed_steps = array("f", steps).tobytes() if any(steps[:-1]) else b""
         new = Episode(source, array("i", tokens).tobytes(), sum(steps), log_prob, packed_steps)
@@ -155,11 +179,11 @@ class EpisodeStore(Sequence[Episode]):
         self._keep(new)
 
     def episodes_of(self, source: int) -> Sequence[Episode]:
-        """The oldest first."""
+        """Return a source's stored episodes, the oldest first."""
         return self._by_source.get(source, ())
 
     def translations(self, source: int) -> list[Translation]:
-        """A source's distinct translations."""
+        """Return a source's distinct translations, each with its mean reward and count."""
         if source in self._merged:
             return self._merged[source]
         episodes = self.episodes_of(source)
@@ -169,15 +193,18 @@ class EpisodeStore(Sequence[Episode]):
         return merged
 
     def ranked(self, source: int) -> list[tuple[float, Translation]]:
-        """A source's translations after their estimated rewards, the best first."""
+        """Return a source's `(estimate, translation)` pairs, the highest estimate first.
+
+        The estimate is the mean reward corrected for noise, as in `Groups.estimates`.
+        """
         return self._rank(self.translations(source))
 
     def best(self, batch: Batch, most: int) -> Groups:
-        """Each source's best translations. Every source must have an episode here."""
+        """Return each source's `most` best translations. Each source must have an episode here."""
         return _groups(batch, [self.ranked(source)[:most] for source in batch.indices.tolist()])
 
     def contrast(self, batch: Batch, most: int, rng: np.random.Generator) -> Groups:
-        """Each source's best translation, and a uniform draw from its others, good and bad."""
+        """Return each source's best translation, and up to `most` − 1 others drawn uniformly."""
 
         def drawn(ranked: list[tuple[float, Translation]]) -> list[tuple[float, Translation]]:
             if len(ranked) <= most:
@@ -188,18 +215,22 @@ class EpisodeStore(Sequence[Episode]):
         return _groups(batch, [drawn(self.ranked(source)) for source in batch.indices.tolist()])
 
     def sample(self, batch: Batch, most: int, rng: np.random.Generator) -> Groups:
-        """The translations among `most` episodes of each source, drawn without replacement."""
+        """Draw up to `most` episodes of each source, and return their distinct translations.
+
+        Episodes are drawn without replacement. Rewards and counts cover only those drawn.
+        """
         drawn = (self.draw(source, most, rng) for source in batch.indices.tolist())
         return _groups(batch, [self._rank(_merge(episodes)) for episodes in drawn])
 
     def draw(self, source: int, most: int, rng: np.random.Generator) -> Sequence[Episode]:
-        """All of a source's episodes, or `most` of them, drawn without replacement."""
+        """Return up to `most` of one source's episodes, drawn without replacement."""
         episodes = self.episodes_of(source)
         if len(episodes) <= most:
             return episodes
         return [episodes[i] for i in rng.choice(len(episodes), most, replace=False)]
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the episodes and statistics as plain data, for a checkpoint."""
         sources, tokens, rewards, log_probs, steps = list(zip(*self[:], strict=True)) or [()] * 5
         return {
             "format": _FORMAT,
@@ -213,6 +244,7 @@ class EpisodeStore(Sequence[Episode]):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Replace the contents with those that `state_dict` returned."""
         require(state["format"] <= _FORMAT, "The saved store is from a newer mtgym. Upgrade mtgym.")
         self._clear()
         self.noise.load_state_dict(state["noise"])

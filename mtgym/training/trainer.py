@@ -37,13 +37,15 @@ def train(
     resume: bool = False,
     on_step: Listener | None = None,
 ) -> RunFolder:
-    """Train until the budget is spent, and write the run to the folder `out`.
+    """Train a model with a method until the budget is spent, and return the run's folder.
 
-    Under `torchrun` the ranks share each batch, and only rank 0 writes and calls `on_step`.
+    Under `torchrun` the processes share each batch, and only rank 0 writes and calls `on_step`.
 
     Args:
-        method: A method, a registered name or `file.py:Class`. An instance is not changed.
-        resume: Continue from `out`'s last checkpoint, if it has one.
+        method: A method, a registered name or `FILE.py:CLASS`. An instance is copied, not changed.
+        out: The folder to write the run to. It must be new or empty, unless the run is resumed.
+        settings: The data, initial model, reward and budget. By default `RunSettings()`.
+        resume: Continue from the last checkpoint in `out`, if it has one.
         on_step: Called with each record of `metrics.jsonl`.
     """
     method = load_method(method)() if isinstance(method, str) else replace(method)

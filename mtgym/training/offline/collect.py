@@ -18,10 +18,16 @@ _ROWS = 256
 def collect(
     out: str | Path, settings: RunSettings, *, samples: int = 1, temperature: float = 0.8
 ) -> None:
-    """Sample `settings.episodes` episodes from `settings.init`, and write them as JSON Lines.
+    """Sample translations from a model, and write them with their rewards as a JSON Lines log.
+
+    The log can be trained on with `RunSettings.log`, or passed to `estimate_value`.
 
     Args:
+        out: The file to write, such as `log.jsonl`. It must not exist yet.
+        settings: The model (`init`), the data, the reward, and the number of `episodes`, which is
+            required.
         samples: Episodes for each source, on each pass over the split.
+        temperature: The sampling temperature, above 0.
     """
     path, left = Path(out).expanduser(), settings.episodes or 0
     require_collectable(left, samples, temperature)

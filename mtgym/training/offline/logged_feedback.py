@@ -18,24 +18,35 @@ LOG_SPLIT = "log"
 
 
 class FeedbackLog(EpisodeStore):
-    """A store that holds a whole log, with its ratings scaled to [0, 1]."""
+    """An `EpisodeStore` of a whole log of rated translations, with ratings scaled to `[0, 1]`.
+
+    Attributes:
+        digest (str): The file's SHA-256 hash.
+    """
 
     def __init__(self, path: Path, rows: int) -> None:
         super().__init__(rows)
         self.path = path
+        """The log's file."""
         with path.open("rb") as file:
             self.digest = hashlib.file_digest(file, "sha256").hexdigest()
         self.line_without_log_prob: int | None = None
+        """The first line that has no log-probability, or None if all have one."""
 
     def require_log_probs(self, method: str) -> None:
-        """Refuse a log in which some row lacks its log-probability."""
+        """Raise `MtgymError`, naming `method`, if some row lacks its log-probability."""
         require(
             self.line_without_log_prob is None,
             no_log_prob(self.path, self.line_without_log_prob, method),
         )
 
     def require_pairs(self, method: str, remedy: str) -> None:
-        """Refuse a log in which no source has two translations that were rated differently."""
+        """Raise `MtgymError` unless some source has two translations with different ratings.
+
+        Args:
+            method: The method's name, which starts the error message.
+            remedy: Advice that ends the error message.
+        """
         groups = map(self.translations, self.sources.tolist())
         require(
             any(len({each.mean_reward for each in group}) > 1 for group in groups),

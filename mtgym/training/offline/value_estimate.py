@@ -27,20 +27,34 @@ _LARGEST_LOG_WEIGHT = 300.0  # its square is still finite
 
 @dataclass(frozen=True)
 class ValueEstimate:
-    """A policy's expected rating on a log's sources, on the log's own scale."""
+    """An off-policy estimate of a policy's mean rating on a log's sources, on the log's scale.
+
+    A row's importance weight is its translation's probability under the policy, divided by that
+    under the policy which wrote the log.
+    """
 
     value: float
-    """The most likely value, given that importance weights have a mean of 1."""
+    """The empirical likelihood estimate, which uses the fact that weights have a mean of 1."""
     low: float
+    """The lower end of the confidence interval."""
     high: float
+    """The upper end of the confidence interval."""
     confidence: float
+    """The interval's confidence level, such as 0.95."""
     ips: float
-    """The mean of weight · rating. It is unbiased, and varies more than `value`."""
+    """The inverse propensity estimate, the mean of weight · rating.
+
+    It is unbiased, but varies more than `value`.
+    """
     effective_sample_size: float
-    """(Σ weight)² / Σ weight²: as many rows as the policy's own log would need."""
+    """Roughly how many of the policy's own samples the log is worth.
+
+    It is `(Σ weight)² / Σ weight²`.
+    """
     rows: int
+    """The number of rows in the log."""
     mean_rating: float
-    """The logging policy's own value."""
+    """The log's mean rating, which estimates the value of the policy that wrote it."""
 
 
 def estimate_value(
@@ -50,9 +64,13 @@ def estimate_value(
     temperature: float = 0.8,
     confidence: float = 0.95,
 ) -> ValueEstimate:
-    """Estimate the mean rating of the run's samples at this temperature. 0 is greedy decoding.
+    """Estimate a model's mean rating from a log of another policy's rated translations.
 
-    The log's translations must have been sampled with the log-probabilities that it gives.
+    Args:
+        run: A `Checkpoint`, or anything that `Checkpoint.load` opens.
+        log: The log's file. Each row needs the `log_prob` with which its translation was sampled.
+        temperature: The temperature at which the model would sample. 0 is greedy decoding.
+        confidence: The level of the confidence interval.
     """
     require(0 <= temperature < math.inf, f"temperature must be 0 or more, got {temperature}.")
     require(0 < confidence < 1, f"confidence must be between 0 and 1, got {confidence}.")
