@@ -34,7 +34,6 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: true
             show_root_toc_entry: false
             show_signature_annotations: true
             show_source: false

@@ -20,6 +20,11 @@ DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
 FOLDERS = ("envs", "rewards", "metrics", "data", "training", "models", "search", "bench", "checks")
 MODULES = ("mtgym", *(f"mtgym.{name}" for name in (*FOLDERS, "cli")), "mtgym_agents.sb3")
+# What users are handed, or import only with an optional package, and `__all__` leaves out.
+RECEIVED = {
+    "mtgym.bench": [f"mtgym.bench.results.{name}" for name in ("TaskResults", "Row", "Run")],
+    "mtgym_agents.sb3": ["mtgym_agents.sb3.maskable.MaskableDecoderPolicy"],
+}
 ROOT_PAGES = {"index.md": ROOT / "README.md", "CONTRIBUTING.md": ROOT / "CONTRIBUTING.md"}
 AS_TEXT = {ord(mark): f"\\{mark}" for mark in "|*_[]"}
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+(?=(#[^)]*)?\))")
@@ -80,7 +85,11 @@ def names_of(name: str) -> str:
     members = "".join(f"        - {each}\n" for each in module.__all__ if each not in homes)
     links = ", ".join(f"[`{each}`][{home}.{each}]" for each, home in homes.items())
     also = f"These can be imported from here too: {links}.\n\n" * bool(homes)
-    return f"{also}::: {name}\n    options:\n      members:\n{members}"
+    further = "".join(
+        f"\n::: {each}\n    options:\n      show_root_heading: true\n"
+        for each in RECEIVED.get(name, ())
+    )
+    return f"{also}::: {name}\n    options:\n      members:\n{members}{further}"
 
 
 def commands() -> str:
@@ -105,15 +114,23 @@ def section(title: str, text: str, hidden: Collection[str] = ()) -> str:
         flag, meaning = re.split(r"\s{2,}|\n|$", entry, maxsplit=1)
         if re.split(r"[ ,.]", flag)[0] not in ("-h", *hidden):
             flag = re.sub(r"\{None\}\||None,", "", flag).replace("|", " or ")
-            meaning = " ".join(meaning.replace("(default: None)", "").split())
-            rows.append(f"| `{flag}` | {escape(meaning, quote=False).translate(AS_TEXT)} |\n")
+            meaning = " ".join(re.sub(r"\(default: (None)?\)", "", meaning).split())
+            rows.append(f"| `{flag}` | {as_text(meaning)} |\n")
     table = f"| flag | meaning |\n|---|---|\n{''.join(rows)}" * bool(rows)
     return f"\n## `{title}`\n\n{about}\n{table}"
 
 
+def as_text(help_text: str) -> str:
+    """Outside its code spans, help is no Markdown."""
+    parts = re.split(r"(`[^`]*`)", help_text)
+    parts[::2] = [escape(each, quote=False).translate(AS_TEXT) for each in parts[::2]]
+    return "".join(parts)
+
+
 def help_of(*command: str) -> str:
-    text = io.StringIO()
+    text = io.TextIOWrapper(io.BytesIO(), "utf-8")  # tyro draws its boxes only in UTF-8
     wide = patch.dict(os.environ, COLUMNS="1000")
     with wide, contextlib.redirect_stdout(text), contextlib.suppress(SystemExit):
         main([*command, "--help"])
-    return text.getvalue()
+    text.seek(0)
+    return text.read()

@@ -1,12 +1,16 @@
 """The manual's Python blocks, its links and the plain Gymnasium example."""
 
+import inspect
+import json
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from mtgym.bench import load_results
+from public_surface import MODULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
@@ -34,3 +38,18 @@ def test_published_results_come_from_the_shipped_configuration(folder):
     (config,) = ROOT.glob(f"benchmarks/**/{folder.name}.toml")
     results = load_results(folder)
     assert (results.config, results.failures) == (config.read_text(encoding="utf-8"), {})
+
+
+def test_the_reference_explains_every_flag_and_every_public_name():
+    hooks = runpy.run_path(str(ROOT / "docs/site_hooks.py"))
+    assert set(hooks["MODULES"]) == set(MODULES)
+    tables = hooks["commands"]() + hooks["settings"]()
+    rows = re.findall(r"(?m)^\| `(.*?)` \| (.*) \|$", tables)
+    assert [flag for flag, meaning in rows if not meaning or meaning.startswith("(")] == []
+    released = json.loads((ROOT / "tests/fixtures/public-f8bfd26.json").read_bytes())["flags"]
+    assert [flag for flags in released.values() for flag in flags if flag not in tables] == []
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            value = getattr(module, name)
+            if inspect.isclass(value) or inspect.isfunction(value):
+                assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name

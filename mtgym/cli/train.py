@@ -80,7 +80,8 @@ def _parse(kind: type[BaseMethod], name: str, flags: list[str]) -> Any:
     require(not clashes, f"{name} has settings that every run has already: {clashes}.")
     run_flags = without(RunSettings, own)
     options = joined(output=Output, run=run_flags, method=kind)
-    extra: dict[str, Any] = {"description": inspect.getdoc(kind)}
+    about = "Train a method into a run folder." if kind is Method else inspect.getdoc(kind)
+    extra: dict[str, Any] = {"description": about}
 
     # When resuming, the run's own settings stand in for the flags that are left out.
     peek = argparse.ArgumentParser(f"mtgym train {name}", add_help=False, allow_abbrev=False)
