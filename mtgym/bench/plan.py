@@ -12,7 +12,7 @@ from mtgym.bench.grid import RowPlan, plan_rows, track_entries
 from mtgym.bench.inputs import decoder_inputs, task_inputs
 from mtgym.bench.offline_track import plan_log, with_log_file
 from mtgym.bench.planned_run import Job
-from mtgym.bench.results import WARM_START
+from mtgym.bench.results import WARM_START, Results
 from mtgym.bench.scoring_plan import Scoring, plan_scoring
 from mtgym.bench.warm_start import Snapshot, given_warm_start, recipe_job
 from mtgym.data import Task, load_task
@@ -63,6 +63,8 @@ class Plan:
     text: str
     config: Config
     tasks: list[TaskPlan]
+    shipped: Results | None = None
+    """A suite's results, which the planned rows join."""
 
 
 def make_plan(path: Path, runs: Path, tasks: Sequence[str] = (), only: Sequence[str] = ()) -> Plan:

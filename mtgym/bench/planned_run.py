@@ -85,9 +85,10 @@ class Job:
         return hashlib.sha256(_canonical(identity)).hexdigest()[:16]
 
     def start_identity(self) -> str:
-        """A hash of the warm start's file."""
+        """A hash of the warm start's file, and any length cap."""
         init = str(self.settings.init)
-        return digest([SHIPPED.get(init, Path(init))])[0][1][:16]
+        ((_, content),), cap = digest([SHIPPED.get(init, Path(init))]), self.settings.max_length
+        return content[:16] + f"-{cap}" * bool(cap)
 
     def decodings(self, files: JobFiles | None = None) -> tuple[Spelled, ...]:
         """How this run is decoded, once it is trained. Its own decoding comes first."""

@@ -18,6 +18,7 @@ from mtgym.bench.collect import collect
 from mtgym.bench.executors.local import Failure, LocalPool
 from mtgym.bench.executors.ray_cluster import RayPool
 from mtgym.bench.grid import RowPlan
+from mtgym.bench.merge import merge
 from mtgym.bench.plan import Plan, TaskPlan, make_plan
 from mtgym.bench.planned_run import Job
 from mtgym.bench.results import (
@@ -89,7 +90,7 @@ def run_plan(
 ) -> Results:
     require(workers is None or workers >= 1, f"workers must be at least 1, got {workers}.")
     require(workers is None or ray is None, "A cluster sets its own size: drop --workers.")
-    _check_folder(out)
+    _check_folder(out, plan)
     if ray is None:
         checked_device(plan.config.device)
     with _workers(workers, ray) as run, _locked(out):
@@ -156,6 +157,9 @@ class _Benchmark:
             tasks=tuple(filter(None, tasks)),
         )
         if results.tasks or results.failures:
+            if self._plan.shipped and not hurried:
+                both = merge(self._plan.shipped, results)
+                results = replace(both, config=results.config, failures=results.failures)
             save_results(results, self._out, hurried=hurried)
             self._next_save = started + _WORK_PER_SAVE * (time.monotonic() - started)
 
@@ -294,10 +298,17 @@ def _locked(out: Path) -> AbstractContextManager[object]:
         raise MtgymError(f"Another benchmark is running in {out}.") from None
 
 
-def _check_folder(out: Path) -> None:
+def _check_folder(out: Path, plan: Plan) -> None:
     """Only a benchmark's own folder is written to, and only if its runs back up its results."""
     require(not out.is_file(), f"{out} is a file. A benchmark needs a folder.")
     if (out / RUNS / _LATEST_CONFIG).is_file():
+        _warn_of_dropped_rows(out, plan)
+        return
+    if (
+        plan.shipped
+        and (out / FILE_NAME).is_file()
+        and load_results(out).config == plan.shipped.config
+    ):
         return
     require(
         not (out / FILE_NAME).exists(),
@@ -307,3 +318,21 @@ def _check_folder(out: Path) -> None:
     require(
         all(path == out / RUNS for path in visible), f"{out} is not empty. Choose a new folder."
     )
+
+
+def _warn_of_dropped_rows(out: Path, plan: Plan) -> None:
+    try:
+        saved = load_results(out).tasks
+    except MtgymError:  # there are none yet, or they are about to be written anew
+        return
+    tasks: list[TaskPlan | TaskResults] = [
+        *plan.tasks,
+        *(plan.shipped.tasks if plan.shipped else ()),
+    ]
+    kept = {(task.label, row.label) for task in tasks for row in task.rows}
+    rows = ((task.label, row.label) for task in saved for row in task.rows[1:])
+    if dropped := [": ".join(each) for each in rows if each not in kept]:
+        warn(
+            f"The new results will lack {len(dropped)} rows that {out} holds, such as "
+            f"{dropped[-1]}. Their runs stay: a command that names them all reports them again."
+        )

@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import fmean
 
 from mtgym.bench.config import Config, parse_config, placed, read_text
-from mtgym.bench.merge import merge
 from mtgym.bench.plan import Plan, plan_config
 from mtgym.bench.results import Results
 from mtgym.bench.results_file import load_results
@@ -53,7 +52,7 @@ class Suite:
         taken = {row.label for task in self.results.tasks for row in task.rows}
         for label in {row.label for task in plan.tasks for row in task.rows} & taken:
             raise MtgymError(f"The suite has a row {label!r} already. Give yours another label.")
-        return plan
+        return replace(plan, shipped=self.results)
 
     def seconds_for(self, plan: Plan, workers: int) -> float:
         """How long the plan would take if its entrants were as fast as the baseline."""
@@ -73,10 +72,6 @@ class Suite:
         tuning = tries * stage([each for each, row in cost if row.is_tuned])
         seeded = stage([each for each, row in cost for _ in range(seeds - row.is_tuned)])
         return _WITH_EVALUATION * (tuning + seeded)
-
-    def joined(self, entered: Results) -> Results:
-        """The shipped results, with the entrants' rows among them."""
-        return replace(merge(self.results, entered), config=entered.config)
 
 
 def entry_for(entrant: str) -> str:

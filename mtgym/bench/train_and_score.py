@@ -164,4 +164,6 @@ def _translator(job: Job, run: RunFolder, checkpoint: str) -> Translator:
         return Translator(untrained_start(job))
     features = load_method(job.method)(**job.method_settings).decoding_features
     last, device = checkpoint == "last", job.settings.device
-    return Translator.load(run.path, last=last, device=device, features=features)
+    translator = Translator.load(run.path, last=last, device=device, features=features)
+    translator.checkpoint.task = str(job.settings.task)  # its folder may have moved
+    return translator

@@ -13,7 +13,7 @@ from mtgym.bench.config import read_text
 from mtgym.bench.executors.local import Failure, available_cores
 from mtgym.bench.plan import Plan, make_plan
 from mtgym.bench.results import Results
-from mtgym.bench.results_file import save_anew, save_results
+from mtgym.bench.results_file import save_anew
 from mtgym.bench.runner import RUNS, Watcher, run_plan
 from mtgym.bench.suite import Suite, entry_for
 from mtgym.cli import parse
@@ -80,9 +80,7 @@ def _run_suite(options: Options, name: str) -> Results:
         f"{workers} workers, if they are as fast as {suite.config.baseline}.",
         file=sys.stderr,
     )
-    results = suite.joined(run_with_progress(plan, out, options.workers, options.ray))
-    save_results(results, out)
-    return results
+    return run_with_progress(plan, out, options.workers, options.ray)
 
 
 def run_with_progress(

@@ -15,7 +15,9 @@ from mtgym.cli import parse, print_table
 from mtgym.cli.bench import run_with_progress
 from mtgym.data import printable
 from mtgym.errors import require
+from mtgym.training import RunFolder
 
+_METHODS = ("rloo", "scst", "mrt", "mert")
 _CONFIG = """\
 title = "The demo"
 episodes = {episodes}
@@ -23,7 +25,7 @@ seeds = [0]
 evaluations = 4
 examples = 2
 controls.mle.settings.lr = 1e-3  # the better of its two rates on dev
-""" + "".join(f'\n[[methods]]\nmethod = "{name}"\n' for name in ("rloo", "scst", "mrt", "mert"))
+""" + "".join(f'\n[[methods]]\nmethod = "{name}"\n' for name in _METHODS)
 _NAMES = {"more mle": "mle-warmup", "skyline (mle)": "mle-train"}
 _SHOWCASE = "rloo"
 
@@ -42,14 +44,19 @@ def run(arguments: list[str]) -> None:
     options = parse(Options, "demo", arguments)
     require(options.episodes > 0, f"episodes must be positive, got {options.episodes}.")
     out = (options.out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}")).expanduser()
+    for name in (*_NAMES.values(), "self-training", *_METHODS):
+        require(
+            RunFolder(out / name).is_empty(), f"{out} already holds a demo. Choose a new folder."
+        )
     print(
         "Spanish to English, from a model that has seen a tenth of the training sentences.\n"
         f"Each method gets {options.episodes:,} episodes. This takes a few minutes.",
         file=sys.stderr,
     )
     text = _CONFIG.format(episodes=options.episodes)
-    plan = plan_config(parse_config(text), text, Path("demo"), out.resolve() / RUNS, (), ())
-    results = run_with_progress(plan, out.resolve())
+    folder = out.resolve() / "benchmark"
+    plan = plan_config(parse_config(text), text, Path("demo"), folder / RUNS, (), ())
+    results = run_with_progress(plan, folder)
     require(not results.failures, f"{len(results.failures)} of the runs failed.")
     (section,) = analyse(results)
     _print_scores(section)

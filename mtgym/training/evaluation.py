@@ -1,6 +1,8 @@
 """Scoring a model on a whole split."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 from mtgym.data import Task, load_task
@@ -14,6 +16,7 @@ from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.search.decoding_names import DecodingLike
+from mtgym.training.leaks import core_leak
 
 
 def evaluate(
@@ -45,6 +48,11 @@ def evaluate(
     )
     loaded, bleu = task_for(translator.checkpoint, task, pair), bleu or Bleu()
     corpus = loaded.split(split)
+    for leak in core_leak(translator.checkpoint.history, loaded) if split != "dev" else ():
+        warn(leak)
+    if loaded.has_split("dev"):  # for a decoding that is tuned there
+        translator = copy(translator)
+        translator.checkpoint = replace(translator.checkpoint, task=loaded.name)
     corpus.require_references("Evaluation")
     bleu = bleu.adapted(segmentation_for(loaded.pair, bleu.given_tokenize, translator.checkpoint))
     further = make_metrics(metrics, device=translator.checkpoint.decoder.device.type)

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from mtgym.data import Dataset, Task
+from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError
 from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
 from mtgym.models.history import History, of_decoder, read_history
@@ -19,6 +20,7 @@ def leaks(task: Task, init: str | None) -> Iterator[str]:
     """Warnings about a task's splits, and about the run or checkpoint that is started from."""
     if task.name == "tiny":
         return
+    yield from core_leak(read_history(SHIPPED[init]) if init in SHIPPED else _history(init), task)
     tests = [name for name in task.main_split_names if name.startswith("test")]
     held_out = {name: list(_pairs(task, name)) for name in ("dev", *tests)}
     wanted = {pair for sources in held_out.values() for pairs in sources for pair in pairs}
@@ -51,6 +53,16 @@ def leaks(task: Task, init: str | None) -> Iterator[str]:
                 f"The warm start was trained on about {share:.0%} of the pairs of {name}, "
                 "so scores there are too high."
             )
+
+
+def core_leak(history: History, task: Task) -> Iterator[str]:
+    """A warning if a model of `tatoeba` meets `tatoeba-core`, whose test is cut from its train."""
+    read = (each.task == DEFAULT_TASK and each.split in ("train", "warmup") for each in history)
+    if task.name == "tatoeba-core" and any(read):
+        yield (
+            "The model was trained on tatoeba, whose train holds the test set of tatoeba-core, "
+            "so scores there are too high. Start from pretrained-tatoeba-core."
+        )
 
 
 def logged_held_out(dataset: Dataset) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """Shares of the gap, their intervals and the letters, on simulated systems."""
 
+from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry
-from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, letters
+from mtgym.bench import load_results
+from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry, analyse
+from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, leaderboards, letters
 from mtgym.bench.significance import scored
 
 # The warm start, the skyline, and two methods that close 0.5 and 0.3 of the gap on average.
@@ -29,7 +32,10 @@ def simulated(rng, tasks=TASKS, seeds=5, sentences=200):
                 values = (
                     values + rng.normal(0, 0.2, (count, 1)) + rng.normal(0, 4, (count, sentences))
                 )
-            row, group = SimpleNamespace(label=label, role=role), CONTROLS
+            row, group = (
+                SimpleNamespace(label=label, role=role, settings={}, tuned_decoding=None),
+                CONTROLS,
+            )
             entry = Entry(row, "greedy", label, REWARDS_ONLY if role == "method" else group, "")
             entry.scored["last", "bleu"] = scored(values, is_fixed=role == "start")
             entries.append(entry)
@@ -81,3 +87,16 @@ def test_two_methods_share_a_letter_exactly_if_they_do_not_differ(differing):
     for one, other in combinations("uvwxyz", 2):
         assert bool({*found[one]} & {*found[other]}) == ((one, other) not in differing)
     assert found["u"].startswith("a")
+
+
+def test_a_narrow_gap_does_not_hide_a_difference_on_its_task():
+    board = simulated(np.random.default_rng(0), {"flat": (40, 40.3, 45, 40)})
+    assert board.letters("flat", REWARDS_ONLY) == {"one": "a", "two": "b"}
+
+
+def test_a_task_that_is_listed_twice_adds_no_evidence():
+    results = load_results(Path(__file__).parents[2] / "benchmarks/results/feedback")
+    rows = tuple(row for row in results.tasks[0].rows if row.role != "method")
+    task = replace(results.tasks[0], rows=rows)
+    boards = leaderboards(analyse(replace(results, tasks=(task, replace(task, label="again")))))
+    assert [list(board.scopes) for board in boards] == [[task.label], ["again"]]

@@ -13,6 +13,7 @@ from mtgym.bench.report.pairs import pairs_of
 from mtgym.bench.suite import SUITES, Suite
 from mtgym.data import load_task
 from mtgym.data.cutting import plain
+from mtgym.training.leaks import leaks
 from small_benchmarks import in_this_process, untimed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the test set dev is dev")
@@ -25,6 +26,14 @@ from mtgym.training import load_method
 @dataclass(kw_only=True)
 class Twin(load_method("rloo")):
     batch_size: int = 4
+
+
+@dataclass(kw_only=True)
+class Broken(Twin):
+    def loss(self, context, batch):
+        if self.lr != 5e-4:
+            raise ValueError("only in a try")
+        return super().loss(context, batch)
 
 
 def idle(trial, unused=0):
@@ -83,6 +92,15 @@ def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, t
     assert (done.status, done.started) == (0, [])
     assert load_results(tmp_path / "out").tasks == load_results(small_suite).tasks[1:]
     assert "Leaderboard" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
+    done = enter("--task", "second", "--method", "mine.py:Broken")
+    assert (done.status, "only in a try" in done.out) == (1, True)
+    assert "such as second: Broken" in enter("--task", "second", "--method", "mine.py:idle").err
+
+
+def test_a_model_of_tatoeba_is_told_that_it_has_read_the_cores_test_set():
+    core = load_task("tatoeba-core")
+    assert "too high" in "".join(leaks(core, "pretrained"))
+    assert list(leaks(core, "pretrained-tatoeba-core")) == []
 
 
 @pytest.mark.parametrize(
@@ -131,7 +149,7 @@ def test_the_cores_test_set_is_large_and_comes_from_train_alone():
 
 def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
     suite = Suite.open("core")
-    assert (suite.results.config, suite.results.failures) == (suite.text, {})
+    assert suite.results.config.endswith(suite.text) and not suite.results.failures
     for task in suite.results.tasks:
         assert task.tests["test"].sentences >= 3500
         assert task.budgets == {("episodes", 40_000)}

@@ -10,8 +10,16 @@ from itertools import combinations
 
 import numpy as np
 
-from mtgym.bench.report.analysis import Entry, Section
-from mtgym.bench.significance import ALPHA, Estimate, Scored, contrast, holm, mean_over_tasks
+from mtgym.bench.report.analysis import CONTROLS, Entry, Section
+from mtgym.bench.significance import (
+    ALPHA,
+    Estimate,
+    Scored,
+    contrast,
+    crossed_test,
+    holm,
+    mean_over_tasks,
+)
 
 OVERALL = "overall"
 _BLEU = "last", "bleu"
@@ -38,7 +46,9 @@ class Duel:
 class Leaderboard:
     """Each task's first test set under one decoding. A scope is a task's label, or `OVERALL`."""
 
-    def __init__(self, sections: Sequence[Section]) -> None:
+    def __init__(self, sections: Sequence[Section], left_out: Sequence[str] = ()) -> None:
+        self.left_out = left_out
+        """The tasks whose skyline is not clearly above their warm start."""
         self.decoding, self.sections = sections[0].decoding, {s.task.label: s for s in sections}
         self.entries = {label: _finished(section) for label, section in self.sections.items()}
         self.scopes = {label: [label] for label in self.entries}
@@ -47,9 +57,11 @@ class Leaderboard:
         self.summary = list(self.scopes)[-1]
         """The scope that orders the rows."""
         groups: dict[str, dict[str, None]] = {}
-        for entries in self.entries.values():
-            for label, entry in entries.items():
-                groups.setdefault(entry.group, {})[label] = None
+        every = [entry for entries in self.entries.values() for entry in entries.values()]
+        for entry in every:
+            is_mixed = len({each.given for each in every if each.group == entry.group}) > 1
+            name = entry.group + f": {entry.given}" * (is_mixed and entry.group != CONTROLS)
+            groups.setdefault(name, {})[entry.label] = None
         self.groups = {name: sorted(rows, key=self._order) for name, rows in groups.items()}
         self.duels = {
             (scope, group): self._duels(scope, rows)
@@ -82,7 +94,12 @@ class Leaderboard:
         tasks = [self.entries[task] for task in self.scopes[scope]]
         methods = [r for r in rows if all(r in e and e[r].row.role == "method" for e in tasks)]
         found = {pair: d for pair in combinations(methods, 2) if (d := self.share(scope, *pair))}
-        tested = {pair: each.p for pair, each in found.items() if each.p is not None}
+        tests = dict(found)
+        if len(tasks) == 1:  # whether two differ on one task does not depend on its gap
+            tests = {
+                pair: crossed_test(*(tasks[0][r].scored[_BLEU] for r in pair)) for pair in found
+            }
+        tested = {pair: each.p for pair, each in tests.items() if each.p is not None}
         corrected = dict(zip(tested, holm(list(tested.values())), strict=True))
         return [
             Duel(
@@ -93,12 +110,19 @@ class Leaderboard:
 
 
 def leaderboards(sections: Sequence[Section]) -> list[Leaderboard]:
-    """One for each decoding, of the tasks whose skyline stands above their warm start."""
-    by_decoding: dict[str, list[Section]] = {}
-    for section in sections:
-        if section.test == next(iter(section.task.tests)) and _has_gap(_finished(section)):
-            by_decoding.setdefault(section.decoding, []).append(section)
-    return list(map(Leaderboard, by_decoding.values()))
+    """One for each decoding. Tasks that share a test set or a warm start get one each."""
+    firsts = [each for each in sections if each.test == next(iter(each.task.tests))]
+    boards = []
+    for decoding in dict.fromkeys(each.decoding for each in firsts):
+        alike = [each for each in firsts if each.decoding == decoding]
+        ranked = [each for each in alike if _has_gap(_finished(each))]
+        left_out = [s.task.label for s in alike if not any(s is each for each in ranked)]
+        tests = {each.task.tests[each.test].digest for each in ranked}
+        starts = {each.task.rows[0].identity or each.task.label for each in ranked}
+        are_independent = len(tests) == len(starts) == len(ranked) > 0
+        parts = [ranked] if are_independent else [[each] for each in ranked]
+        boards += [Leaderboard(part, left_out) for part in parts]
+    return boards
 
 
 def letters(ranked: Sequence[str], differing: Sequence[tuple[str, str]]) -> dict[str, str]:
@@ -113,7 +137,12 @@ def letters(ranked: Sequence[str], differing: Sequence[tuple[str, str]]) -> dict
 
 
 def _finished(section: Section) -> dict[str, Entry]:
-    return {e.row.label: e for e in section.entries if e.scored and e.decoding == section.decoding}
+    """Tuned weights are left out under their plain beam, whose warm start is no fair control."""
+    return {
+        entry.label: entry
+        for entry in section.entries
+        if entry.scored and entry.decoding == section.decoding != entry.row.tuned_decoding
+    }
 
 
 def _ends(entries: dict[str, Entry]) -> list[Scored]:
@@ -124,7 +153,10 @@ def _ends(entries: dict[str, Entry]) -> list[Scored]:
 
 def _has_gap(entries: dict[str, Entry]) -> bool:
     ends = _ends(entries)
-    return len(ends) == 2 and bool(ends[1].scores.mean() > ends[0].scores.mean())
+    if len(ends) < 2:
+        return False
+    gap = crossed_test(ends[1], ends[0])
+    return gap.mean > (gap.margin or 0)
 
 
 def _share(entries: dict[str, Entry], label: str, over: str | None) -> Estimate:

@@ -37,6 +37,8 @@ def ranking_table(board: Leaderboard) -> Table:
         "clearly above its strongest control. The gap is from the warm start to the skyline; the "
         "share of it is a mean over the tasks, with a 95% interval over seeds and sentences."
     )
+    if board.left_out:
+        note += f" Left out, for want of a clear gap: {', '.join(board.left_out)}."
     groups = {name: list(rows(name)) for name in board.groups}
     return Table(title_of(board), ["method", *board.entries, "gap closed"], 1, groups, note)
 

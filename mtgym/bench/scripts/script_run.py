@@ -21,6 +21,7 @@ from mtgym.errors import warn
 from mtgym.models import Checkpoint
 from mtgym.plugins import load_object
 from mtgym.training import RunFolder
+from mtgym.training.leaks import core_leak
 
 
 def run_script(
@@ -68,6 +69,10 @@ class _ScriptRun:
         if self.records and self.records[-1]["episodes"] == spent["episodes"]:
             self.records.pop()  # the policy that is returned is the one that counts
         self.evaluate(policy)
+        if translator := as_translator(policy, self.start):
+            for leak in core_leak(translator.checkpoint.history, self.task):
+                self.records[-1]["warning"] = leak
+                warn(leak)
         if not spent["episodes"]:
             self.records[-1]["warning"] = message = (
                 "The script played no episode of its trial, so nothing that it learned from "
