@@ -141,7 +141,7 @@ decode = ["greedy", "beam(2, length_penalty=dev)"]
 baseline = "rloo"
 controls.mle = false
 controls.self_training = false
-controls.skyline.settings = {{ lr = 0.01, batch_size = 4 }}
+controls.skyline.settings = {{ lr = 0.01, batch_size = 32, episodes = 1600 }}
 tasks = [
     {{ label = "tatoeba-core", task = '{corpus}', pair = "de-en", init = '{init}' }},
     {{ label = "second", task = '{corpus}', pair = "de-en", init = '{init}', tests = ["dev"] }},
