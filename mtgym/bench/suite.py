@@ -31,14 +31,14 @@ class Suite:
         if name not in SUITES:
             raise unknown_name("suite", name, SUITES)
         config = parse_config(text := read_text(SUITES[name] / "suite.toml"))
-        for label in tasks:
-            if label not in (known := [task.label for task in config.tasks]):
-                raise unknown_name("task", label, known)
         results = load_results(SUITES[name])
+        for label in tasks:
+            if label not in (known := [task.label for task in results.tasks]):
+                raise unknown_name("task with shipped results:", label, known)
         kept = tuple(task for task in results.tasks if not tasks or task.label in tasks)
         return cls(text, config, replace(results, tasks=kept))
 
-    def plan(self, entries: str, path: Path, runs: Path, tasks: Sequence[str]) -> Plan:
+    def plan(self, entries: str, path: Path, runs: Path) -> Plan:
         """Plan only these `[[methods]]` tables. Their paths start from the folder of `path`."""
         with placed(str(path)):
             try:
@@ -48,6 +48,7 @@ class Suite:
             require(keys == {"methods"}, "A suite is frozen: give only [[methods]] tables.")
             own = parse_config(f"episodes = 1\n{entries}").methods
         config = replace(self.config, methods=own, controls=False, baseline=None)
+        tasks = [task.label for task in self.results.tasks]
         plan = plan_config(config, f"{self.text}\n{entries}", path, runs, tasks, ())
         taken = {row.label for task in self.results.tasks for row in task.rows}
         for label in {row.label for task in plan.tasks for row in task.rows} & taken:
@@ -63,8 +64,7 @@ class Suite:
             if row.label == self.config.baseline and row.runs
         }
         tries, seeds = self.config.trials or 1, len(self.config.seeds)
-        rows = [(task.label, row) for task in plan.tasks for row in task.rows]
-        cost = [(costs.get(label, max(costs.values(), default=0)), row) for label, row in rows]
+        cost = [(costs[task.label], row) for task in plan.tasks for row in task.rows]
 
         def stage(jobs: list[float]) -> float:
             return fmean(jobs) * math.ceil(len(jobs) / workers) if jobs else 0.0

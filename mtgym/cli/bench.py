@@ -72,7 +72,7 @@ def _run_suite(options: Options, name: str) -> Results:
     require(not (options.config and options.method), "Give a file or --method, not both.")
     path = options.config.expanduser() if options.config else Path("--method")
     entries = read_text(path) if options.config else "\n".join(map(entry_for, options.method))
-    plan = suite.plan(entries, path, out / RUNS, options.task)
+    plan = suite.plan(entries, path, out / RUNS)
     workers = max(options.workers or available_cores(), 1)
     print(
         f"Training only your entrants, on {', '.join(task.label for task in plan.tasks)}. From the "

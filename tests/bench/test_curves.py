@@ -11,7 +11,7 @@ from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.curves import learning_curves
 
-SHAPING = Path(__file__).parents[2] / "benchmarks/results/shaping"
+SHAPING = Path(__file__).parents[1] / "fixtures/shaping-study-format-1"
 ROW = "reinforce baseline=none shaping=none"
 
 

@@ -77,7 +77,7 @@ def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
 
 def test_p_is_corrected_by_holms_steps():
     pairs = sorted(
-        pairs_of(analyse(load_results(PUBLISHED / "optimizer"))[0]), key=lambda x: x.difference.p
+        pairs_of(analyse(load_results(PUBLISHED / "baselines"))[0]), key=lambda x: x.difference.p
     )
     assert len(pairs) == 10
     floor = 0.0
