@@ -17,6 +17,7 @@ from mtgym.plugins import is_file_reference, load_object
 
 SUITES = {path.name: path for path in sorted(Path(__file__).with_name("suites").glob("*/"))}
 _WITH_EVALUATION = 1.4  # a run's whole time over that of its training
+_REPORT_SECONDS = 60  # for each task, with starting up and scoring the warm start
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Suite:
 
         tuning = tries * stage([each for each, row in cost if row.is_tuned])
         seeded = stage([each for each, row in cost for _ in range(seeds - row.is_tuned)])
-        return _WITH_EVALUATION * (tuning + seeded)
+        return _WITH_EVALUATION * (tuning + seeded) + _REPORT_SECONDS * len(plan.tasks)
 
 
 def entry_for(entrant: str) -> str:

@@ -36,8 +36,7 @@ class Options:
     width: float = 6.0
     """The figure's width in inches, from 2 to 40."""
     label: tuple[str, ...] = ()
-    """OLD=NEW renames a curve, a panel or an axis, and OLD= hides a curve. Repeat the flag for
-    more."""
+    """OLD=NEW renames a curve, a panel or an axis, and OLD= hides it. OLD may itself hold =."""
     task: str | None = None
     """The label of the task to plot. It is needed if the benchmark has several."""
     out: Path = Path("curves.pdf")

@@ -59,9 +59,11 @@ def report(results: Results, folder: Path, wanted: float = WANTED_DIFFERENCE) ->
         _print(scores_table(section))
         print(sensitivity(section, wanted), end="\n\n")
         _print(pairs_table(section))
-    for board in leaderboards(sections):
-        _print(table := ranking_table(board))
-        print(table.note, end="\n\n")
+    rankings = list(map(ranking_table, leaderboards(sections)))
+    for table in rankings:
+        _print(table)
+    for note in dict.fromkeys(table.note for table in rankings):
+        print(printable(note), end="\n\n")
     for caution in cautions(results):
         print(printable(caution))
     write_report(results, sections, folder / "report", wanted)

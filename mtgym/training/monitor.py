@@ -147,7 +147,7 @@ class DevMonitor:
             return {}
         return {
             "warning": f"The run has collapsed by step {self._context.spent.steps}: "
-            f"{' and '.join(fallen)}. Try a lower --lr or, for an agent, --kl."
+            f"{' and '.join(fallen)}. Try a lower --lr or, where there is one, a higher --kl."
         }
 
     def state_dict(self) -> dict[str, Any]:

@@ -69,8 +69,8 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
         spent = max((getattr(run, unit) for run in row.runs), default=0)
         if spent > _OVERSPENT * amount:
             yield (
-                f"{row.label} used {spent / amount - 1:.0%} more than the budget, since an update "
-                "that has begun is finished."
+                f"{row.label} used {spent / amount - 1:.0%} more than the budget in one of its "
+                "runs, since an update that has begun is finished."
             )
         for run in row.runs:
             for warning in run.warnings[:1]:

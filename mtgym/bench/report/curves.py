@@ -42,7 +42,7 @@ def learning_curves(
     """A row of panels for each group, with the controls in grey behind every one.
 
     Args:
-        labels: New names for rows, groups and axes. A row whose name is empty is left out.
+        labels: New names for rows, groups and axes. An empty name hides a row or a group.
     """
     names = _AXES | dict(labels or {})
     styles, panels = row_styles(section.task.rows), _panels(section, names)
@@ -93,6 +93,7 @@ def _panels(section: Section, names: Mapping[str, str]) -> dict[str, list[Entry]
     for entries in panels.values():
         # The controls' dev scores are greedy, and would flatter a beam.
         entries += [] if any(entry.row.tuned_decoding for entry in entries) else controls
+    panels = {group: entries for group, entries in panels.items() if names.get(group) != ""}
     return panels or {CONTROLS: controls}
 
 

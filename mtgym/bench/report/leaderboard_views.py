@@ -81,6 +81,10 @@ def leaderboard_plot(board: Leaderboard) -> Figure:
             elif share := board.share(scope, row):
                 colour = group_colour(group)
                 axes.errorbar(share.mean, line, xerr=share.margin, fmt="o", ms=4, color=colour)
+                end = share.mean + (share.margin or 0), line
+                mark = board.letters(scope, group).get(row, "")
+                axes.annotate(mark, end, (4, 0), textcoords="offset points", va="center", size=8)
+        axes.margins(x=0.1)
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set_title(as_label(scope), fontsize="medium")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -93,7 +97,11 @@ def leaderboard_plot(board: Leaderboard) -> Figure:
     for tick, (_, row) in zip(panels[0].get_yticklabels(), lines, strict=True):
         tick.set(fontweight="normal" if row else "bold", fontsize="small")
     figure.suptitle(as_label(title_of(board)))
-    figure.supxlabel("share of the gap from warm start to skyline, with its 95% interval", size=10)
+    figure.supxlabel(
+        "Share of the gap from warm start to skyline, with its 95% interval.\n"
+        "Methods that share no letter differ.",
+        size=9,
+    )
     return figure
 
 

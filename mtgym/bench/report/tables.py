@@ -64,7 +64,7 @@ def sensitivity(section: Section, wanted: float) -> str:
     seeds = spread.seeds_for(wanted)
     needs = f"about {seeds} seeds" if seeds else "more test sentences, whatever the seeds"
     return (
-        f"Before Holm's correction, a true gain of {spread.detectable():.1f} BLEU would be found "
+        f"Before Holm's correction, a true gain of {spread.detectable():.2f} BLEU would be found "
         f"{POWER:.0%} of the time. One of {wanted:g} needs {needs}."
     )
 
