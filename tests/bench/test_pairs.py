@@ -18,6 +18,7 @@ from mtgym.search import Translator
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process
 
 PUBLISHED = Path(__file__).parents[2] / "benchmarks/results"
+BASELINES = Path(__file__).parents[1] / "fixtures/baselines-study-format-1"
 SHAPED = """
 [[methods]]
 method = "reinforce"
@@ -76,9 +77,7 @@ def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
 
 
 def test_p_is_corrected_by_holms_steps():
-    pairs = sorted(
-        pairs_of(analyse(load_results(PUBLISHED / "baselines"))[0]), key=lambda x: x.difference.p
-    )
+    pairs = sorted(pairs_of(analyse(load_results(BASELINES))[0]), key=lambda x: x.difference.p)
     assert len(pairs) == 10
     floor = 0.0
     for rank, pair in enumerate(pairs):
@@ -88,7 +87,7 @@ def test_p_is_corrected_by_holms_steps():
 
 
 def test_a_baseline_is_what_every_other_method_is_compared_with():
-    results = load_results(PUBLISHED / "baselines")
+    results = load_results(BASELINES)
     labels = [row.label for row in results.tasks[0].rows if row.role == "method"]
     pairs = pairs_of(analyse(replace(results, baseline=labels[2]))[0])
     assert [(p.first.label, p.second.label) for p in pairs] == [

@@ -65,7 +65,7 @@ def test_the_interaction_is_what_seed_and_sentence_leave():
 
 
 def test_contributions_have_the_corpus_score_as_mean_and_the_bootstraps_variance():
-    (task,) = load_results(Path(__file__).parents[2] / "benchmarks/results/baselines").tasks
+    (task,) = load_results(Path(__file__).parents[1] / "fixtures/baselines-study-format-1").tasks
     rows = task.statistics(task.rows[0].runs[0], "test", "greedy", "last", "bleu")
     values, count = contributions(BLEU, rows), len(rows)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), 2000)

@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from mtgym.bench.report.analysis import CONTROLS, Entry, Section
+from mtgym.bench.results import control_decoding
 from mtgym.bench.significance import (
     ALPHA,
     Estimate,
@@ -137,12 +138,15 @@ def letters(ranked: Sequence[str], differing: Sequence[tuple[str, str]]) -> dict
 
 
 def _finished(section: Section) -> dict[str, Entry]:
-    """Tuned weights are left out under their plain beam, whose warm start is no fair control."""
-    return {
-        entry.label: entry
-        for entry in section.entries
-        if entry.scored and entry.decoding == section.decoding != entry.row.tuned_decoding
-    }
+    """Tuned weights are ranked only under their own beam, and beside a tuned length penalty."""
+
+    def belongs(entry: Entry) -> bool:
+        tuned = entry.row.tuned_decoding
+        return section.decoding == entry.decoding and (
+            not tuned or entry.decoding == control_decoding(tuned)
+        )
+
+    return {entry.label: entry for entry in section.entries if entry.scored and belongs(entry)}
 
 
 def _ends(entries: dict[str, Entry]) -> list[Scored]:
