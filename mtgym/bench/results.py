@@ -117,8 +117,8 @@ class Row:
     """Each run's budget as a unit and an amount, such as `("episodes", 80000)`. `None` for the warm
     start."""
     identity: str = ""
-    """A hash of the row's code, settings and data, or of the warm start's file. Empty in results of
-    format 1."""
+    """A hash of the row's code, settings and data, or of a given warm start's file. Empty in
+    results of format 1."""
     trials: tuple[Try, ...] = ()
     """The combinations of settings tried on dev. Empty if nothing was tuned."""
     runs: tuple[Run, ...] = ()

@@ -175,7 +175,8 @@ class _Benchmark:
             method=None,
             settings={},
             reads_references=False,
-            identity=start.start_identity(),
+            # A trained warm start's file names its folder, so its hash would say nothing.
+            identity="" if isinstance(task.warm_start, Job) else start.start_identity(),
         )
         rows = [(first, [start])]
         for row, jobs in self._chosen[task.label]:

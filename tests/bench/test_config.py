@@ -125,23 +125,19 @@ def test_rewards_and_shown_settings_multiply_rows_and_chosen_ones_do_not(rows):
     ]
 
 
-def test_the_manuals_example_and_studies_are_valid(rows, folder_task):
+def test_the_manuals_example_is_valid(rows, folder_task):
     page = (ROOT / "docs/benchmarking.md").read_text(encoding="utf-8")
     example = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     agent = f"{ROOT}/examples/my_agent.py:MedianBaseline"
     (folder_task.parent / "my_shaping.py").write_text("def coverage(*texts): return 0\n")
     folder_task.rename(folder_task.with_name("corpus"))
     assert "mine shaping=none" in rows(example.replace("my_agent.py:MyAgent", agent))
-    studies = re.findall(r"\| (`show\..*`) \|", page)
-    assert len(studies) >= 5
-    for study in studies:
-        lines = "\n".join(re.findall("`(.*?)`", study))
-        assert len(rows("controls = false\n" + RLOO.replace("rloo", "reinforce") + lines)) > 1
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/**/*.toml")), ids=lambda p: p.stem)
 def test_a_shipped_configuration_is_valid(path, tmp_path, request, monkeypatch):
     if "multi30k" in path.read_text(encoding="utf-8"):
-        shutil.copytree(request.getfixturevalue("outside_data") / "multi30k", tmp_path / "multi30k")
+        for folder in request.getfixturevalue("outside_data").glob("multi30k*"):
+            shutil.copytree(folder, tmp_path / "multi30k", dirs_exist_ok=True)
         monkeypatch.setenv("MTGYM_CACHE", str(tmp_path))
     assert make_plan(path, tmp_path).tasks

@@ -77,7 +77,8 @@ def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
 
 
 def test_p_is_corrected_by_holms_steps():
-    pairs = sorted(pairs_of(analyse(load_results(BASELINES))[0]), key=lambda x: x.difference.p)
+    section = analyse(load_results(PUBLISHED / "baselines"))[0]
+    pairs = sorted(pairs_of(section), key=lambda pair: pair.difference.p)
     assert len(pairs) == 10
     floor = 0.0
     for rank, pair in enumerate(pairs):

@@ -84,7 +84,8 @@ def test_a_method_is_judged_by_the_strongest_control_and_a_tuned_beam_by_the_unt
     bleu = {label: entry.score("last", "bleu").mean for label, entry in entries.items()}
     strongest = max(bleu[label] for label in ("warm start", "more mle", "self-training"))
     assert entries["Mine"].gain("last", "bleu").mean == pytest.approx(bleu["Mine"] - strongest)
-    assert entries["mert"].against["last"] == "warm start, beam 3"
+    beams = [label for label in bleu if label.startswith("warm start, beam 3")]
+    assert len(beams) == 2 and entries["mert"].against["last"] == max(beams, key=bleu.get)
     assert entries["mert"].spent("reward_calls") == entries["mert"].spent("episodes") > 0
     assert [entries[label].sees for label in ("Mine", "mert", "skyline (mle)")] == [
         "rewards",

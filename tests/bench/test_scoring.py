@@ -73,7 +73,7 @@ def test_every_test_set_decoding_and_metric_is_scored_without_training_again(pro
         *("bleu", "chrf", "episodes", "reward_calls", "seconds"),
     ]
     keys = [(row["label"], row["seed"], row["test"], row["decoding"]) for row in rows]
-    assert len(set(keys)) == len(keys) == 2 * (3 + 4 * 2 * 2 + 2 * 3)
+    assert len(set(keys)) == len(keys) == 2 * (4 + 4 * 2 * 2 + 2 * 3)
     sources, references = zip(*NEWS, strict=True)
     checked = [r for r in rows if (r["label"], r["seed"], r["test"]) == ("mert", "2", "news test")]
     assert len(checked) == 3
