@@ -46,8 +46,10 @@ class Options:
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "bench", arguments)
-    results = _run_suite(options, options.suite) if options.suite else _run_file(options)
-    report(results, options.out.expanduser())
+    results, entrants = (
+        _run_suite(options, options.suite) if options.suite else (_run_file(options), [])
+    )
+    report(results, options.out.expanduser(), entrants=entrants)
     require(
         not results.failures,
         f"{len(results.failures)} of the runs failed. The same command tries only those again.",
@@ -63,12 +65,13 @@ def _run_file(options: Options) -> Results:
     return run_with_progress(plan, runs.parent, options.workers, options.ray)
 
 
-def _run_suite(options: Options, name: str) -> Results:
+def _run_suite(options: Options, name: str) -> tuple[Results, list[str]]:
+    """The results, and the labels of the user's entrants."""
     require(not options.only, "A suite trains only your entrants: drop --only.")
     out, suite = options.out.expanduser().resolve(), Suite.open(name, options.task)
     if not (options.config or options.method):
         save_anew(suite.results, out)
-        return suite.results
+        return suite.results, []
     require(not (options.config and options.method), "Give a file or --method, not both.")
     path = options.config.expanduser() if options.config else Path("--method")
     entries = read_text(path) if options.config else "\n".join(map(entry_for, options.method))
@@ -80,7 +83,8 @@ def _run_suite(options: Options, name: str) -> Results:
         f"{workers} workers, if they are as fast as {suite.config.baseline}.",
         file=sys.stderr,
     )
-    return run_with_progress(plan, out, options.workers, options.ray)
+    entrants = [row.label for row in plan.tasks[0].rows]
+    return run_with_progress(plan, out, options.workers, options.ray), entrants
 
 
 def run_with_progress(

@@ -1,6 +1,7 @@
 """`mtgym report`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from tyro.conf import Positional
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.leaderboard import leaderboards
-from mtgym.bench.report.leaderboard_views import ranking_table
+from mtgym.bench.report.leaderboard_views import ranking_table, verdict
 from mtgym.bench.report.tables import (
     WANTED_DIFFERENCE,
     Table,
@@ -53,19 +54,24 @@ def run(arguments: list[str]) -> None:
     report(results, folder, wanted)
 
 
-def report(results: Results, folder: Path, wanted: float = WANTED_DIFFERENCE) -> None:
+def report(
+    results: Results, folder: Path, wanted: float = WANTED_DIFFERENCE, entrants: Sequence[str] = ()
+) -> None:
     sections = analyse(results)
     for section in sections:
         _print(scores_table(section))
         print(sensitivity(section, wanted), end="\n\n")
         _print(pairs_table(section))
-    rankings = list(map(ranking_table, leaderboards(sections)))
+    boards = leaderboards(sections)
+    rankings = list(map(ranking_table, boards))
     for table in rankings:
         _print(table)
     for note in dict.fromkeys(table.note for table in rankings):
         print(printable(note), end="\n\n")
     for caution in cautions(results):
         print(printable(caution))
+    for text in filter(None, (verdict(board, label) for label in entrants for board in boards)):
+        print(printable(text), end="\n\n")
     write_report(results, sections, folder / "report", wanted)
     print(printable(f"Report: {folder / 'report' / PAGE}"))
 

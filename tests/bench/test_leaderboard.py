@@ -1,5 +1,6 @@
 """Shares of the gap, their intervals and the letters, on simulated systems."""
 
+import re
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -14,7 +15,9 @@ from scipy import stats
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry, analyse
 from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, leaderboards, letters
+from mtgym.bench.report.leaderboard_views import verdict
 from mtgym.bench.significance import scored
+from mtgym.bench.suite import Suite
 
 # The warm start, the skyline, and two methods that close 0.5 and 0.3 of the gap on average.
 TASKS = {"wide": (40, 50, 46, 42), "narrow": (10, 13, 11.2, 11.2)}
@@ -100,3 +103,23 @@ def test_a_task_that_is_listed_twice_adds_no_evidence():
     task = replace(results.tasks[0], rows=rows)
     boards = leaderboards(analyse(replace(results, tasks=(task, replace(task, label="again")))))
     assert [list(board.scopes) for board in boards] == [[task.label], ["again"]]
+
+
+def test_a_verdict_says_in_words_what_the_letters_say():
+    results = replace(Suite.open("core", ["tatoeba-core"]).results, decodings=("greedy",))
+    (board,) = leaderboards(analyse(results))
+    marks = board.letters("tatoeba-core", REWARDS_ONLY)
+    bleu = {label: board.entries["tatoeba-core"][label].score("last", "bleu") for label in marks}
+    for label in marks:
+        text = verdict(board, label).partition(f"{label} is ")[2].removesuffix(".")
+        clauses = [re.fullmatch(r"(.* (?:than|from)) (.*)", each) for each in text.split("; ")]
+        said = {other: clause[1] for clause in clauses for other in clause[2].split(", ")}
+        assert said.keys() == marks.keys() - {label}
+        for other, outcome in said.items():
+            differs = "better than" if bleu[label].mean > bleu[other].mean else "worse than"
+            alike = {*marks[label]} & {*marks[other]}
+            assert outcome == ("not clearly different from" if alike else differs)
+
+    board.entries["tatoeba-core"]["rloo"].holm.clear()
+    assert verdict(board, "rloo").endswith("above its strongest control on tatoeba-core.")
+    assert verdict(board, "warm start") == verdict(board, "absent") == ""

@@ -76,6 +76,7 @@ def test_only_the_entrant_is_trained_and_a_copy_of_rloo_gets_its_scores(enter, t
     assert len(twins) == 2 * 2 * 2
     assert twins == {(task, *rest): found[task, "rloo", *rest] for task, *rest in twins}
     assert "Leaderboard, greedy" in done.out and "Leaderboard, beam 2, tuned length" in done.out
+    assert "Twin is not clearly different from rloo" in done.out
     assert load_results(tmp_path / "out").baseline == "rloo"
 
 

@@ -1,4 +1,4 @@
-"""A leaderboard as tables, as a picture and as flat records."""
+"""A leaderboard as tables, in words, as a picture and as flat records."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from mtgym.bench.report.analysis import CONTROLS, in_words
+from mtgym.bench.report.analysis import CONTROLS, Entry, in_words
 from mtgym.bench.report.leaderboard import Leaderboard
 from mtgym.bench.report.plots import as_label, group_colour
 from mtgym.bench.report.tables import Table
@@ -58,6 +58,26 @@ def chances_tables(board: Leaderboard) -> Iterator[Table]:
             )
             title = f"{title_of(board)}: who beats whom"
             yield Table(title, ["method", *labels], 1, {group: lines}, note)
+
+
+def verdict(board: Leaderboard, label: str) -> str:
+    """What the letters and the † say of one method. Empty if it was compared with none."""
+    better, worse, alike = "better than", "worse than", "not clearly different from"
+    others: dict[str, list[str]] = {better: [], worse: [], alike: []}
+    for group in board.groups:
+        for duel in board.duels[board.summary, group]:
+            if label in (duel.first, duel.second) and duel.holm is not None:
+                is_first = duel.first == label
+                outcome = better if (duel.difference.mean > 0) == is_first else worse
+                others[outcome if duel.differs else alike].append(
+                    duel.second if is_first else duel.first
+                )
+    found = [f"{outcome} {', '.join(labels)}" for outcome, labels in others.items() if labels]
+    if not found:
+        return ""
+    if weak := [task for task, rows in board.entries.items() if not _beats_controls(rows[label])]:
+        found.append(f"not clearly above its strongest control on {', '.join(weak)}")
+    return f"{title_of(board)}, {board.summary}: {label} is {'; '.join(found)}."
 
 
 def leaderboard_plot(board: Leaderboard) -> Figure:
@@ -131,10 +151,13 @@ def leaderboard_records(boards: list[Leaderboard]) -> dict[str, list[dict[str, A
 def _bleu(board: Leaderboard, task: str, label: str, marks: dict[str, str]) -> str:
     if (entry := board.entries[task].get(label)) is None:
         return "–"
-    gain = entry.gain("last", "bleu")
-    is_above = gain is not None and gain.mean > 0 and entry.is_significant("last", "bleu")
-    mark = marks.get(label, "") + "†" * (entry.row.role == "method" and not is_above)
+    mark = marks.get(label, "") + "†" * (entry.row.role == "method" and not _beats_controls(entry))
     return f"{entry.score('last', 'bleu').mean:.1f} {mark}".strip()
+
+
+def _beats_controls(entry: Entry) -> bool:
+    gain = entry.gain("last", "bleu")
+    return gain is not None and gain.mean > 0 and entry.is_significant("last", "bleu")
 
 
 def _percent(share: Estimate | None) -> str:
