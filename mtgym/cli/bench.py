@@ -80,7 +80,7 @@ def _run_suite(options: Options, name: str) -> tuple[Results, list[str]]:
     print(
         f"Training only your entrants, on {', '.join(task.label for task in plan.tasks)}. From the "
         f"beginning this takes about {suite.seconds_for(plan, workers) / 60:.0f} minutes with "
-        f"{workers} workers, if they are as fast as {suite.config.baseline}.",
+        f"--workers {workers}, if they are as fast as {suite.config.baseline}.",
         file=sys.stderr,
     )
     entrants = [row.label for row in plan.tasks[0].rows]
