@@ -1,9 +1,7 @@
 """Entering a suite, and the shipped one."""
 
 import csv
-import re
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 
 import pytest
@@ -161,9 +159,9 @@ def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
 
     first = suite.results.tasks[0]
     (plan,) = make_plan(SUITES["core"] / "suite.toml", tmp_path, [first.label]).tasks
-    not_run = {row.label for row in plan.rows} ^ {row.label for row in first.rows[1:]}
-    page = (Path(__file__).parents[2] / "docs/results.md").read_text(encoding="utf-8")
-    assert not_run == set(re.findall(r"\| `(.*)` \| not run", page))
+    assert [task.label for task in suite.results.tasks] == ["tatoeba-core", "tanaka", "multi30k"]
+    for task in suite.results.tasks:
+        assert {row.label for row in task.rows[1:]} == {row.label for row in plan.rows}
     assert plan.started(plan.untrained).start_identity() == first.rows[0].identity
     assert plan.task.split("test").digest == first.tests["test"].digest
 
