@@ -81,6 +81,14 @@ class BaseMethod:
         return False
 
     @property
+    def uses_teacher(self) -> bool:
+        """Whether it learns from another model, such as one that was trained on references.
+
+        Benchmarks rank such methods in a group of their own.
+        """
+        return False
+
+    @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         """The `(lowest, highest)` value of each setting that a benchmark's tuning may try."""
         return {}
