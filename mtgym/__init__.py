@@ -8,9 +8,9 @@ Importing `mtgym` registers two ids for `gymnasium.make` and `gymnasium.make_vec
 
 import gymnasium
 
-from mtgym.errors import MtgymError, MtgymWarning
+from mtgym.errors import MtgymError, MtgymWarning, require, unknown_name, warn
 
-__all__ = ["MtgymError", "MtgymWarning"]
+__all__ = ["MtgymError", "MtgymWarning", "require", "unknown_name", "warn"]
 
 # No max_episode_steps: TimeLimit would end an episode without paying its reward.
 gymnasium.register(
