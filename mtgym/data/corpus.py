@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from mtgym.errors import require
 
@@ -29,6 +30,8 @@ class Corpus:
     """For each source, its reference translations. Empty tuples if the split has none."""
     origin: str
     """Where it was read from, for messages."""
+    columns: Mapping[str, Sequence[Any]] = field(default_factory=dict, repr=False)
+    """Further data by name, such as a draft or a domain: a JSON value for each source, or None."""
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Pair], origin: str) -> "Corpus":
@@ -71,6 +74,12 @@ class Corpus:
         return digest.hexdigest()
 
     @cached_property
+    def columns_digest(self) -> str | None:
+        """A hash of `columns`, which `digest` leaves out. None if there are none."""
+        text = json.dumps({name: list(self.columns[name]) for name in sorted(self.columns)})
+        return hashlib.sha256(text.encode()).hexdigest() if self.columns else None
+
+    @cached_property
     def pair_hashes(self) -> list[int]:
         """Internal: the sorted hashes of all distinct (source, reference) pairs."""
         pairs = (
@@ -87,4 +96,6 @@ class Corpus:
 
     def every_tenth(self) -> "Corpus":
         """Return a corpus of the sentences 0, 10, 20 and so on."""
-        return Corpus(self.sources[::10], self.references[::10], f"every tenth of {self.origin}")
+        columns = {name: values[::10] for name, values in self.columns.items()}
+        origin = f"every tenth of {self.origin}"
+        return Corpus(self.sources[::10], self.references[::10], origin, columns)

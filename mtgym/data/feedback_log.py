@@ -43,7 +43,12 @@ class LogRow(NamedTuple):
         return json.dumps(record, ensure_ascii=False)
 
 
-def read_log(path: Path) -> Iterator[tuple[int, LogRow]]:
+def log_columns(path: Path, columns: str | None = None) -> str:
+    """Return the columns that `read_log` takes, written as `columns` would choose them."""
+    return columns or "source=source,translation=translation,rating=rating"
+
+
+def read_log(path: Path, columns: str | None = None) -> Iterator[tuple[int, LogRow]]:
     """Each row after its line number. A file that starts with { is JSON Lines, any other CSV."""
     with reading(str(path), lambda: path.open("rb")) as stream:
         lines = iterate_lines(stream, str(path))

@@ -149,13 +149,14 @@ def _read_jsonl(path: Path, languages: Languages | None) -> Corpus:
     if languages is None:
         raise MtgymError(f"{path} needs the direction, as in --pair de-en.")
     lines = read_lines(path)
-    sources, references = [], []
+    sources, references, records = [], [], []
     unescaped = [""] * len(lines)
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            translation = json.loads(line)["translation"]
+            records.append(json.loads(line))
+            translation = records[-1].pop("translation")
             texts = {language_code(key): text for key, text in translation.items()}
             source, target = (texts[language] for language in languages)
             targets = target if isinstance(target, list) else [target]
@@ -170,4 +171,6 @@ def _read_jsonl(path: Path, languages: Languages | None) -> Corpus:
         sources.append(source)
         references.append(present_references(targets))
     warn_if_decomposed(str(path), unescaped)
-    return Corpus(sources, references, str(path))
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: [record.get(name) for record in records] for name in names}
+    return Corpus(sources, references, str(path), columns)
