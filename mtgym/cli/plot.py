@@ -9,7 +9,7 @@ from tyro.conf import Positional
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.curves import Band, learning_curves
 from mtgym.bench.report.plots import rendered
-from mtgym.bench.results_file import load_results
+from mtgym.bench.results import load_results
 from mtgym.cli import parse
 from mtgym.data import printable
 from mtgym.errors import require, unknown_name

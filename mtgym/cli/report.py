@@ -19,8 +19,7 @@ from mtgym.bench.report.tables import (
     sensitivity,
 )
 from mtgym.bench.report.writer import PAGE, write_report
-from mtgym.bench.results import Results
-from mtgym.bench.results_file import load_results, save_anew
+from mtgym.bench.results import Results, load_results, save_anew
 from mtgym.bench.runner import is_superseded
 from mtgym.cli import parse, print_table
 from mtgym.data import printable

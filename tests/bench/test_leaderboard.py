@@ -16,7 +16,7 @@ from mtgym.bench import load_results
 from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry, analyse
 from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, leaderboards, letters
 from mtgym.bench.report.leaderboard_views import verdict
-from mtgym.bench.significance import scored
+from mtgym.bench.results.significance import scored
 from mtgym.bench.suite import Suite
 
 # The warm start, the skyline, and two methods that close 0.5 and 0.3 of the gap on average.

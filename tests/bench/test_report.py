@@ -16,8 +16,7 @@ from mtgym import MtgymError
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.writer import write_report
-from mtgym.bench.results import Example
-from mtgym.bench.results_file import FILE_NAME
+from mtgym.bench.results import FILE_NAME, Example
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/benchmark-format-1"
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"\input{x} $a_{$ ^^5c", 'a | *b* [c](d) & "e", %')

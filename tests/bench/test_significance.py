@@ -9,7 +9,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mtgym.bench import load_results
-from mtgym.bench.significance import Scored, contributions, crossed_test, holm, over_seeds, scored
+from mtgym.bench.results.significance import (
+    Scored,
+    contributions,
+    crossed_test,
+    holm,
+    over_seeds,
+    scored,
+)
 from mtgym.metrics import Bleu
 
 # a, b and c of a difference between two agents, in BLEU squared, as in the stored results.

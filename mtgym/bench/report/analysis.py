@@ -16,7 +16,7 @@ from mtgym.bench.results import (
     TaskResults,
     control_decoding,
 )
-from mtgym.bench.significance import (
+from mtgym.bench.results.significance import (
     ALPHA,
     Estimate,
     Scored,

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter
 from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section
 from mtgym.bench.report.plots import as_label
 from mtgym.bench.results import Row
-from mtgym.bench.significance import over_seeds
+from mtgym.bench.results.significance import over_seeds
 
 Band = Literal["interval", "range", "none"]
 Style = tuple[str, str]

@@ -12,7 +12,7 @@ import numpy as np
 
 from mtgym.bench.report.analysis import CONTROLS, Entry, Section
 from mtgym.bench.results import control_decoding
-from mtgym.bench.significance import (
+from mtgym.bench.results.significance import (
     ALPHA,
     Estimate,
     Scored,

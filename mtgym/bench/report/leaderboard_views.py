@@ -10,7 +10,7 @@ from mtgym.bench.report.analysis import CONTROLS, Entry, in_words
 from mtgym.bench.report.leaderboard import Leaderboard
 from mtgym.bench.report.plots import as_label, group_colour
 from mtgym.bench.report.tables import Table
-from mtgym.bench.significance import Estimate
+from mtgym.bench.results.significance import Estimate
 
 
 def title_of(board: Leaderboard) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from mtgym.bench.report.analysis import Entry, Section
-from mtgym.bench.significance import Estimate, crossed_test, holm
+from mtgym.bench.results.significance import Estimate, crossed_test, holm
 
 MOST_METHODS = 8
 """Beyond this many, and without a baseline, only the first is compared with the others."""

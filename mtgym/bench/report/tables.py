@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mtgym.bench.report.analysis import Entry, Section
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, Results, spelled
-from mtgym.bench.significance import ALPHA, POWER, Estimate
+from mtgym.bench.results.significance import ALPHA, POWER, Estimate
 
 WANTED_DIFFERENCE = 0.5
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtgym.bench.config import Track
 from mtgym.metrics.base import FloatArray
 
 FORMAT_VERSION = 2
@@ -19,6 +18,7 @@ OWN_DECODING = "own"
 under every decoding."""
 
 Role = Literal["start", "control", "skyline", "method"]
+Track = Literal["feedback", "polish", "offline"]
 
 
 def control_decoding(tuned: str) -> str:
@@ -113,6 +113,8 @@ class Row:
     """The configured settings, with the values that tuning chose."""
     reads_references: bool
     """Whether training saw reference translations, and not only rewards."""
+    uses_teacher: bool = False
+    """Whether it learned from another model. Such rows are ranked in a group of their own."""
     budget: tuple[str, float] | None = None
     """Each run's budget as a unit and an amount, such as `("episodes", 80000)`. `None` for the warm
     start."""
@@ -189,6 +191,8 @@ class TaskResults:
     """Each test set's statistics, by the test set's label."""
     leaks: tuple[str, ...] = ()
     """Warnings that sentences of test or dev were also trained on."""
+    env: str | None = None
+    """The environment that was played, or `None` for the plain problem."""
 
     @property
     def budgets(self) -> set[tuple[str, float]]:

@@ -1,0 +1,87 @@
+"""What a benchmark keeps of a run's training: its costs, its dev curve and its warnings."""
+
+import statistics
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from mtgym.bench.planned_run import Job
+from mtgym.bench.scoring_plan import Spelled
+from mtgym.data import Corpus
+from mtgym.metrics import Metric, make_metric
+from mtgym.models import Checkpoint
+from mtgym.scoring import segmentation_for
+from mtgym.search import Translator, greedy
+
+SPENT = ("steps", "episodes", "reward_calls", "seconds")
+_ENTROPY_SENTENCES = 200
+
+
+def summarise(
+    job: Job, records: list[dict[str, Any]], translators: dict[str, Translator], dev: list[str]
+) -> dict[str, Any]:
+    """From the records of `metrics.jsonl`, and the `last` and `best` models if there are any."""
+    evaluated = [record for record in records if "dev_bleu" in record]
+    columns = {name: name for name in ("episodes", "seconds", "dev_bleu", "dev_kl")}
+    columns[f"dev_{job.scoring.select_by}"] = f"dev_{job.settings.select_by}"
+    last = translators.get("last")
+    return {
+        "seed": job.settings.seed,
+        **{name: records[-1][name] for name in SPENT},
+        "curve": {name: [each.get(key) for each in evaluated] for name, key in columns.items()},
+        "logged": _logged_means(records),
+        "entropy": {name: _entropy(each, dev) for name, each in translators.items()},
+        "warnings": [record["warning"] for record in records if "warning" in record],
+        "own_decoding": str(last.decoding) if last and last.checkpoint.beam else None,
+    }
+
+
+def dev_scores(job: Job, dev: Corpus, hypotheses: list[str]) -> dict[str, float]:
+    """As the trainer would log them, for a model that it does not train."""
+    return {
+        f"dev_{each.text}": metric_of(job, each).corpus_score(
+            hypotheses, dev.references, sources=dev.sources
+        )
+        for each in job.scoring.metrics
+        if each.label in ("bleu", job.scoring.select_by)
+    }
+
+
+def metric_of(job: Job, metric: Spelled) -> Metric:
+    segmentation = segmentation_for(job.settings.pair, job.settings.bleu_tokenize)
+    return make_metric(metric.text, device=job.settings.device).adapted(segmentation)
+
+
+def untrained_start(job: Job) -> Checkpoint:
+    """The warm start as a run begins with it."""
+    settings = job.settings
+    start = Checkpoint.load(
+        str(settings.init), device=settings.device, decoder_class=settings.decoder_class
+    )
+    names = ("task", "pair", "max_length", "bleu_tokenize")
+    shared: dict[str, Any] = {name: getattr(settings, name) for name in names}
+    return replace(start, training=None, log_linear=None, beam=None, **shared)
+
+
+def _logged_means(records: list[dict[str, Any]]) -> dict[str, float]:
+    """What the method logged, averaged over its updates."""
+    values: dict[str, list[float]] = {}
+    for record in records:
+        for name, value in record.items():
+            is_trainers = name in (*SPENT, "progress", "episodes_per_second")
+            if isinstance(value, float) and not is_trainers and not name.startswith("dev_"):
+                values.setdefault(name, []).append(value)
+    return {name: statistics.fmean(each) for name, each in values.items()}
+
+
+@torch.no_grad()
+def _entropy(translator: Translator, sources: list[str]) -> float:
+    """Nats a token along the greedy output. A logged entropy depends on a method's temperature."""
+    decoder, total, tokens = translator.checkpoint.decoder.eval(), 0.0, 0
+    spread = sources[:: -(-len(sources) // _ENTROPY_SENTENCES)]
+    for _, batch, caps in translator.batches(spread, 1):
+        written = greedy(decoder, batch, caps)
+        total += decoder.score(batch, written).entropy().sum().item()
+        tokens += int(written.lengths.sum())
+    return total / max(tokens, 1)
