@@ -7,9 +7,9 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from unittest.mock import patch
 
-from mtgym.bench import runner
-from mtgym.bench.executors.local import Failure
-from mtgym.bench.train_and_score import execute
+from mtgym.bench.run import stages as runner
+from mtgym.bench.run.work import execute
+from mtgym.bench.run.workers import Failure
 from mtgym.models import TransformerConfig
 from mtgym.training import RunFolder, RunSettings, load_method, train
 from run_outcomes import weights

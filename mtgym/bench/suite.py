@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from mtgym.bench.config import Config, parse_config, placed, read_text
-from mtgym.bench.plan import Plan, plan_config
+from mtgym.bench.plan.config import Config, parse_config, placed, read_text
+from mtgym.bench.plan.tasks import Plan, plan_config
 from mtgym.bench.results import Results
 from mtgym.bench.results_file import load_results
 from mtgym.errors import MtgymError, require, unknown_name

@@ -9,12 +9,12 @@ from rich import progress
 from rich.console import Console
 from tyro.conf import Positional, arg
 
-from mtgym.bench.config import read_text
-from mtgym.bench.executors.local import Failure, available_cores
-from mtgym.bench.plan import Plan, make_plan
+from mtgym.bench.plan.config import read_text
+from mtgym.bench.plan.tasks import Plan, make_plan
 from mtgym.bench.results import Results
 from mtgym.bench.results_file import save_anew
-from mtgym.bench.runner import RUNS, Watcher, run_plan
+from mtgym.bench.run.stages import RUNS, Watcher, run_plan
+from mtgym.bench.run.workers import Failure, available_cores
 from mtgym.bench.suite import Suite, entry_for
 from mtgym.cli import parse
 from mtgym.cli.report import report

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from mtgym.bench.config import parse_config
-from mtgym.bench.plan import Plan, plan_config
+from mtgym.bench.plan.config import parse_config
+from mtgym.bench.plan.tasks import Plan, plan_config
 from mtgym.bench.report.analysis import Section, analyse
 from mtgym.bench.report.writer import PAGE, write_report
-from mtgym.bench.runner import RUNS
+from mtgym.bench.run.stages import RUNS
 from mtgym.cli import parse, print_table
 from mtgym.cli.bench import run_with_progress
 from mtgym.data import printable

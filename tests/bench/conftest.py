@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mtgym.bench.runner import run_benchmark
+from mtgym.bench.run.stages import run_benchmark
 from small_benchmarks import in_this_process, write_project
 
 

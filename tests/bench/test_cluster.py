@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mtgym.bench import load_results
-from mtgym.bench.runner import run_benchmark
+from mtgym.bench.run.stages import run_benchmark
 from mtgym.search import Translator
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process, models, untimed, write_project
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mtgym import MtgymError
-from mtgym.bench.plan import make_plan
+from mtgym.bench.plan.tasks import make_plan
 from mtgym.training import load_method
 
 ROOT = Path(__file__).parents[2]

@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from mtgym.bench.executors.local import LocalPool
+from mtgym.bench.run.workers import LocalPool
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from mtgym import MtgymError
-from mtgym.bench.runner import Watcher, run_benchmark
+from mtgym.bench.run.stages import Watcher, run_benchmark
 from mtgym.plugins import load_object
 from mtgym.training import RunSettings, train
 from small_benchmarks import in_this_process

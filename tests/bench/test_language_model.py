@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from causal_models import PROMPT, saved_causal
-from mtgym.bench.runner import run_benchmark
+from mtgym.bench.run.stages import run_benchmark
 from mtgym.models import Checkpoint
 from mtgym.training import RunFolder
 from small_benchmarks import in_this_process, write_project

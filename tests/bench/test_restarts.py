@@ -14,7 +14,7 @@ from unittest.mock import patch
 import filelock
 import pytest
 
-from mtgym.bench.runner import run_benchmark
+from mtgym.bench.run.stages import run_benchmark
 from mtgym.models import Checkpoint
 from small_benchmarks import (
     in_this_process,

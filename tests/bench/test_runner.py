@@ -11,7 +11,7 @@ from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.tables import scores_table
-from mtgym.bench.runner import run_benchmark
+from mtgym.bench.run.stages import run_benchmark
 from mtgym.data import load_task
 from mtgym.search import Translator
 from mtgym.training import RunFolder
@@ -155,7 +155,7 @@ def test_an_interrupted_change_does_not_pass_for_the_new_results(project, cli, m
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mtgym.bench.train_and_score.train", interrupt)
+    monkeypatch.setattr("mtgym.bench.run.work.train", interrupt)
     monkeypatch.setattr("mtgym.cli.report.write_report", lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
         project.again(HEAD + TASK + RLOO)

@@ -7,7 +7,7 @@ from statistics import median
 import pytest
 
 from mtgym.bench import load_results
-from mtgym.bench.plan import make_plan
+from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.pairs import pairs_of
 from mtgym.bench.suite import SUITES, Suite

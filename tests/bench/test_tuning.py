@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtgym import MtgymError
-from mtgym.bench.plan import make_plan
+from mtgym.bench.plan.search import Range, propose
+from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.tuning import Range, propose
 from small_benchmarks import TASK
 
 HEAD = "episodes = 16\nseeds = [1]\nevaluations = 1\n"

@@ -10,11 +10,11 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from mtgym.bench.job_files import JobFiles
-from mtgym.bench.planned_run import COLLECT, Job
+from mtgym.bench.plan.job_files import JobFiles
+from mtgym.bench.plan.jobs import COLLECT, Job
 from mtgym.bench.results import CHECKPOINTS, CORE_METRICS
+from mtgym.bench.run.scripts.script_run import run_script
 from mtgym.bench.run_summary import SPENT, dev_scores, metric_of, summarise, untrained_start
-from mtgym.bench.scripts.script_run import run_script
 from mtgym.bench.significance import contributions
 from mtgym.data import Corpus, load_task
 from mtgym.errors import MtgymError, MtgymWarning

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import MISSING, asdict, fields
 from typing import Any
 
-from mtgym.bench.config import placed, require_distinct
-from mtgym.bench.planned_run import Job
+from mtgym.bench.plan.config import placed, require_distinct
+from mtgym.bench.plan.jobs import Job
+from mtgym.bench.plan.search import Range, Space, propose
 from mtgym.bench.table_types import field_hints, typed, typed_keys
-from mtgym.bench.tuning import Range, Space, propose
 from mtgym.errors import MtgymError, require
 from mtgym.plugins import load_object
 from mtgym.training import load_method

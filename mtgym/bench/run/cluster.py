@@ -16,11 +16,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from mtgym.bench.executors.local import ATTEMPTS, Failure
-from mtgym.bench.job_files import JobFiles
-from mtgym.bench.planned_run import Job
-from mtgym.bench.scoring_plan import Spelled
-from mtgym.bench.train_and_score import PATH_SETTINGS, execute, relocate
+from mtgym.bench.plan.job_files import JobFiles
+from mtgym.bench.plan.jobs import Job
+from mtgym.bench.plan.scoring import Spelled
+from mtgym.bench.run.work import PATH_SETTINGS, execute, relocate
+from mtgym.bench.run.workers import ATTEMPTS, Failure
 from mtgym.errors import MtgymError, require
 from mtgym.files import write_atomically
 from mtgym.training import RunFolder

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 
-from mtgym.bench.config import WARM_SPLIT, Recipe, TaskEntry
-from mtgym.bench.inputs import decoder_inputs, task_inputs
-from mtgym.bench.planned_run import Job, code_of
+from mtgym.bench.plan.config import WARM_SPLIT, Recipe, TaskEntry
+from mtgym.bench.plan.inputs import decoder_inputs, task_inputs
+from mtgym.bench.plan.jobs import Job, code_of
 from mtgym.bench.table_types import field_hints, typed_keys
 from mtgym.data import Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK

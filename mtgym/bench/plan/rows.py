@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from mtgym.bench.choices import combinations, created, first_tries, space_of
-from mtgym.bench.config import (
+from mtgym.bench.plan.choices import combinations, created, first_tries, space_of
+from mtgym.bench.plan.config import (
     WARM_SPLIT,
     Config,
     Controls,
@@ -19,11 +19,11 @@ from mtgym.bench.config import (
     Tuning,
     placed,
 )
-from mtgym.bench.inputs import setting_inputs
-from mtgym.bench.planned_run import Job, code_of
+from mtgym.bench.plan.inputs import setting_inputs
+from mtgym.bench.plan.jobs import Job, code_of
+from mtgym.bench.plan.search import Range, Space, corners, propose
 from mtgym.bench.results import Role, spelled
 from mtgym.bench.table_types import field_hints, typed_keys
-from mtgym.bench.tuning import Range, Space, corners, propose
 from mtgym.errors import require
 from mtgym.plugins import load_object
 from mtgym.rewards import make_reward, make_shaping

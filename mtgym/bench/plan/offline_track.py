@@ -3,9 +3,9 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from mtgym.bench.config import Collection, Config, TaskEntry
-from mtgym.bench.inputs import setting_inputs
-from mtgym.bench.planned_run import COLLECT, Job
+from mtgym.bench.plan.config import Collection, Config, TaskEntry
+from mtgym.bench.plan.inputs import setting_inputs
+from mtgym.bench.plan.jobs import COLLECT, Job
 from mtgym.bench.results import spelled
 from mtgym.errors import require
 from mtgym.rewards import make_reward

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from mtgym.bench.job_files import JobFiles
-from mtgym.bench.planned_run import Job
+from mtgym.bench.plan.job_files import JobFiles
+from mtgym.bench.plan.jobs import Job
+from mtgym.bench.plan.scoring import Spelled
 from mtgym.bench.results import CHECKPOINTS, OWN_DECODING
+from mtgym.bench.run.scripts.policies import as_translator, own_translations
+from mtgym.bench.run.scripts.trial import Trial, spent_by
 from mtgym.bench.run_summary import dev_scores, summarise, untrained_start
-from mtgym.bench.scoring_plan import Spelled
-from mtgym.bench.scripts.policies import as_translator, own_translations
-from mtgym.bench.scripts.trial import Trial, spent_by
 from mtgym.data import Task
 from mtgym.envs import TranslationEnv
 from mtgym.errors import warn

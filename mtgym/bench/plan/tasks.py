@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mtgym.bench import config as configuration
-from mtgym.bench.config import Config, TaskEntry, placed
-from mtgym.bench.grid import RowPlan, plan_rows, track_entries
-from mtgym.bench.inputs import decoder_inputs, task_inputs
-from mtgym.bench.offline_track import plan_log, with_log_file
-from mtgym.bench.planned_run import Job
+from mtgym.bench.plan.config import Config, TaskEntry, placed
+from mtgym.bench.plan.inputs import decoder_inputs, task_inputs
+from mtgym.bench.plan.jobs import Job
+from mtgym.bench.plan.offline_track import plan_log, with_log_file
+from mtgym.bench.plan.rows import RowPlan, plan_rows, track_entries
+from mtgym.bench.plan.scoring import Scoring, plan_scoring
+from mtgym.bench.plan.starts import Snapshot, given_warm_start, recipe_job
 from mtgym.bench.results import WARM_START, Results
-from mtgym.bench.scoring_plan import Scoring, plan_scoring
-from mtgym.bench.warm_start import Snapshot, given_warm_start, recipe_job
 from mtgym.data import Task, load_task
 from mtgym.errors import require, unknown_name
 from mtgym.metrics import Bleu

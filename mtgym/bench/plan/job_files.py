@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mtgym.bench.scoring_plan import Spelled, TestSet
+from mtgym.bench.plan.scoring import Spelled, TestSet
 from mtgym.files import write_atomically
 
 _SUMMARY = "run-summary.json"

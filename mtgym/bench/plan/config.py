@@ -1,0 +1,184 @@
+"""A benchmark's configuration file."""
+
+import contextlib
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mtgym.bench.table_types import typed
+from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.errors import MtgymError, require
+from mtgym.files import check_format
+from mtgym.models import TransformerConfig
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 1_000_000
+
+Track = Literal["feedback", "polish", "offline"]
+EpisodeBudget = Literal["default"] | int
+
+WARM_SPLIT = {"feedback": "warmup", "polish": "train", "offline": "warmup"}
+"""What each track's warm start may read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How `mle` trains a warm start from random weights."""
+
+    task: str | None = None
+    """Another task, all of whose train split it then reads."""
+    steps: int | None = None
+    episodes: int | None = None
+    evaluations: int = 10
+    seed: int = 0
+    tokenizer: str | None = None
+    model: TransformerConfig = field(default_factory=TransformerConfig)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collection:
+    """How the offline track's log is sampled from the warm start."""
+
+    episodes: int = 80_000
+    samples: int = 1
+    temperature: float = 0.8
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestEntry:
+    task: str | None = None
+    split: str = "test"
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskEntry:
+    task: str = DEFAULT_TASK
+    pair: str | None = None
+    track: Track = "feedback"
+    label: str = ""
+    init: str = ""
+    prefix: str | None = None
+    languages: str | None = None
+    prompt: str | None = None
+    lora: int | None = None
+    dtype: Literal["float32", "bfloat16"] | None = None
+    warm_start: Recipe | None = None
+    log: str | Collection | None = None
+    decoder_class: str | None = None
+    max_length: int | None = None
+    bleu_tokenize: str | None = None
+    tests: tuple[str | TestEntry, ...] = ("test",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    settings: dict[str, Any] = field(default_factory=dict)
+    choose: dict[str, Any] = field(default_factory=dict)
+    """Lists of values, or with `trials` ranges. The best combination on dev is reported."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodEntry(Tuning):
+    method: str = ""
+    script: str = ""
+    label: str = ""
+    show: dict[str, Any] = field(default_factory=dict)
+    """Lists of values. Each combination gets a row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controls:
+    mle: bool | Tuning = True
+    self_training: bool | Tuning = True
+    skyline: bool | Tuning = True
+    shuffled: bool | None = None
+    """Each method again, with its rewards shuffled. By default on the offline track alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    format: int = FORMAT_VERSION
+    title: str = ""
+    episodes: EpisodeBudget | None = None
+    seconds: float | None = None
+    seeds: tuple[int, ...] = (1, 2, 3)
+    tuning_seeds: tuple[int, ...] | None = None
+    trials: int | None = None
+    evaluations: int = 5
+    rewards: tuple[str, ...] = ("bleu",)
+    decode: tuple[str, ...] | None = None
+    beams: tuple[int, ...] | None = None
+    metrics: tuple[str, ...] = ()
+    select_by: str = "bleu"
+    baseline: str | None = None
+    logged: tuple[str, ...] = ()
+    examples: int = 3
+    device: Literal["cpu", "cuda"] = "cpu"
+    precision: Literal["float32", "bfloat16"] = "float32"
+    tensorboard: bool = False
+    tasks: tuple[TaskEntry, ...] = (TaskEntry(),)
+    methods: tuple[MethodEntry, ...]
+    controls: bool | Controls = True
+
+    def __post_init__(self) -> None:
+        require(
+            (self.episodes is None) != (self.seconds is None),
+            "Give one budget, above the first table: episodes or seconds.",
+        )
+        for name in ("seeds", "tuning_seeds", "rewards", "decode", "beams", "tasks", "methods"):
+            if (values := getattr(self, name)) is not None:
+                require_distinct(values, name)
+        seeds = (*self.seeds, *(self.tuning_seeds or ()))
+        require(min(seeds) >= 0, f"A seed must not be negative, got {min(seeds)}.")
+        require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
+        narrowest = min(self.beams or [1])
+        require(narrowest >= 1, f"A beam must be at least 1, got {narrowest}.")
+        require(self.trials is None or self.trials >= 1, "trials must be at least 1.")
+        require(self.examples >= 0, f"examples must be 0 or more, got {self.examples}.")
+
+    @property
+    def decodings(self) -> tuple[str, ...]:
+        return self.decode or tuple(f"beam({width})" for width in self.beams or [1])
+
+
+def require_distinct(values: tuple[Any, ...], place: str) -> None:
+    require(bool(values), f"{place} must not be empty.")
+    require(len(set(map(repr, values))) == len(values), f"{place} holds the same value twice.")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        require(len(content) <= _MAX_BYTES, f"{path} is over the limit of {_MAX_BYTES:,} bytes.")
+        text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    except OSError as error:
+        raise MtgymError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise MtgymError(f"{path} is not UTF-8. Save it with the UTF-8 encoding.") from None
+    require("\0" not in text, f"{path} looks like UTF-16. Save it with the UTF-8 encoding.")
+    require("\r" not in text, f"{path} has lines that end in CR alone. Save it with LF or CRLF.")
+    return text
+
+
+def parse_config(text: str) -> Config:
+    try:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MtgymError(f"Not valid TOML: {error}.") from None
+    check_format(Path("It"), table.get("format", FORMAT_VERSION), FORMAT_VERSION)
+    return typed(table, Config, "")
+
+
+@contextlib.contextmanager
+def placed(place: str) -> Iterator[None]:
+    """Say where in the file a mistake is."""
+    try:
+        yield
+    except MtgymError as error:
+        raise MtgymError(f"{place}: {error}") from error

@@ -1,0 +1,90 @@
+"""What a task's runs are scored on: its test sets, decodings and metrics."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtgym.bench.plan.config import Config, TaskEntry, TestEntry, placed, require_distinct
+from mtgym.bench.plan.inputs import Inputs, code_inputs, digest
+from mtgym.bench.results import CORE_METRICS
+from mtgym.data import Corpus, Task, load_task
+from mtgym.errors import require
+from mtgym.metrics import make_metric
+from mtgym.metrics.metric_names import metric_files
+from mtgym.search import make_decoding
+
+
+@dataclass(frozen=True)
+class TestSet:
+    label: str
+    corpus: Corpus
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """A decoding or a metric."""
+
+    label: str
+    text: str
+    """What makes it. On a cluster's node its paths differ from the label's."""
+    key: str
+    """A hash of the label, and of the user's code behind it."""
+
+    @classmethod
+    def of(cls, label: str, inputs: Inputs | None = None) -> "Spelled":
+        identity = [label, [digest(paths) for paths in (inputs or {}).values()]]
+        return cls(label, label, hashlib.sha256(json.dumps(identity).encode()).hexdigest())
+
+
+@dataclass(frozen=True)
+class Scoring:
+    tests: tuple[TestSet, ...]
+    decodings: tuple[Spelled, ...]
+    metrics: tuple[Spelled, ...]
+    select_by: str
+    """The label of one of the metrics."""
+    selects_highest: bool
+    decodes_tuned_runs: bool
+    """Whether a run that was tuned for a beam meets `decodings` too."""
+    inputs: Inputs
+
+
+def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
+    inputs: Inputs = {}
+
+    def spelled(label: str, files: tuple[str, ...]) -> Spelled:
+        inputs.update(own := code_inputs(files))
+        return Spelled.of(label, own)
+
+    with placed("decode"):
+        made = [make_decoding(text) for text in config.decodings]
+        require_distinct(tuple(map(str, made)), "decode")
+        decodings = tuple(spelled(str(each), each.files) for each in made)
+    with placed("metrics"):
+        names = dict.fromkeys([*CORE_METRICS, *config.metrics, config.select_by])
+        higher = {name: make_metric(name).higher_is_better for name in names}
+        metrics = tuple(spelled(name, metric_files(name)) for name in names)
+    with placed("tests"):
+        tests = tuple(_test_set(each, task) for each in entry.tests)
+        labels = [test.label for test in tests]
+        require(bool(tests), "Name at least one test set.")
+        require(len(set(labels)) == len(labels), f"Two of {labels} are called alike. Add a label.")
+    return Scoring(
+        tests,
+        decodings,
+        metrics,
+        config.select_by,
+        higher[config.select_by],
+        bool(config.decode),
+        inputs,
+    )
+
+
+def _test_set(given: str | TestEntry, own: Task) -> TestSet:
+    entry = TestEntry(split=given) if isinstance(given, str) else given
+    task = load_task(entry.task, own.pair) if entry.task else own
+    named = f"{Path(task.name).name} {entry.split}" if entry.task else entry.split
+    corpus = task.split(entry.split)
+    require(all(corpus.references), f"{corpus.origin} has no references to score against.")
+    return TestSet(entry.label or named, corpus)

@@ -1,0 +1,1 @@
+"""Carrying out a plan: its stages send jobs to workers or to a cluster, which do the work."""
