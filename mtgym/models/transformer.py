@@ -4,7 +4,7 @@ Activations are packed, (N, D) over real tokens, so that padding costs nothing.
 """
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -94,6 +94,8 @@ class Transformer(Decoder):
     """
 
     kind = "transformer"
+    looks_left_only: ClassVar[bool] = False
+    """Whether each source token is encoded without those after it."""
     frequencies: Tensor
     """(H / 2,) the frequencies of the position encoding."""
 
@@ -137,7 +139,11 @@ class Transformer(Decoder):
             sources.unpack(torch.arange(len(owners), device=self.device)), sources.lengths
         )
         x = self._embed(self.source_embedding, sources.pack(tokens), positions)
-        reads = _pick(source, owners) if takes_lists(x) else _reading_all(sources, source)
+        reads: Sequences | Grouped
+        if self.looks_left_only:
+            reads = Sequences(source.tokens[owners], positions + 1)
+        else:
+            reads = _pick(source, owners) if takes_lists(x) else _reading_all(sources, source)
         for layer in self.encoder:
             x = layer(x, reads)
         x = self.encoder_norm(x)
@@ -165,7 +171,8 @@ class Transformer(Decoder):
         hidden = self._read_hidden(state, tree)
         return self._logits(hidden), hidden
 
-    def _read_hidden(self, state: _State, tree: PrefixTree) -> Tensor:
+    def _read_hidden(self, state: _State, tree: PrefixTree, seen: Tensor | None = None) -> Tensor:
+        """(N, H). Each node attends to its source's first `seen` tokens, by default to all."""
         x = self._embed(self.target_embedding, tree.last_tokens(self.tokenizer.bos_id), tree.depth)
         paths: Sequences | Grouped
         source: Sequences | Grouped
@@ -176,6 +183,9 @@ class Transformer(Decoder):
             nodes = tree.by_source.unpack(torch.arange(len(tree), device=self.device))
             paths = Grouped(tree.by_source, nodes, tree.ancestors())
             source = _reading_all(tree.by_source, state.source)
+        if seen is not None:
+            whole = _pick(state.source, tree.owner)
+            source = Sequences(whole.tokens, seen.minimum(whole.lengths))
         for layer, memory in zip(self.decoder, state.memory, strict=True):
             x = layer(x, paths, memory, source)
         return self.decoder_norm(x)
