@@ -70,8 +70,8 @@ class DecodeOptions(ModelOptions):
     """Use beam search of this width. It is short for --decode "beam(WIDTH)"; give only one of the
     two."""
     max_length: int | None = None
-    """The most tokens in a translation. By default the run's limit, or else twice the source's
-    tokens plus 10."""
+    """The most tokens in a translation. By default the run's limit, or else 10 plus a multiple
+    of the source's tokens, which is measured on the task's train split."""
 
     def load(self, pair: str | None) -> Translator:
         require_cap(self.max_length)

@@ -11,6 +11,7 @@ from mtgym.data.languages import pair_name
 from mtgym.errors import MtgymError, require
 from mtgym.search.decoding import BeamDecoding
 from mtgym.search.moses import moses_line
+from mtgym.search.translator import count_cut, warn_of_cut
 
 _LINES_AT_ONCE = 2048
 
@@ -38,12 +39,14 @@ def run(arguments: list[str]) -> None:
         if not isinstance(decoding, BeamDecoding) or decoding.length_penalty:
             raise MtgymError(f"--nbest lists a plain beam, and cannot list {decoding}.")
         beam = decoding.width
-    done = 0
+    done = cut = 0
     for chunk in line_batches(sys.stdin.buffer, "standard input", _LINES_AT_ONCE):
         if options.nbest is None:
             output = translator.translate(chunk, decode=decoding)
+            cut += count_cut(output)
         else:
             lists = translator.nbest(chunk, options.nbest, beam=beam)
+            cut += count_cut(best.text for best, *_ in lists)
             output = [
                 moses_line(number, each)
                 for number, hypotheses in enumerate(lists, done)
@@ -52,3 +55,4 @@ def run(arguments: list[str]) -> None:
         sys.stdout.buffer.write("".join(printable(line) + "\n" for line in output).encode())
         sys.stdout.buffer.flush()
         done += len(chunk)
+    warn_of_cut(cut, done)

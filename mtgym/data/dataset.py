@@ -1,12 +1,16 @@
 """A split with its tokenizer: source ids, length caps, and which pairs training may draw."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mtgym.data.corpus import Corpus
+from mtgym.data.cutting import plain
 from mtgym.data.given_tokenizer import given_tokenizer
+from mtgym.data.length_cap import LEAST_RATIO, length_cap, measure_ratio
 from mtgym.data.reach import Reach
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizer import Tokenizer
@@ -15,11 +19,7 @@ from mtgym.errors import MtgymError, require, warn
 MAX_TRAINING_TOKENS = 256
 _LARGEST_CAP = 100_000
 _TRAINING_SPLITS = ("train", "warmup")
-
-
-def length_cap(source_tokens: int, max_length: int | None) -> int:
-    """The most actions in an episode, the end token included."""
-    return max_length or 2 * source_tokens + 10
+_HELD_OUT_PREFIXES = ("dev", "val", "test")
 
 
 def require_cap(max_length: int | None) -> None:
@@ -27,6 +27,22 @@ def require_cap(max_length: int | None) -> None:
         max_length is None or 1 <= max_length <= _LARGEST_CAP,
         f"max_length must be at least 1 and at most {_LARGEST_CAP:,}, got {max_length}.",
     )
+
+
+def held_out_sources(task: Task, corpus: Corpus) -> NDArray[np.bool_]:
+    """Return (N,) True for each source of `corpus` that is also in the task's dev or a test split.
+
+    Case, spacing and Unicode forms are ignored. A held-out split is not compared with the others.
+    """
+    held_out = []
+    for name in task.main_split_names:
+        if name.startswith(_HELD_OUT_PREFIXES):
+            with suppress(MtgymError):  # nothing is scored on a file that cannot be read
+                held_out.append(task.split(name))
+    if corpus in held_out:
+        return np.zeros(len(corpus), np.bool_)
+    known = {plain(source) for each in held_out for source in each.sources} - {""}
+    return np.array([plain(source) in known for source in corpus.sources])
 
 
 class Dataset:
@@ -39,9 +55,15 @@ class Dataset:
         tokenizer: A `Tokenizer`, a tokenizer of `transformers`, or a kind to learn as in
             `Task.tokenizer`. By default the task's own kind.
         max_length: The most actions in an episode, the end token included. By default the task's
-            own cap if it has one, or else twice the source's tokens plus 10.
+            own cap if it has one, or else `length_ratio` times the source's tokens plus 10.
         bleu_tokenize: sacreBLEU's tokenizer for rewards and scores, if not the target language's.
+        length_ratio: By default the least, from 2, that fits 99.5% of the references of `train`.
+        draws_held_out: Also draw pairs whose source is in dev or test, as a resumed run must if it
+            began that way.
     """
+
+    length_ratio = LEAST_RATIO
+    """Without `max_length`, the actions that each token of a source adds to its cap."""
 
     def __init__(
         self,
@@ -52,6 +74,8 @@ class Dataset:
         tokenizer: str | Tokenizer | None = None,
         max_length: int | None = None,
         bleu_tokenize: str | None = None,
+        length_ratio: int | None = None,
+        draws_held_out: bool = False,
     ) -> None:
         require_cap(max_length)
         self.task = load_task(task, pair)
@@ -64,38 +88,53 @@ class Dataset:
         """Converts between text and token ids."""
         self.max_length = max_length or self.task.max_length
         """The length cap of every episode, or None if it depends on the source's length."""
+        self.length_ratio = length_ratio or measure_ratio(self.task, self.tokenizer) or LEAST_RATIO
+        self._draws_held_out = draws_held_out
         self.bleu_tokenize = bleu_tokenize
         """sacreBLEU's tokenizer for rewards and scores. None leaves it to the target language."""
         self.source_ids = [self.tokenizer.encode_source(text) for text in self.corpus.sources]
         """Each source's token ids."""
         self.source_lengths = np.array([len(ids) for ids in self.source_ids])
         """(N,) the number of tokens in each source."""
-        self.caps = np.array([length_cap(len(ids), self.max_length) for ids in self.source_ids])
+        self.caps = np.array([self.cap(len(ids)) for ids in self.source_ids])
         """(N,) the most actions in each source's episode, the end token included."""
 
     def __len__(self) -> int:
         return len(self.corpus)
 
+    def cap(self, source_tokens: int) -> int:
+        """Return the most actions, the end token included, for a source of this many tokens."""
+        return length_cap(source_tokens, self.max_length, self.length_ratio)
+
     @cached_property
     def drawable(self) -> NDArray[np.int64]:
         """The indices of the sentences that random draws choose from.
 
-        In `train`, `warmup` and any split without references, a pair is left out with a warning if
-        a side is blank or longer than 256 tokens. Other splits keep every sentence.
+        In a task folder, a pair is left out if its source is also in dev or test. In `train`,
+        `warmup` and any split without references, so is one with a side that is blank or longer
+        than 256 tokens. A warning says how many.
         """
-        if self.split not in _TRAINING_SPLITS and self.corpus.has_references:
-            return np.arange(len(self))
-        fit = np.array([self._fit_for_training(index) for index in range(len(self))])
-        cause = f"a side is blank or longer than {MAX_TRAINING_TOKENS} tokens"
-        require(bool(fit.any()), f"{self.corpus.origin} has no pair to train on: {cause}.")
-        if not fit.all():
-            warn(
-                f"{self.corpus.origin}: {(~fit).sum():,} of {len(fit):,} pairs dropped from "
-                f"training, because {cause}. The first is pair {fit.argmin() + 1}."
-            )
-        indices = np.flatnonzero(fit)
-        for problem in self.reach(indices).problems() if self.corpus.has_references else ():
-            warn(f"{self.corpus.origin}: {problem}")
+        kept, origin = np.ones(len(self), np.bool_), self.corpus.origin
+        is_training = self.split in _TRAINING_SPLITS or not self.corpus.has_references
+        unwanted = {}
+        # A built-in task keeps its published splits.
+        if Path(self.task.name).is_absolute() and not self._draws_held_out:
+            unwanted["the source is also in dev or test"] = held_out_sources(self.task, self.corpus)
+        if is_training:
+            fit = np.array([self._fit_for_training(index) for index in range(len(self))])
+            unwanted[f"a side is blank or longer than {MAX_TRAINING_TOKENS} tokens"] = ~fit
+        for cause, dropped in unwanted.items():
+            kept &= ~dropped
+            require(bool(kept.any()), f"{origin} has no pair to train on: {cause}.")
+            if dropped.any():
+                warn(
+                    f"{origin}: {dropped.sum():,} of {len(self):,} pairs dropped from training, "
+                    f"because {cause}. The first is pair {dropped.argmax() + 1}."
+                )
+        indices = np.flatnonzero(kept)
+        if is_training and self.corpus.has_references:
+            for problem in self.reach(indices).problems():
+                warn(f"{origin}: {problem}")
         return indices
 
     def reach(self, indices: NDArray[np.int64]) -> Reach:

@@ -11,6 +11,7 @@ import torch
 from mtgym.data import Tokenizer
 from mtgym.data.causal_tokenizer import CausalTokenizer
 from mtgym.data.huggingface import HuggingFaceTokenizer
+from mtgym.data.length_cap import LEAST_RATIO
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.words import WordTokenizer
@@ -45,7 +46,7 @@ class Checkpoint:
     pair: str | None
     """The translation direction, such as `de-en`, if it is known."""
     max_length: int | None = None
-    """The most tokens in a translation. None means twice the source's tokens plus 10."""
+    """The most tokens in a translation. None leaves it to `length_ratio`."""
     training: dict[str, Any] | None = None
     """Internal: the state from which the trainer resumes. Only a run's `last` checkpoint has it."""
     log_linear: dict[str, Any] | None = None
@@ -58,6 +59,11 @@ class Checkpoint:
     """The splits that this model and its ancestors were trained on in mtgym."""
     bleu_tokenize: str | None = None
     """sacreBLEU's tokenizer for its scores. None leaves it to the target language."""
+    length_ratio: int | None = LEAST_RATIO
+    """Without `max_length`, the cap is this many times the source's tokens plus 10.
+
+    Training measures it. It is None for a Hugging Face model that has met no task, which gets 8.
+    """
 
     def save(self, path: str | Path, *, half: bool = False) -> None:
         """Write the checkpoint to a file, atomically. `half` stores the weights as float16."""
@@ -68,6 +74,7 @@ class Checkpoint:
             "task": self.task,
             "pair": self.pair,
             "max_length": self.max_length,
+            "length_ratio": self.length_ratio,
             "training": self.training,
             "bleu_tokenize": self.bleu_tokenize,
             "log_linear": self.log_linear,
@@ -130,8 +137,10 @@ class Checkpoint:
             require(own_class is None, f"{run} brings its own decoder, so it takes no class.")
             chosen = checked_device(device)
             model, pair, max_length = load_model(str(run), pair, asked, chosen)
-            history = history_from_plain(exported_settings(str(run)).get("history", []))
-            return cls(model, DEFAULT_TASK, pair, max_length, history=history)
+            exported = exported_settings(str(run))
+            history = history_from_plain(exported.get("history", []))
+            ratio = exported.get("length_ratio", LEAST_RATIO) if exported else None
+            return cls(model, DEFAULT_TASK, pair, max_length, history=history, length_ratio=ratio)
         asked.require_unused(run)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
@@ -155,6 +164,7 @@ class Checkpoint:
             beam=tree.get("beam"),
             history=read_history(path),
             bleu_tokenize=tree.get("bleu_tokenize") or _tokenizer_of_run(path),
+            length_ratio=tree.get("length_ratio", LEAST_RATIO),
         )
 
 

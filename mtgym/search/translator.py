@@ -1,14 +1,14 @@
 """From text to text with a checkpoint."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from mtgym.data.dataset import length_cap
-from mtgym.errors import require
+from mtgym.data.length_cap import length_cap
+from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Decoder, Sequences
 from mtgym.scoring import segmentation_for
 from mtgym.search.beam import beam_search
@@ -19,6 +19,21 @@ from mtgym.search.log_linear import LOG_PROB, LogLinear
 from mtgym.search.mbr import MinimumBayesRisk
 
 _TOKENS_IN_A_BATCH = 4096
+
+
+class _CutText(str):
+    """A translation that reached the length cap before its end token."""
+
+
+def count_cut(translations: Iterable[str]) -> int:
+    """Return how many of a `Translator`'s translations were cut at the length cap."""
+    return sum(isinstance(text, _CutText) for text in translations)
+
+
+def warn_of_cut(cut: int, total: int) -> None:
+    """Say how many translations were cut, if any were."""
+    if cut:
+        warn(f"{cut:,} of {total:,} translations were cut at the length cap. See --max-length.")
 
 
 @dataclass(frozen=True)
@@ -124,6 +139,11 @@ class Translator:
         translations = dict(zip(positions, found, strict=True))
         return [translations.get(i, "") for i in range(len(texts))]
 
+    def text_of(self, actions: Sequence[int]) -> str:
+        """Return the text of a search's actions. Without an end token, it counts as cut."""
+        text = self.tokenizer.decode(actions)
+        return _CutText(text) if actions and not self.tokenizer.end_mask[actions[-1]] else text
+
     def choose_decoding(self, decode: DecodingLike | None, beam: int | None) -> Decoding:
         """Return the decoding that `translate` would use with these arguments."""
         if decode is None:
@@ -161,7 +181,7 @@ class Translator:
             )
             columns = owners.tolist(), targets.tolist(), scores.tolist(), totals.tolist()
             for owner, ids, score, values in zip(*columns, strict=True):
-                text, features = self.tokenizer.decode(ids), dict(zip(names, values, strict=True))
+                text, features = self.text_of(ids), dict(zip(names, values, strict=True))
                 lists[positions[owner]].append(Hypothesis(text, score, features))
         return [each or [Hypothesis("", 0.0, dict.fromkeys(names, 0.0))] for each in lists]
 
@@ -178,7 +198,8 @@ class Translator:
         """
         require(width >= 1, f"The beam must be at least 1, got {width}.")
         require(not isinstance(texts, str), "Give a list of sentences, not one string.")
-        device = self.checkpoint.decoder.device
+        checkpoint = self.checkpoint
+        device, ratio = checkpoint.decoder.device, checkpoint.length_ratio
         encoded = [self.tokenizer.encode_source(text) for text in texts]
         order = sorted((i for i, ids in enumerate(encoded) if ids), key=lambda i: -len(encoded[i]))
         start = 0
@@ -186,7 +207,7 @@ class Translator:
             size = max(1, _TOKENS_IN_A_BATCH // (len(encoded[order[start]]) * width))
             positions = order[start : start + size]
             sources = [encoded[i] for i in positions]
-            caps = [length_cap(len(ids), self.checkpoint.max_length) for ids in sources]
+            caps = [length_cap(len(ids), checkpoint.max_length, ratio) for ids in sources]
             yield (
                 positions,
                 Sequences.from_lists(sources, device),
