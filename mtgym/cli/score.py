@@ -29,7 +29,8 @@ class Options(MetricOptions):
     """A file of reference translations, one a line. Repeat the flag for more. A blank line is a
     missing reference."""
     pair: str | None = None
-    """The language pair, as in en-zh. Its target language chooses BLEU's tokenizer."""
+    """The language pair, as in en-zh. Its target language chooses how words are split. Without
+    it, text that has no spaces is recognised by its script."""
     chrf_word_order: int = 0
     """The longest word n-grams that chrF counts. 0 is plain chrF, and 2 is chrF++."""
     metric: tuple[str, ...] = ()
@@ -47,17 +48,18 @@ def run(arguments: list[str]) -> None:
     else:
         name, hypotheses = options.hyp, read_lines(options.hyp)
     warn_if_decomposed(name, hypotheses)
-    segmentation = segmentation_for(options.pair, options.tokenize)
-    bleu, chrf = options.bleu().adapted(segmentation), Chrf(word_order=options.chrf_word_order)
+    bleu, chrf = options.bleu(), Chrf(word_order=options.chrf_word_order)
     metrics = make_metrics(
         {text: {"bleu": bleu, "chrf": chrf}.get(text, text) for text in options.metric}
     )
-    metrics = {text: metric.adapted(segmentation) for text, metric in metrics.items()}
     references: list[tuple[str, ...]] = [()] * len(hypotheses)
     if options.ref or not metrics or any(each.needs_references for each in metrics.values()):
         references = read_references(options.ref, aligned_with=(name, hypotheses))
+    target_text = references if any(references) else [(text,) for text in hypotheses]
+    segmentation = segmentation_for(options.pair, options.tokenize).fitted(target_text)
+    metrics = {text: metric.adapted(segmentation) for text, metric in metrics.items()}
     if not metrics:
-        scores = score_corpus(hypotheses, references, bleu=bleu, chrf=chrf)
+        scores = score_corpus(hypotheses, references, bleu=bleu.adapted(segmentation), chrf=chrf)
         print_scores(scores, as_json=options.json)
         return
     sources = None if options.source is None else read_lines(options.source)

@@ -1,7 +1,7 @@
 """A metric is a row of statistics for each sentence, and a formula over summed rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from itertools import chain, repeat
@@ -10,10 +10,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.errors import MtgymError, require
-from mtgym.metrics.segmentation import Segmentation
+from mtgym.errors import MtgymError, require, warn
+from mtgym.metrics.segmentation import Segmentation, unspaced_script
 
 FloatArray = NDArray[np.float64]
+Texts = Sequence[str]
+References = Sequence[Texts]
 
 CACHED_SENTENCES = 4096
 
@@ -33,18 +35,12 @@ class Metric(ABC):
     """The number of statistics in a row."""
     _sacrebleu: Any = None
 
-    def rows(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: Sequence[Sequence[str]]
-    ) -> FloatArray:
+    def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         """Compute (N, width) statistics for N sentences, such that rows can be added up.
 
         Define this in a subclass, and call `statistics`, which checks the input. If the caller gave
         no sources, each source is None.
         """
-        return self._rows(hypotheses, references)
-
-    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
-        """`rows`, for a metric that reads no source."""
         raise MtgymError(
             f"{type(self).__name__} must define rows(sources, hypotheses, references)."
         )
@@ -72,11 +68,7 @@ class Metric(ABC):
         return self
 
     def statistics(
-        self,
-        hypotheses: Sequence[str],
-        references: Sequence[Sequence[str]],
-        *,
-        sources: Sequence[str] | None = None,
+        self, hypotheses: Texts, references: References, *, sources: Texts | None = None
     ) -> FloatArray:
         """Return (N, width) statistics, a row for each of N hypotheses.
 
@@ -99,16 +91,6 @@ class Metric(ABC):
             "Each hypothesis must be a string. Give an empty one for a missing translation.",
         )
         references = without_missing(references)
-        if type(self).rows is Metric.rows:
-            return self._rows(hypotheses, references)
-        return self._checked_rows(sources, hypotheses, references)
-
-    def _checked_rows(
-        self,
-        sources: Sequence[str] | None,
-        hypotheses: Sequence[str],
-        references: Sequence[Sequence[str]],
-    ) -> FloatArray:
         name, count = type(self).__name__, len(hypotheses)
         given: Sequence[Any] = [None] * count if sources is None else sources
         require(len(given) == count, f"Got {count} hypotheses and {len(given)} sources.")
@@ -118,6 +100,8 @@ class Metric(ABC):
             rows = np.asarray(self.rows(given, hypotheses, references), np.float64)
         except MtgymError as error:
             raise type(error)(f"{error}{hint}") from error
+        except (MemoryError, Warning):  # not the metric's fault
+            raise
         except (Exception, SystemExit) as error:
             raise MtgymError(f"The metric {name} raised {error!r}.{hint}") from error
         require(
@@ -128,27 +112,19 @@ class Metric(ABC):
         return rows.reshape(count, self.width)
 
     def corpus_score(
-        self,
-        hypotheses: Sequence[str],
-        references: Sequence[Sequence[str]],
-        *,
-        sources: Sequence[str] | None = None,
+        self, hypotheses: Texts, references: References, *, sources: Texts | None = None
     ) -> float:
         """Return one score for all the hypotheses. The arguments are as for `statistics`."""
         return float(self.score(self.corpus_statistics(hypotheses, references, sources=sources)))
 
     def corpus_statistics(
-        self,
-        hypotheses: Sequence[str],
-        references: Sequence[Sequence[str]],
-        *,
-        sources: Sequence[str] | None = None,
+        self, hypotheses: Texts, references: References, *, sources: Texts | None = None
     ) -> FloatArray:
         """Return (width,) `statistics` summed over a corpus, which must not be empty."""
         require(len(hypotheses) > 0, "There is no sentence to score.")
         return self.statistics(hypotheses, references, sources=sources).sum(axis=0)
 
-    def signature(self, references: Sequence[Sequence[str]]) -> str:
+    def signature(self, references: References) -> str:
         """Return sacreBLEU's record of the settings behind a score, or `""` if there is none."""
         if self._sacrebleu is None:
             return ""
@@ -158,16 +134,51 @@ class Metric(ABC):
         return str(described.get_signature())
 
 
-class RowByRowMetric(Metric):
-    """Counts one sentence at a time."""
+class WordMetric(Metric):
+    """A metric that counts words, and so depends on how the target language is split."""
+
+    segmentation: Segmentation
+    _needs_spaces: bool
 
     @abstractmethod
-    def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]: ...
+    def _use(self, segmentation: Segmentation) -> None:
+        """Set up the splitting, and `_needs_spaces`. The constructor's options take precedence."""
 
-    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
-        pairs = list(zip(hypotheses, map(tuple, references), strict=True))
-        rows = {pair: self._row(*pair) for pair in set(pairs)}  # samples often repeat
-        return np.array([rows[pair] for pair in pairs], dtype=np.float64).reshape(-1, self.width)
+    def adapted(self, segmentation: Segmentation) -> Self:
+        if vars(segmentation) == vars(self.segmentation):
+            return self
+        other = copy(self)
+        other._use(segmentation)
+        return other
+
+    def fitted(self, references: References) -> Self:
+        """Return the metric to score these references with, by their script if need be."""
+        if not (self._needs_spaces and unspaced_script(references)):
+            return self
+        fitted = self.adapted(self.segmentation.fitted(references))
+        if fitted._needs_spaces:
+            warn(
+                "The references are written without spaces, but the tokenizer that was asked for, "
+                "or stored with the run, takes whole phrases for words. The usual choice is zh or "
+                "char, with --tokenize in scoring or --bleu-tokenize in a new run."
+            )
+        return fitted
+
+    def signature(self, references: References) -> str:
+        return self.fitted(references)._signature(references)
+
+    _signature = Metric.signature
+
+
+def row_by_row(
+    row: Callable[[str, tuple[str, ...]], Sequence[float]],
+    hypotheses: Texts,
+    references: References,
+) -> FloatArray:
+    """`row(hypothesis, references)` for each sentence, computed once for those that repeat."""
+    pairs = list(zip(hypotheses, map(tuple, references), strict=True))
+    rows = {pair: row(*pair) for pair in set(pairs)}
+    return np.array([rows[pair] for pair in pairs], dtype=np.float64)
 
 
 def without_missing(references: Sequence[Sequence[Any]]) -> Sequence[Sequence[str]]:

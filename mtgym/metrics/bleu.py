@@ -1,30 +1,28 @@
 """BLEU (Papineni et al., 2002). Its compiled parts load on first use, since numba is slow to."""
 
-from collections.abc import Sequence
-from copy import copy
 from itertools import accumulate, chain
-from typing import Self
 
 import numpy as np
 from sacrebleu.metrics import BLEU
 
 from mtgym.errors import MtgymError, unknown_name, warn
-from mtgym.metrics.base import FloatArray, Metric
-from mtgym.metrics.cautions import warn_if_tokenised, warn_if_unspaced
+from mtgym.metrics.base import FloatArray, References, Texts, WordMetric
 from mtgym.metrics.segmentation import AT_SPACES, Segmentation
 
 ORDER = 4
 _BLOCK = 1024  # sentences counted together, which bounds the memory
+_TOKENISED_LINES = 100  # sacreBLEU's threshold
 
 
-class Bleu(Metric):
+class Bleu(WordMetric):
     """BLEU (Papineni et al., 2002): n-gram precision with a brevity penalty, from 0 to 100.
 
     Corpus scores equal `sacrebleu.corpus_bleu`, and sentence scores `sacrebleu.sentence_bleu`.
 
     Args:
         tokenize: One of sacreBLEU's tokenizers, such as `13a`, `intl`, `zh`, `char` or `none`. By
-            default `13a`, until an environment or a run adapts it to the target language.
+            default the target language's in an environment or a run, and else `13a`, or what the
+            references' script needs if it has no spaces.
         lowercase: Ignore case.
         smooth: The smoothing of n-gram precisions: `exp`, `floor`, `add-k` or `none`.
         smooth_value: The floor for `floor`, or k for `add-k`. The default is sacreBLEU's.
@@ -62,15 +60,9 @@ class Bleu(Metric):
         self._smooth_value = default if smooth_value is None else smooth_value
         self._use(Segmentation.of(None, tokenize))
 
-    def adapted(self, segmentation: Segmentation) -> Self:
-        keeps_its_own = self.given_tokenize and segmentation.tokenize != self._tokenize
-        if keeps_its_own or segmentation == self.segmentation:
-            return self
-        other = copy(self)
-        other._use(segmentation)
-        return other
-
     def _use(self, segmentation: Segmentation) -> None:
+        if self.given_tokenize not in (None, segmentation.tokenize) or segmentation.follows_text:
+            segmentation = Segmentation.of(None, self.given_tokenize)
         tokenize = segmentation.tokenize
         try:
             self._sacrebleu = BLEU(
@@ -83,30 +75,28 @@ class Bleu(Metric):
             raise MtgymError(f"Cannot load the tokenizer {tokenize}: {error}") from error
         self.segmentation, self._tokenize = segmentation, tokenize
         self._counts_text_unchanged = tokenize == "13a" and not self._lowercase
-        self._met_unspaced = False
-
-    def check_spacing(self, references: Sequence[Sequence[str]]) -> None:
-        """Warn, once, if the tokenizer needs spaces that these references lack."""
-        if self._tokenize in AT_SPACES and not self._met_unspaced:
-            self._met_unspaced = warn_if_unspaced(f"the tokenizer {self._tokenize}", references)
+        self._needs_spaces = tokenize in AT_SPACES
 
     def corpus_statistics(
-        self,
-        hypotheses: Sequence[str],
-        references: Sequence[Sequence[str]],
-        *,
-        sources: Sequence[str] | None = None,
+        self, hypotheses: Texts, references: References, *, sources: Texts | None = None
     ) -> FloatArray:
         totals = super().corpus_statistics(hypotheses, references, sources=sources)
-        if self._tokenize != "none":
-            warn_if_tokenised(hypotheses)
+        periods = sum(text.rstrip().endswith(" .") for text in hypotheses)
+        if periods >= _TOKENISED_LINES and self._tokenize != "none":
+            warn(
+                f"{_TOKENISED_LINES} or more translations end in a tokenized period (' .'). BLEU "
+                "on tokenized text compares with no published score: detokenize it, or, if it is "
+                "meant to be so, choose the BLEU tokenizer none."
+            )
         too_short = totals[self.MATCHES].any() and not totals[self.TOTALS].all()
-        if too_short and not self._met_unspaced and self.score(totals) == 0:
+        if too_short and self.score(totals) == 0:
             warn(
                 f"Corpus BLEU is 0, as in sacreBLEU, because no translation has {ORDER} tokens "
                 f"and so there is no {ORDER}-gram to match. For text this short, read chrF."
             )
         return totals
+
+    check_spacing = WordMetric.fitted
 
     def words(self, text: str) -> list[str]:
         """Split text into the tokens that BLEU counts."""
@@ -117,15 +107,14 @@ class Bleu(Metric):
             return " ".join(map(tokenize, text.split(" "))).split()
         return tokenize(text).split()
 
-    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
-        self.check_spacing(references)
-        rows = np.empty((len(hypotheses), self.width))
+    def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
+        fitted, rows = self.fitted(references), np.empty((len(hypotheses), self.width))
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)
-            rows[block] = self._count(hypotheses[block], references[block])
+            rows[block] = fitted._count(hypotheses[block], references[block])
         return rows
 
-    def _count(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
+    def _count(self, hypotheses: Texts, references: References) -> FloatArray:
         from mtgym.metrics.bleu_counts import count, encode
 
         distinct: dict[tuple[str, ...], int] = {}

@@ -9,8 +9,7 @@ import numpy as np
 
 from mtgym.errors import MtgymError
 from mtgym.metrics.base import FloatArray
-
-References = Sequence[Sequence[str]]
+from mtgym.metrics.base import References as References
 
 
 class RewardError(MtgymError):

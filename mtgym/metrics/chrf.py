@@ -9,13 +9,21 @@ import numpy as np
 from sacrebleu.metrics import CHRF
 
 from mtgym.errors import require
-from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide
+from mtgym.metrics.base import (
+    CACHED_SENTENCES,
+    FloatArray,
+    Metric,
+    References,
+    Texts,
+    divide,
+    row_by_row,
+)
 from mtgym.metrics.ngrams import count_matches, count_ngrams
 
 _LARGEST_OPTION = 1000
 
 
-class Chrf(RowByRowMetric):
+class Chrf(Metric):
     """chrF (Popović, 2015): the F-score of character n-grams, from 0 to 100.
 
     Each sentence is scored against its best reference. A row of statistics holds the numbers of
@@ -40,6 +48,9 @@ class Chrf(RowByRowMetric):
         self._char_order, self._word_order = char_order, word_order
         self._beta, self._lowercase = beta, lowercase
         self.width = 3 * (char_order + word_order)
+
+    def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
+        return row_by_row(self._row, hypotheses, references)
 
     def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
         ours = self._ngrams(hypothesis)

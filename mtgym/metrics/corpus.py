@@ -79,13 +79,10 @@ def score_corpus(
     """
     bleu, chrf = bleu or Bleu(), chrf or Chrf()
     totals = bleu.corpus_statistics(hypotheses, references)
-    if ter is None:
-        ter = Ter().adapted(bleu.segmentation)
-        ter._checks_spacing &= not bleu._met_unspaced  # one warning will do
+    segmentation = bleu.segmentation.fitted(references)
+    ter = (ter or Ter().adapted(segmentation)).fitted(references)
     others = {
-        name: metric.adapted(bleu.segmentation).corpus_score(
-            hypotheses, references, sources=sources
-        )
+        name: metric.adapted(segmentation).corpus_score(hypotheses, references, sources=sources)
         for name, metric in (further or {}).items()
     }
     return Scores(
@@ -105,7 +102,7 @@ def _quick_ter(
     ter: Ter, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
 ) -> float | None:
     texts = [*hypotheses, *(text for each in references for text in each if text)]
-    words = max(len(ter._sacrebleu.tokenizer(text).split()) for text in texts)
+    words = max(len(ter.words(text)) for text in texts)
     if words <= _MOST_TER_WORDS:
         return ter.corpus_score(hypotheses, references)
     warn(

@@ -2,17 +2,24 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from copy import copy
 from functools import lru_cache
-from typing import Self
 
-from mtgym.metrics.base import CACHED_SENTENCES, FloatArray, RowByRowMetric, divide, without_missing
+from mtgym.metrics.base import (
+    CACHED_SENTENCES,
+    FloatArray,
+    References,
+    Texts,
+    WordMetric,
+    divide,
+    row_by_row,
+    without_missing,
+)
 from mtgym.metrics.bleu import ORDER, Bleu
 from mtgym.metrics.ngrams import count_matches, count_ngrams
 from mtgym.metrics.segmentation import Segmentation
 
 
-class Gleu(RowByRowMetric):
+class Gleu(WordMetric):
     """GLEU (Wu et al., 2016): the lower of n-gram precision and recall, from 0 to 100.
 
     N-grams of one to four words are pooled. A row of statistics holds the matches and the longer
@@ -28,17 +35,14 @@ class Gleu(RowByRowMetric):
     def __init__(self, *, tokenize: str | None = None, lowercase: bool = False) -> None:
         self._bleu = Bleu(tokenize=tokenize, lowercase=lowercase)
         self._case = "lc" if lowercase else "mixed"
+        self._use(self._bleu.segmentation)
 
-    def adapted(self, segmentation: Segmentation) -> Self:
-        if (bleu := self._bleu.adapted(segmentation)) is self._bleu:
-            return self
-        other = copy(self)
-        other._bleu = bleu
-        return other
+    def _use(self, segmentation: Segmentation) -> None:
+        self._bleu = self._bleu.adapted(segmentation)
+        self.segmentation, self._needs_spaces = self._bleu.segmentation, self._bleu._needs_spaces
 
-    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
-        self._bleu.check_spacing(references)
-        return super()._rows(hypotheses, references)
+    def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
+        return row_by_row(self.fitted(references)._row, hypotheses, references)
 
     def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
         ours = self._ngrams(hypothesis)
@@ -51,8 +55,8 @@ class Gleu(RowByRowMetric):
     def score(self, statistics: FloatArray) -> FloatArray:
         return 100 * divide(statistics[..., 0], statistics[..., 1])
 
-    def signature(self, references: Sequence[Sequence[str]]) -> str:
-        """Return the settings in the form of a sacreBLEU signature. sacreBLEU has no GLEU."""
+    def _signature(self, references: References) -> str:
+        """The settings in the form of a sacreBLEU signature. sacreBLEU has no GLEU."""
         counts = {len(each) for each in without_missing(references)}
         settings = f"case:{self._case}|tok:{self._bleu.segmentation.tokenize}"
         return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}|{settings}"

@@ -11,7 +11,6 @@ from mtgym.metrics.bleu import Bleu
 from mtgym.metrics.chrf import Chrf
 from mtgym.metrics.gleu import Gleu
 from mtgym.metrics.mean import MeanMetric, RewardMean, one_by_one
-from mtgym.metrics.neural import HeadScore, Similarity
 from mtgym.metrics.ter import Ter
 from mtgym.plugins import installed, load_installed, load_object
 
@@ -24,8 +23,6 @@ BUILT_IN_METRICS: dict[str, Callable[..., Metric]] = {
     "chrf++": partial(Chrf, word_order=2),
     "gleu": Gleu,
     "ter": Ter,
-    "similarity": Similarity,
-    "scorer": HeadScore,
 }
 
 

@@ -1,25 +1,24 @@
 """Translation edit rate (Snover et al., 2006)."""
 
 from collections.abc import Sequence
-from copy import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import TER
 
-from mtgym.metrics.base import FloatArray, RowByRowMetric, divide
-from mtgym.metrics.cautions import warn_if_unspaced
-from mtgym.metrics.segmentation import Segmentation
+from mtgym.metrics.base import FloatArray, References, Texts, WordMetric, divide, row_by_row
+from mtgym.metrics.segmentation import AT_SPACES, UNSPACED_LETTER, Segmentation
 
 
-class Ter(RowByRowMetric):
+class Ter(WordMetric):
     """Translation edit rate (Snover et al., 2006): edits per 100 reference words.
 
     Lower is better, and a score can exceed 100. A row of statistics holds the number of edits and
     the mean reference length.
 
-    Chinese and Japanese are split only with both `normalized` and `asian_support`. Unless given,
-    both are off until an environment or a run adapts them to such a target language.
+    For Chinese and Japanese, `normalized` and `asian_support` are on by default, as they must be to
+    split them. Other scripts without spaces, which sacreBLEU's TER leaves whole, are split into
+    characters first, and the signature then ends in `split:char`.
 
     Args:
         case_sensitive: Count a difference in case as an edit.
@@ -41,29 +40,35 @@ class Ter(RowByRowMetric):
     ) -> None:
         self._fixed: dict[str, Any] = {"case_sensitive": case_sensitive, "no_punct": no_punct}
         self._given = normalized, asian_support
-        self._use(asian=False)
+        self._use(Segmentation.of(None))
 
-    def adapted(self, segmentation: Segmentation) -> Self:
-        asian = segmentation.asian and False not in self._given
-        if asian == self._asian:
-            return self
-        other = copy(self)
-        other._use(asian=asian)
-        return other
-
-    def _use(self, *, asian: bool) -> None:
+    def _use(self, segmentation: Segmentation) -> None:
+        may_split = False not in self._given and segmentation.tokenize not in AT_SPACES
+        asian = may_split and segmentation.asian
         normalized, asian_support = (bool(given or asian) for given in self._given)
         self._sacrebleu = TER(normalized=normalized, asian_support=asian_support, **self._fixed)
-        self._asian, self._checks_spacing = asian, not (normalized and asian_support)
+        self.segmentation, self._by_characters = segmentation, may_split and not asian
+        is_chosen = normalized and asian_support and not segmentation.follows_text
+        self._needs_spaces = not (may_split or is_chosen)
 
-    def _rows(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> FloatArray:
-        if self._checks_spacing:
-            self._checks_spacing = not warn_if_unspaced("TER", references)
-        return super()._rows(hypotheses, references)
+    def words(self, text: str) -> list[str]:
+        """Split text into the tokens that TER counts."""
+        return self._sacrebleu.tokenizer(self._spaced(text)).split()
+
+    def _spaced(self, text: str) -> str:
+        return UNSPACED_LETTER.sub(r" \g<0> ", text) if self._by_characters else text
+
+    def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
+        return row_by_row(self.fitted(references)._row, hypotheses, references)
 
     def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
-        result = self._sacrebleu.sentence_score(hypothesis, references)
+        spaced = list(map(self._spaced, references))
+        result = self._sacrebleu.sentence_score(self._spaced(hypothesis), spaced)
         return result.num_edits, result.ref_length
+
+    def _signature(self, references: References) -> str:
+        is_split = any(self._spaced(text) != text for each in references for text in each if text)
+        return super()._signature(references) + "|split:char" * is_split
 
     def score(self, statistics: FloatArray) -> FloatArray:
         edits, length = statistics[..., 0], statistics[..., 1]

@@ -8,8 +8,7 @@ sources, K the hypotheses of each, T their padded length and V the actions.
 from mtgym.search.beam import Beam, NBest, beam_search
 from mtgym.search.decoding import Decoding
 from mtgym.search.decoding_names import make_decoding
-from mtgym.search.features import load_features
-from mtgym.search.log_linear import LogLinear
+from mtgym.search.log_linear import LogLinear, load_features
 from mtgym.search.stepwise import Samples, greedy, sample
 from mtgym.search.translator import Hypothesis, Translator
 

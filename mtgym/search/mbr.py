@@ -11,7 +11,7 @@ from mtgym.errors import require
 from mtgym.expressions import Term, files_in, spell
 from mtgym.metrics import Metric
 from mtgym.search.decoding import Decoding, Searchable
-from mtgym.search.log_linear import LOG_PROB, LogLinear
+from mtgym.search.log_linear import log_prob_weight
 from mtgym.search.stepwise import sample
 
 _MOST_SAMPLES = 1024  # every pair of them is scored
@@ -49,9 +49,8 @@ class MinimumBayesRisk(Decoding):
 
     def draw(self, translator: Searchable, sources: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Each source's position, and its samples."""
-        scorer, count, temperature = translator.scorer, self.samples, self.temperature
-        if isinstance(scorer, LogLinear) and scorer.weights[LOG_PROB] > 0:
-            temperature *= scorer.weights[LOG_PROB]  # tuning leaves the weights' scale open
+        scorer, count = translator.scorer, self.samples
+        temperature = self.temperature * log_prob_weight(scorer)
         for positions, batch, caps in translator.batches(sources, count):
             shape = int(caps.max()), count  # step by step, so that a larger cap only adds draws
             uniforms = [

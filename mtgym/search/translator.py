@@ -14,8 +14,8 @@ from mtgym.scoring import segmentation_for
 from mtgym.search.beam import beam_search
 from mtgym.search.decoding import BeamDecoding, Decoding
 from mtgym.search.decoding_names import DecodingLike, make_decoding
-from mtgym.search.features import load_features
 from mtgym.search.log_linear import LOG_PROB, LogLinear
+from mtgym.search.log_linear.features import load_features
 from mtgym.search.mbr import MinimumBayesRisk
 
 _TOKENS_IN_A_BATCH = 4096

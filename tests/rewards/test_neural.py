@@ -11,8 +11,8 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from mtgym import MtgymError
+from mtgym.judges.models import SentenceEncoder
 from mtgym.metrics import make_metric
-from mtgym.models.huggingface.judges import SentenceEncoder
 from mtgym.rewards import RewardError, make_reward
 from mtgym.training import RunSettings, load_method, train
 
@@ -105,22 +105,45 @@ def test_scorer_gives_a_regressions_value_or_a_classs_probability(tmp_path):
 
 
 @torch.no_grad()
-def test_a_head_on_a_causal_model_reads_padded_and_empty_text(tmp_path):
+@pytest.mark.parametrize(("model_pad", "tokenizer_pad"), [(None, None), (0, None), (0, "[MASK]")])
+def test_a_causal_heads_value_is_the_same_in_any_batch(tmp_path, model_pad, tokenizer_pad):
     core = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "[UNK]"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="[SEP]")
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="[SEP]", pad_token=tokenizer_pad
+    )
     torch.manual_seed(0)
     config = transformers.GPT2Config(
         vocab_size=len(WORDS), n_embd=8, n_layer=1, n_head=1, num_labels=1, initializer_range=0.5
     )
+    config.pad_token_id = model_pad
     model = transformers.GPT2ForSequenceClassification(config).eval()
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
-    alone = [tokenizer([text or "[SEP]"], return_tensors="pt") for text in HYPOTHESES]
+    alone = [
+        tokenizer([text or tokenizer_pad or "[SEP]"], return_tensors="pt") for text in HYPOTHESES
+    ]
     expected = [model(**inputs).logits.item() for inputs in alone]
     reward = make_reward(f"scorer({tmp_path}, against=none)")
     assert reward.score(SOURCES, HYPOTHESES, REFERENCES) == pytest.approx(expected, abs=1e-5)
     assert reward.score(["gato"], [""], [()]) == pytest.approx(expected[-1:], abs=1e-5)
+
+
+@torch.no_grad()
+def test_long_text_is_cut_to_the_positions_that_the_model_has(tmp_path):
+    """RoBERTa's first positions are reserved, and this tokenizer states no limit."""
+    saved(tmp_path, transformers.BertModel)
+    shape = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8}
+    config = transformers.RobertaConfig(
+        vocab_size=len(WORDS), num_hidden_layers=1, max_position_embeddings=16, **shape
+    )
+    for _ in range(2):  # a model that is saved again is read again
+        model = transformers.RobertaForSequenceClassification(config).eval()
+        model.save_pretrained(tmp_path)
+        ids = torch.tensor([[2, *[WORDS.index("cat")] * 12, 3]])
+        expected = model(ids).logits.softmax(dim=-1)[0, 1].item()
+        found = make_reward(f"scorer({tmp_path}, against=none)").score([""], ["cat " * 99], [()])
+        assert found == pytest.approx([expected], abs=1e-7)
 
 
 @pytest.mark.parametrize(

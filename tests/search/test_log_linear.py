@@ -13,10 +13,10 @@ from mtgym.data import Dataset
 from mtgym.data.words import WordTokenizer
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Hypothesis, LogLinear, Translator, beam_search, lexicon, load_features
-from mtgym.search.features import FunctionFeature
-from mtgym.search.lexicon import FLOOR, TRANSLATIONS, Lexicon
+from mtgym.search.log_linear.features import FunctionFeature
+from mtgym.search.log_linear.lexicon import FLOOR, TRANSLATIONS, Lexicon
+from mtgym.search.log_linear.ngram_model import DISCOUNT, Trigrams
 from mtgym.search.moses import moses_line
-from mtgym.search.ngram_model import DISCOUNT, Trigrams
 from oracles import all_hypotheses, exact_log_probs, random_table
 
 TINY = Dataset("tiny")

@@ -12,9 +12,9 @@ from mtgym.data import Dataset
 from mtgym.errors import MtgymError, require
 from mtgym.models import Decoder, Scorer, Sequences
 from mtgym.models.checkpoint import pack_decoder, unpack_decoder
-from mtgym.search.features import FeatureFunction, FunctionFeature, length, repetition
-from mtgym.search.lexicon import BackwardLexical, ForwardLexical, Lexicon
-from mtgym.search.ngram_model import NgramFeature, Trigrams
+from mtgym.search.log_linear.features import FeatureFunction, FunctionFeature, length, repetition
+from mtgym.search.log_linear.lexicon import BackwardLexical, ForwardLexical, Lexicon
+from mtgym.search.log_linear.ngram_model import NgramFeature, Trigrams
 
 LOG_PROB = "LogProb"
 

@@ -1,15 +1,13 @@
-"""Metrics that run a Hugging Face model. torch is imported only once one is created."""
+"""The metrics `similarity` and `scorer`."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mtgym.errors import require, unknown_name
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.checked_calls import References
+from mtgym.judges.models import Head, SentenceEncoder, open_judge
+from mtgym.metrics.base import FloatArray, References
 from mtgym.metrics.mean import MeanMetric
 
 
@@ -45,7 +43,7 @@ class Similarity(_NeuralMetric):
 
     def __init__(self, model: str, /, *, against: str = "reference", device: str = "cpu") -> None:
         super().__init__(against, ("reference", "source"))
-        self._encoder = _open("SentenceEncoder", model, device)
+        self._encoder = open_judge(SentenceEncoder, model, device)
 
     def _judge(self, others: list[str], hypotheses: list[str]) -> FloatArray:
         first, second = self._encoder.embed([*others, *hypotheses]).chunk(2)
@@ -65,18 +63,9 @@ class HeadScore(_NeuralMetric):
         device: str = "cpu",
     ) -> None:
         super().__init__(against, ("source", "reference", "none"))
-        self._head = _open("Head", model, device)
+        self._head = open_judge(Head, model, device)
         self._column = self._head.column(label)
 
     def _judge(self, others: list[str], hypotheses: list[str]) -> FloatArray:
         columns = [hypotheses] if self._against == "none" else [others, hypotheses]
         return self._head.outputs(list(zip(*columns, strict=True)))[:, self._column].numpy()
-
-
-def _open(kind: str, model: str, device: str) -> Any:
-    from mtgym.models.huggingface import judges
-
-    name = model.removeprefix("hf:")
-    folder = Path(name).expanduser()
-    name = str(folder.resolve()) if name and folder.is_dir() else name
-    return judges.open_judge(getattr(judges, kind), name, device)

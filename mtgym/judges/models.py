@@ -1,6 +1,7 @@
 """Hugging Face models that judge text: sentence encoders, and regression or class heads."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,8 @@ from mtgym.errors import require, unknown_name
 from mtgym.models.checkpoint import checked_device
 from mtgym.models.huggingface.reading import opening, read_weights, require_model_folder
 
-_CPU_BATCH, _GPU_BATCH = 16, 128  # on the CPU, padding costs more than further calls do
+_BATCH = 64
+_USUAL_LIMIT, _NO_LIMIT = 512, 10**9  # a tokenizer that states no limit reports a vast one
 _POOLINGS = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"Tanh": torch.tanh, "Identity": torch.clone}
 
@@ -31,40 +33,51 @@ class _Judge:
             self._tokenizer = tokenizer = read_tokenizer(name)
         words = len(tokenizer) - len(tokenizer.all_special_ids)
         require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
-        self.config = config = self._model.to(self._device).eval().config
-        if tokenizer.pad_token is None:  # as in heads on a causal model
-            tokenizer.pad_token = tokenizer.eos_token
-        if getattr(config, "pad_token_id", None) is None:
-            config.pad_token_id = tokenizer.pad_token_id
-        positions = getattr(config, "max_position_embeddings", None) or 512
-        self._longest = min(tokenizer.model_max_length, positions)
+        self.config = self._model.to(self._device).eval().config
+        if getattr(text := self.config.get_text_config(), "pad_token_id", None) is None:
+            text.pad_token_id = -1  # a causal head takes no batch without one; nothing is padded
+        self._longest = self._limit(tokenizer.model_max_length)
+
+    def _limit(self, stated: int) -> int:
+        """The most tokens to read: the stated limit, but no more than the model has positions."""
+        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None) or 0
+        embeddings = getattr(self._model.base_model, "embeddings", None)
+        padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+        if padding is not None:  # RoBERTa's family counts positions from there
+            positions -= padding + 1
+        limits = (limit for limit in (stated, positions) if 0 < limit < _NO_LIMIT)
+        return min(limits, default=_USUAL_LIMIT)
 
     @torch.no_grad()
-    def _run(
-        self, rows: Sequence[tuple[str, ...]], read: Callable[[Any, Tensor], Tensor]
-    ) -> Tensor:
-        """`read(output, mask)` for each text or pair, in batches of similar length."""
-        order = sorted(dict.fromkeys(rows), key=lambda row: sum(map(len, row)))
-        results, size = [], _CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH
-        for start in range(0, len(order), size):
-            columns = map(list, zip(*map(self._readable, order[start : start + size]), strict=True))
-            inputs = self._tokenizer(
-                *columns,
-                padding=True,
-                padding_side="right",
-                truncation=True,
-                max_length=self._longest,
-                return_tensors="pt",
-            ).to(self._device)
-            results.append(read(self._model(**inputs), inputs["attention_mask"]))
-        places = {row: place for place, row in enumerate(order)}
-        return torch.cat(results).cpu()[[places[row] for row in rows]]
+    def _run(self, rows: Sequence[tuple[str, ...]], read: Callable[[Any], Tensor]) -> Tensor:
+        """`read(output)` for each text or pair.
+
+        A batch holds rows of one length. Without padding, no row's value can depend on the others,
+        whichever pad token and side the model and its tokenizer name.
+        """
+        distinct = list(dict.fromkeys(rows))
+        columns = map(list, zip(*map(self._readable, distinct), strict=True))
+        encoded = self._tokenizer(*columns, truncation=True, max_length=self._longest)
+        by_length, values = defaultdict(list), {}
+        for place, ids in enumerate(encoded["input_ids"]):
+            by_length[len(ids)].append(place)
+        for places in by_length.values():
+            for start in range(0, len(places), _BATCH):
+                batch = places[start : start + _BATCH]
+                inputs = {
+                    name: torch.tensor([column[place] for place in batch], device=self._device)
+                    for name, column in encoded.items()
+                }
+                values.update(zip(batch, read(self._model(**inputs)), strict=True))
+        place_of = {row: place for place, row in enumerate(distinct)}
+        return torch.stack([values[place_of[row]] for row in rows]).cpu()
 
     def _readable(self, row: tuple[str, ...]) -> tuple[str, ...]:
         """A tokenizer that adds no token would leave the model nothing to read of an empty text."""
-        if any(row) or self._tokenizer.num_special_tokens_to_add():
+        tokenizer = self._tokenizer
+        if any(map(str.strip, row)) or tokenizer.num_special_tokens_to_add():
             return row
-        return (self._tokenizer.pad_token, *row[1:])
+        return (tokenizer.pad_token or tokenizer.eos_token, *row[1:])
 
 
 class SentenceEncoder(_Judge):
@@ -75,21 +88,21 @@ class SentenceEncoder(_Judge):
         self._pooling = "mean"
         self._dense: list[tuple[dict[str, Tensor], Callable[[Tensor], Tensor]]] = []
         with opening(name):
-            limit = self._json("sentence_bert_config.json", {}).get("max_seq_length")
-            self._longest = min(self._longest, limit or self._longest)
+            settings = self._json("sentence_bert_config.json", {})
+            self._lowercase = settings.get("do_lower_case", False)
+            self._longest = self._limit(settings.get("max_seq_length") or self._longest)
             for module in self._json("modules.json", []):
                 self._add(module["type"].rpartition(".")[2], module["path"])
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """(N, D) unit vectors."""
-        return self._run([(text,) for text in texts], self._pool)
+        return self._run(
+            [(text.lower() if self._lowercase else text,) for text in texts], self._pool
+        )
 
-    def _pool(self, output: Any, mask: Tensor) -> Tensor:
+    def _pool(self, output: Any) -> Tensor:
         states = output.last_hidden_state
-        if self._pooling == "cls":
-            vectors = states[:, 0]
-        else:
-            vectors = (states * mask[..., None]).sum(dim=1) / mask.sum(1, keepdim=True).clamp(min=1)
+        vectors = states[:, 0] if self._pooling == "cls" else states.mean(dim=1)
         for weights, activation in self._dense:
             vectors = activation(
                 functional.linear(vectors, weights["linear.weight"], weights.get("linear.bias"))
@@ -147,12 +160,23 @@ class Head(_Judge):
 
     def outputs(self, rows: Sequence[tuple[str, ...]]) -> Tensor:
         """(N, L) for N texts or pairs: a regression's values, or the classes' probabilities."""
-        logits, problem = self._run(rows, lambda output, _: output.logits), self.config.problem_type
+        logits, problem = self._run(rows, lambda output: output.logits), self.config.problem_type
         if logits.shape[1] == 1 or problem == "regression":
             return logits
         return logits.sigmoid() if problem == "multi_label_classification" else logits.softmax(-1)
 
 
-@lru_cache(2)  # a run's reward and its dev metric share one copy
-def open_judge(kind: type, name: str, device: str) -> Any:
+def open_judge(kind: type, model: str, device: str) -> Any:
+    """Open `hf:NAME`, `NAME` or a folder. A run's reward and its dev metric share one copy."""
+    name = model.removeprefix("hf:")
+    folder = Path(name).expanduser()
+    if not (name and folder.is_dir()):
+        return _opened(kind, name, device, 0)
+    saved = max((path.stat().st_mtime_ns for path in folder.iterdir()), default=0)
+    return _opened(kind, str(folder.resolve()), device, saved)
+
+
+@lru_cache(2)
+def _opened(kind: type, name: str, device: str, saved: int) -> Any:
+    """`saved` only tells the cache that a folder's model was saved again."""
     return kind(name, device)
