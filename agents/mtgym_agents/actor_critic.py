@@ -14,8 +14,10 @@ from mtgym.training import (
     Context,
     PolicyGradient,
     Rollout,
+    by_start,
     frozen_copy,
     policy_gradient_loss,
+    usual_rate,
 )
 from mtgym_agents.critic import Critic, Critique
 from mtgym_agents.reinforce import leave_one_out_mean
@@ -64,11 +66,11 @@ class ActorCritic(PolicyGradient):
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 100_000
 
-    lr: float = 7e-4
+    lr: float = usual_rate(7e-4)
     """The actor's peak learning rate."""
     temperature: float = 0.7
     """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
-    kl: float = 0.02
+    kl: float = by_start(0.02, random=0.002)
     """Weight of a penalty on the KL divergence from the policy to the initial model, computed
     exactly at each visited state. 0 turns it off."""
     correction: bool = True
@@ -157,7 +159,7 @@ class ActorCritic(PolicyGradient):
             slow,
             samples=self.samples,
             trace_decay=self.trace_decay,
-            gamma=self._discount(context),
+            gamma=self._discount(),
         )
         if self.spread:
             loss = loss + self.spread * spread_penalty(policy, critique.scores)
@@ -173,7 +175,7 @@ class ActorCritic(PolicyGradient):
     def values(self, context: Context, rollout: Rollout) -> Tensor:
         return self.critic(*self._critic_input(context, rollout)).values
 
-    def _discount(self, context: Context) -> float:
+    def _discount(self) -> float:
         return 1.0
 
     def _critic_input(self, context: Context, rollout: Rollout) -> _CriticInput:

@@ -11,10 +11,19 @@ from torch import Tensor
 from mtgym.data import Tokenizer
 from mtgym.models import Decoder, Predictions, Sequences
 from mtgym.search import sample
-from mtgym.training import Batch, Context, Method, Rollout, frozen_copy
+from mtgym.training import (
+    Batch,
+    Context,
+    Method,
+    Rollout,
+    by_start,
+    frozen_copy,
+    usual_batch,
+    usual_rate,
+)
 from mtgym_agents.q_learning import log_advantages
 from mtgym_agents.replay import Episodes, Replay
-from mtgym_agents.temporal_difference import discount, following, log_fit, move_towards, td_loss
+from mtgym_agents.temporal_difference import following, log_fit, move_towards, td_loss
 from mtgym_agents.values import ValueHead, require_shares
 
 
@@ -78,16 +87,16 @@ class DeepQ(Method):
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 30_000
 
-    batch_size: int = 128
+    batch_size: int = usual_batch(128)
     """Source sentences in a batch."""
-    lr: float = 7e-4
+    lr: float = usual_rate(7e-4)
     """The peak learning rate."""
     head_lr_factor: float = 5.0
     """The learning rate of the head that outputs the state offset U, as a multiple of --lr."""
     samples: int = 1
     """Episodes played for each source sentence in a batch."""
-    gamma: float | None = None
-    """The discount factor. By default 0.3 if the run uses --shaping, and 1 otherwise."""
+    gamma: float = by_start(1.0)
+    """The discount factor. With --shaping potential, 0.3 is much easier to learn."""
     n_step: int = 1
     """The most rewards that a target sums before it bootstraps. The sum stops early at a token that
     is not the greedy one."""
@@ -173,8 +182,7 @@ class DeepQ(Method):
         slow = self.slow_decoder.score(batch.sources, sequences)
         best = self._value_of(chosen, slow, self.slow_level)
         was_greedy = online.spread(chosen) == sequences.tokens
-        gamma = discount(self.gamma, context)
-        targets = n_step_targets(rewards, best, was_greedy, gamma=gamma, steps=self.n_step)
+        targets = n_step_targets(rewards, best, was_greedy, gamma=self.gamma, steps=self.n_step)
         action_values = self.action_values(online)
         log_fit(context, targets, action_values, sequences.mask)
         return td_loss(targets, action_values)

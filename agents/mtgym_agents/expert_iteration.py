@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mtgym.training import Batch, Context, Groups
+from mtgym.training import Batch, Context, Groups, usual_rate
 from mtgym_agents.explorer import Explorer, perfect_reward
 from mtgym_agents.store_method import StoreMethod
 
@@ -35,7 +35,7 @@ class ExpertIteration(StoreMethod):
     With `--log` it learns from a file of rated translations and does not search.
     """
 
-    lr: float = 7e-4
+    lr: float = usual_rate(7e-4)
     """The peak learning rate."""
     temperature: float = 0.0
     """0 finds new translations by beam search. Above 0 they are sampled from softmax(logits /

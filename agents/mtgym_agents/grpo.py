@@ -6,7 +6,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from mtgym import MtgymError
-from mtgym.training import Context, Rollout
+from mtgym.training import Context, Rollout, by_start
 from mtgym_agents.clipped import ClippedPolicyGradient
 
 _SMALLEST_DEVIATION = 1e-4  # far above the rounding error of summed float32 rewards
@@ -38,7 +38,7 @@ class GroupRelative(ClippedPolicyGradient):
     epochs: int = 1
     """Optimiser steps on each batch of sampled episodes. At 1, as in the paper, clipping has no
     effect."""
-    kl: float = 0.2
+    kl: float = by_start(0.2, random=0.01)
     """Weight of a penalty on the KL divergence from the policy to the initial model, computed
     exactly at each visited state. 0 turns it off."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mtgym.training import Context, Groups
+from mtgym.training import Context, Groups, usual_batch
 from mtgym_agents.store_method import StoreMethod
 
 _LARGEST_LOG_RATIO = 30.0  # keeps an unclipped ratio finite
@@ -47,10 +47,8 @@ class InversePropensity(StoreMethod):
     earlier samples.
     """
 
-    batch_size: int = 128
+    batch_size: int = usual_batch(128)
     """Source sentences in a batch."""
-    lr: float = 5e-4
-    """The peak learning rate."""
     temperature: float = 0.8
     """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     group_size: int = 8

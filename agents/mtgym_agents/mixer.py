@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mtgym.models import Sequences
-from mtgym.training import Batch, Context, Rollout
+from mtgym.training import Batch, Context, Rollout, usual_rate
 from mtgym_agents.reinforce import Baseline, Reinforce
 
 
@@ -22,7 +22,7 @@ class Mixer(Reinforce):
 
     default_episodes: ClassVar[int] = 60_000
 
-    lr: float = 1e-3
+    lr: float = usual_rate(1e-3)
     """The peak learning rate."""
     baseline: Baseline = "leave-one-out"
     """What is subtracted from the return, with the same choices as for reinforce. The paper uses

@@ -9,7 +9,14 @@ import torch
 from torch import Tensor
 
 from mtgym.models import Predictions
-from mtgym.training import Batch, Context, Method, Rollout, frozen_copy
+from mtgym.training import (
+    Batch,
+    Context,
+    Method,
+    Rollout,
+    frozen_copy,
+    usual_rate,
+)
 from mtgym_agents.replay import Episodes, Replay, logged_episodes
 from mtgym_agents.temporal_difference import (
     Estimates,
@@ -60,7 +67,7 @@ class QLearning(Method):
     default_episodes: ClassVar[int] = 120_000
     learns_offline: ClassVar[bool] = True
 
-    lr: float = 7e-4
+    lr: float = usual_rate(7e-4)
     """The peak learning rate."""
     samples: int = 4
     """Translations sampled for each source sentence. Each is one episode."""

@@ -7,7 +7,13 @@ from torch import Tensor
 
 from mtgym import MtgymError
 from mtgym.search import sample
-from mtgym.training import Batch, Context, Method, likelihood_loss
+from mtgym.training import (
+    Batch,
+    Context,
+    Method,
+    likelihood_loss,
+    usual_rate,
+)
 
 
 @dataclass(kw_only=True)
@@ -20,7 +26,7 @@ class SelfTraining(Method):
 
     family: ClassVar[str] = "control"
 
-    lr: float = 1e-4
+    lr: float = usual_rate(1e-4)
     """The peak learning rate. It is low because there is no reward to learn from, so larger steps
     only damage the model."""
     samples: int | None = None

@@ -7,7 +7,14 @@ from typing import ClassVar
 from torch import Tensor
 
 from mtgym import MtgymError
-from mtgym.training import Batch, Context, EpisodeStore, Groups, Method
+from mtgym.training import (
+    Batch,
+    Context,
+    EpisodeStore,
+    Groups,
+    Method,
+    usual_batch,
+)
 
 
 @dataclass(kw_only=True)
@@ -21,7 +28,7 @@ class StoreMethod(Method):
     family: ClassVar[str] = "off-policy"
     learns_offline: ClassVar[bool] = True
 
-    batch_size: int = 64
+    batch_size: int = usual_batch(64)
     """Source sentences in a batch."""
     samples: int = 3
     """New translations to get rewards for, each time a source is visited. expert-iteration, dpo and

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from mtgym.training import Context
+from mtgym.training import Context, by_start
 from mtgym_agents.actor_critic import ActorCritic
-from mtgym_agents.temporal_difference import Target, discount
+from mtgym_agents.temporal_difference import Target
 from mtgym_agents.values import require_shares
 
 
@@ -27,8 +27,8 @@ class TdActorCritic(ActorCritic):
     """Always off: rewards reach the actor only through the critic."""
     target: Target = field(default="td", init=False)
     """Always td: the critic bootstraps from target networks."""
-    gamma: float | None = None
-    """The discount factor. By default 0.3 if the run uses --shaping, and 1 otherwise."""
+    gamma: float = by_start(1.0)
+    """The discount factor. With --shaping potential, 0.3 is much easier to learn."""
     head_lr_factor: float = 3.0
     """The learning rate of the critic's value head, and of its reference reader if it has one, as a
     multiple of --lr."""
@@ -49,5 +49,5 @@ class TdActorCritic(ActorCritic):
         actor, body, *heads = super().parameter_groups(context)
         return [actor, body, *(head | {"lr": self.head_lr_factor * self.lr} for head in heads)]
 
-    def _discount(self, context: Context) -> float:
-        return discount(self.gamma, context)
+    def _discount(self) -> float:
+        return self.gamma

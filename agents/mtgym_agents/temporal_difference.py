@@ -13,8 +13,6 @@ from mtgym_agents.values import explained_variance
 
 Target = Literal["episode", "td"]
 
-_SHAPED_GAMMA = 0.3
-
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
@@ -29,13 +27,6 @@ class Estimates:
     def action_values(self) -> Tensor:
         """Q(hₜ, yₜ)."""
         return self.values + self.advantages
-
-
-def discount(gamma: float | None, context: Context) -> float:
-    """`gamma` if it is given. Only an agent that is paid on the way can afford a short view."""
-    if gamma is not None:
-        return gamma
-    return _SHAPED_GAMMA if context.settings.shaping else 1.0
 
 
 def following(per_step: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 
 from mtgym.cli import parse
 from mtgym.cli.display import TrainingProgress
-from mtgym.cli.flags import joined, without
+from mtgym.cli.flags import joined
 from mtgym.data import printable
 from mtgym.errors import MtgymError, require
 from mtgym.training import (
@@ -25,14 +25,6 @@ from mtgym.training import (
 from mtgym.training.distributed.ranks import is_leader
 from mtgym.training.initial_model import saved_settings
 from mtgym.training.settings import BUDGET_UNITS
-
-# Never add to these. A run's later settings give their flags up to a method's of the same name,
-# so that users' methods keep working.
-_RESERVED = {
-    *("task", "pair", "split", "init", "prefix", "languages", "seed", "reward", "shaping"),
-    *("wrapper", "max_length", "tokenizer", "model", "evaluations", "bleu_tokenize", "device"),
-    *("precision", "threads", "tensorboard", "out", "resume", *BUDGET_UNITS),
-}
 
 
 @dataclass(frozen=True)
@@ -75,11 +67,10 @@ def run(arguments: list[str]) -> None:
 
 
 def _parse(kind: type[BaseMethod], name: str, flags: list[str]) -> Any:
-    own = {each.name for each in fields(kind)}
-    clashes = sorted(own & _RESERVED)
-    require(not clashes, f"{name} has settings that every run has already: {clashes}.")
-    run_flags = without(RunSettings, own)
-    options = joined(output=Output, run=run_flags, method=kind)
+    taken = {each.name for each in (*fields(RunSettings), *fields(Output))}
+    clashes = sorted(taken & {each.name for each in fields(kind)})
+    require(not clashes, f"{name} has settings that every run has already: {clashes}. Rename them.")
+    options = joined(output=Output, run=RunSettings, method=kind)
     about = "Train a method into a run folder." if kind is Method else inspect.getdoc(kind)
     extra: dict[str, Any] = {"description": about}
 
@@ -92,9 +83,8 @@ def _parse(kind: type[BaseMethod], name: str, flags: list[str]) -> Any:
         method, settings = saved_settings(RunFolder(known.out), kind)
         settings = replace(settings, **dict.fromkeys(BUDGET_UNITS))  # type: ignore[arg-type]
         method, settings = _without_repeated(method, flags), _without_repeated(settings, flags)
-        extra["default"] = options(Output(known.out), run_flags(**vars(settings)), method)
-    parsed = parse(options, f"train {name}", flags, **extra)
-    return replace(parsed, run=RunSettings(**vars(parsed.run)))
+        extra["default"] = options(Output(known.out), settings, method)
+    return parse(options, f"train {name}", flags, **extra)
 
 
 def _without_repeated(saved: Any, flags: list[str]) -> Any:

@@ -21,6 +21,7 @@ from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
+from mtgym.training.start_defaults import by_start, usual_batch, usual_rate
 from mtgym.training.store import Episode, EpisodeStore, Groups
 from mtgym.training.trainer import train
 
@@ -38,6 +39,7 @@ __all__ = [
     "RunFolder",
     "RunSettings",
     "ValueEstimate",
+    "by_start",
     "collect",
     "estimate_value",
     "evaluate",
@@ -50,4 +52,6 @@ __all__ = [
     "optimizer_class",
     "policy_gradient_loss",
     "train",
+    "usual_batch",
+    "usual_rate",
 ]

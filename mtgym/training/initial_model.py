@@ -9,6 +9,7 @@ import torch
 
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.huggingface import HuggingFaceTokenizer
+from mtgym.data.languages import pair_name
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
@@ -29,11 +30,18 @@ from mtgym.training.settings import RunSettings
 
 Start = tuple[Checkpoint, Dataset, RunSettings]
 
+_WARM_STARTS = {
+    DEFAULT_TASK: ("pretrained", "es-en"),
+    "tatoeba-core": ("pretrained-tatoeba-core", "es-en"),
+    "tanaka": ("pretrained-tanaka", "ja-en"),
+    "multi30k": ("pretrained-multi30k", "de-en"),
+}
+
 
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     """The first model, its data, and the settings with every default resolved."""
     settings = with_log(method, settings)
-    init = settings.init or _default_init(settings)
+    init = settings.init or _default_init(method, settings)
     torch.manual_seed(settings.seed % 2**64)  # for new weights; it is all that torch takes
     if init == "none":
         settings.opening.require_unused("random weights")
@@ -101,6 +109,7 @@ def describe(method: BaseMethod, settings: RunSettings) -> dict[str, Any]:
         "method": name_of(type(method)),
         "family": method.family,
         "reads_references": method.reads_references,
+        "uses_teacher": method.uses_teacher,
         "method_settings": method.settings(),
         "settings": asdict(settings),
     }
@@ -184,11 +193,12 @@ def absolute(name: str) -> str:
     return resolved_name(name) if is_huggingface(name) else str(Path(name).expanduser().resolve())
 
 
-def _default_init(settings: RunSettings) -> str:
-    bundled = (
-        settings.task in (None, DEFAULT_TASK) and (settings.pair or "es-en").lower() == "es-en"
-    )
-    return "pretrained" if bundled else "none"
+def _default_init(method: BaseMethod, settings: RunSettings) -> str:
+    """The task's shipped warm start. On a named task, `mle` is left to train one."""
+    task = settings.task or DEFAULT_TASK
+    name, pair = _WARM_STARTS.get(task, ("none", None))
+    is_wanted = method.needs_warm_start or task == DEFAULT_TASK
+    return name if is_wanted and (not settings.pair or pair_name(settings.pair) == pair) else "none"
 
 
 def _with_budget(settings: RunSettings, method: BaseMethod) -> RunSettings:

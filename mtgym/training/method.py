@@ -4,15 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import (
-    Any,
-    ClassVar,
-    Literal,
-    TypeVar,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from torch import Tensor, nn
 
@@ -20,10 +12,11 @@ from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.models import Checkpoint
 from mtgym.training.context import Context
 from mtgym.training.rollout import Batch, Rollout
+from mtgym.training.start_defaults import plain, usual_batch, usual_rate
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-_MOST_SEQUENCES = 2_000_000
+_MOST_SEQUENCES = 1_000_000
 _SMALLEST, _LARGEST, _LARGEST_COUNT = 1e-30, 1e30, 1e18  # what float32 and int64 can work with
 
 
@@ -44,7 +37,7 @@ class BaseMethod:
     default_episodes: ClassVar[int] = 80_000
     """The budget in episodes when the run's settings give none."""
     needs_warm_start: ClassVar[bool] = True
-    """Whether to warn when a run on a real corpus starts from random weights."""
+    """Whether it starts from a task's shipped warm start, and warns of random weights."""
     learns_offline: ClassVar[bool] = False
     """Whether it can learn from a log of rated translations (`--log`), in `context.feedback`."""
 
@@ -129,7 +122,7 @@ class BaseMethod:
 
     def settings(self) -> dict[str, Any]:
         """Return the method's settings, which are its constructor's arguments, by name."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return {each.name: plain(getattr(self, each.name)) for each in fields(self) if each.init}
 
     def state_dict(self) -> dict[str, Any]:
         """Return the state to save: every attribute whose name does not start with `_`.
@@ -171,11 +164,11 @@ class Method(BaseMethod):
     The trainer optimises the decoder, and any `nn.Module` that is assigned to `self`.
     """
 
-    batch_size: int = 32
+    batch_size: int = usual_batch(32)
     """The number of source sentences in a batch."""
     accumulate: int = 1
     """The number of batches whose gradients are averaged into one update."""
-    lr: float = 5e-4
+    lr: float = usual_rate(5e-4)
     """The peak learning rate."""
     optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
     """The optimiser. Adam uses betas of 0.9 and 0.98; SGD has no momentum."""

@@ -12,6 +12,7 @@ from mtgym.training.context import Context
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import Method, frozen_copy
 from mtgym.training.rollout import Batch, Rollout
+from mtgym.training.start_defaults import by_start
 
 
 @dataclass(kw_only=True)
@@ -29,8 +30,11 @@ class PolicyGradient(Method):
     """The policy is softmax(logits / temperature), in sampling and in the loss alike."""
     entropy: float = 0.0
     """The weight of a bonus for each visited state's entropy."""
-    kl: float = 0.03
-    """The weight of a penalty on each visited state's exact KL divergence to the initial model."""
+    kl: float = by_start(0.03, random=0.002)
+    """The weight of a penalty on each visited state's exact KL divergence to the initial model.
+
+    From random weights it acts as an entropy bonus, so there the default is 0.002.
+    """
     likelihood_mix: float = 0.0
     """The weight of the references' likelihood loss. Above 0 the agent reads references."""
 

@@ -86,10 +86,7 @@ class RunFolder:
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
-            raise MtgymError(
-                f"Cannot write to {self.path}: {error.strerror}. Make room, and add --resume to "
-                "continue from the last checkpoint."
-            ) from error
+            raise MtgymError(f"Cannot write to {self.path}: {error.strerror}.") from error
         finally:
             lock.release()
 

@@ -32,7 +32,7 @@ class RunSettings:
     init: str | None = None
     """The model to start from: a run, a checkpoint, a bundled model, `hf:NAME` or `none`.
 
-    `none` gives random weights. The default is `pretrained` on tatoeba es-en, and otherwise `none`.
+    `none` gives random weights. The default is the task's shipped warm start, or else `none`.
     """
     prefix: str | None = None
     """With `hf:NAME`: the text before each source. For T5 it follows from `--pair`."""
@@ -60,6 +60,8 @@ class RunSettings:
     """A `FILE.py:FUNCTION` that wraps the vector environment. Repeat the flag for more."""
     log: str | None = None
     """Train on this JSON Lines or CSV file of rated translations, and call no reward."""
+    columns: str | None = None
+    """With `--log`: the columns to take where several could be meant, as in `translation=mt`."""
     shuffle_rewards: bool = False
     """Pay each episode another's reward, or shuffle the ratings of `--log`.
 
@@ -113,8 +115,12 @@ class RunSettings:
             self.precision in ("float32", "bfloat16"),
             f"precision must be float32 or bfloat16, got {self.precision!r}.",
         )
-        require(not isinstance(self.metric, str), "metric takes a tuple of metrics.")
-        require(not isinstance(self.wrapper, str), "wrapper takes a tuple of FILE.py:FUNCTION.")
+        for name in ("metric", "wrapper"):
+            value = getattr(self, name)
+            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for name, value in vars(self).items():
+            require("\0" not in str(value), f"{name} holds a NUL character.")
+        require(bool(self.log) or not self.columns, "--columns names the columns of a --log.")
         require(
             not (self.shuffle_rewards and self.shaping),
             "--shuffle-rewards cannot be combined with --shaping, which would still pay each word "

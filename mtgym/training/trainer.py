@@ -22,6 +22,7 @@ from mtgym.training.resuming import record_of, relocated, start_resumed
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.run_state import RunState
 from mtgym.training.settings import RunSettings
+from mtgym.training.start_defaults import as_saved, for_start, start_of
 from mtgym.training.tensorboard_log import mirror, require_tensorboard
 
 Listener = Callable[[dict[str, Any]], None]
@@ -48,22 +49,25 @@ def train(
         resume: Continue from the last checkpoint in `out`, if it has one.
         on_step: Called with each record of `metrics.jsonl`.
     """
-    method = load_method(method)() if isinstance(method, str) else replace(method)
+    method = load_method(method)() if isinstance(method, str) else method
     kind: type = type(method)
     warn_if_undecorated(kind)
     settings, folder = settings or RunSettings(), RunFolder(out)
     device = checked_device(settings.device)
     with joined_ranks(device) as ranks, own_torch_state(settings), ExitStack() as held:
         # Whatever can be refused is refused before the folder is made.
-        require_spreadable(method, ranks)
         if settings.tensorboard:
             require_tensorboard()
         resuming = _check_folder(folder, resume)
         if resuming and ranks.leads:  # before reading it, or another process could get ahead
             held.enter_context(folder.locked())
+        if resuming:
+            method = as_saved(method, folder.description()["method_settings"])
         checkpoint, dataset, settings = (
             start_resumed(method, settings, folder) if resuming else start_new(method, settings)
         )
+        method = for_start(method, start_of(None if settings.init == "none" else checkpoint))
+        require_spreadable(method, ranks)
         saved, checkpoint.training = checkpoint.training, None
         description = record_of(method, dataset, settings, folder if saved else None)
         description["ranks"] = ranks.count

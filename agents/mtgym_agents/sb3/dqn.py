@@ -8,7 +8,7 @@ from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from torch import Tensor
 
 from mtgym import MtgymError
-from mtgym.training import Context, Rollout
+from mtgym.training import Context, Rollout, usual_rate
 from mtgym_agents.sb3.batch_env import BatchVecEnv
 from mtgym_agents.sb3.buffers import BatchReplayBuffer
 from mtgym_agents.sb3.lockstep import LockstepQPolicy
@@ -29,7 +29,7 @@ class Sb3Dqn(StableBaselines):
     family: ClassVar[str] = "value-based"
     default_episodes: ClassVar[int] = 10_000
 
-    lr: float = 1e-4
+    lr: float = usual_rate(1e-4)
     """The peak learning rate."""
     scale: float = 0.03
     """Converts logits to Q-values: a difference of 1 in logits is worth this much reward."""

@@ -7,7 +7,7 @@ from stable_baselines3 import A2C, PPO
 from torch import Tensor
 
 from mtgym import MtgymError
-from mtgym.training import Context, Rollout
+from mtgym.training import Context, Rollout, by_start
 from mtgym_agents.sb3.batch_env import BatchVecEnv
 from mtgym_agents.sb3.buffers import BatchRolloutBuffer
 from mtgym_agents.sb3.lockstep import LockstepPolicy
@@ -31,7 +31,7 @@ class OnPolicy(StableBaselines):
     needs at least 2 samples."""
     entropy: float = 0.0
     """Weight of a bonus for the policy's entropy at each visited state. Above 0 it needs --kl 0."""
-    kl: float = 0.03
+    kl: float = by_start(0.03, random=0.002)
     """Weight of a penalty on the KL divergence from the policy to the initial model, computed
     exactly at each visited state. 0 turns it off."""
 
