@@ -7,9 +7,9 @@ here too.
 
 from mtgym.envs.meter import Meter
 from mtgym.envs.policy_evaluation import evaluate_policy
-from mtgym.envs.rules import EpisodeState
-from mtgym.envs.single import TranslationEnv
-from mtgym.envs.vector import IDLE, TranslationVectorEnv
+from mtgym.envs.shells import IDLE
+from mtgym.envs.translation import TranslationEnv, TranslationVectorEnv
+from mtgym.envs.translation_rules import EpisodeState
 from mtgym.envs.window import VectorWindowObservation, WindowObservation
 from mtgym.rewards import (
     BonusShaping,

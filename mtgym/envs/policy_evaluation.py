@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from mtgym.envs.single import TranslationEnv
+from mtgym.envs.translation import TranslationEnv
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu
 from mtgym.metrics.corpus import Evaluation, score_corpus

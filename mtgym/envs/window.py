@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from mtgym.data.window import Window
-from mtgym.envs.rules import EpisodeState, Observation
-from mtgym.envs.single import METADATA, TranslationEnv
-from mtgym.envs.vector import TranslationVectorEnv
+from mtgym.envs.shells import METADATA
+from mtgym.envs.translation import TranslationEnv, TranslationVectorEnv
+from mtgym.envs.translation_rules import EpisodeState, Observation
 from mtgym.errors import MtgymError
 
 Flat = NDArray[np.float32]
@@ -67,14 +67,20 @@ class VectorWindowObservation(VectorWrapper):
     def reset(self, **arguments: Any) -> tuple[Flat, dict[str, Any]]:
         """Reset as `TranslationVectorEnv.reset` does, with flat observations."""
         observations, info = self.env.reset(**arguments)
-        return _one_hot(self._window, observations), info
+        return _one_hot(self._window, observations), self._flat_finals(info)
 
     def step(self, actions: Any) -> tuple[Flat, Any, Any, Any, dict[str, Any]]:
         """Step as `TranslationVectorEnv.step` does, with flat observations, `final_obs` too."""
         observations, rewards, terminated, truncated, info = self.env.step(actions)
+        flat = _one_hot(self._window, observations)
+        return flat, rewards, terminated, truncated, self._flat_finals(info)
+
+    def _flat_finals(self, info: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(final := info.get("final_obs"), dict):  # with text_info=False
+            return info | {"final_obs": _one_hot(self._window, final)}
         for row in np.flatnonzero(info.get("_final_obs", ())):
             info["final_obs"][row] = _one_hot(self._window, info["final_obs"][row])
-        return _one_hot(self._window, observations), rewards, terminated, truncated, info
+        return info
 
 
 def make_grammar(

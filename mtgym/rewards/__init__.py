@@ -11,6 +11,7 @@ from mtgym.rewards.shaping import BonusShaping, PotentialShaping, Shaping, Step
 from mtgym.rewards.shaping_names import make_shaping
 from mtgym.rewards.trl import from_trl
 from mtgym.rewards.user_rewards import batched
+from mtgym.scoring import segmentation_for
 
 __all__ = [
     "BonusShaping",
@@ -24,5 +25,6 @@ __all__ = [
     "from_trl",
     "make_reward",
     "make_shaping",
+    "segmentation_for",
     "to_trl",
 ]

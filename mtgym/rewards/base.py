@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from mtgym.metrics import Metric, Segmentation
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References, checked_batch
+from mtgym.rewards.columns import with_columns
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,20 @@ class Feedback:
     parts: dict[str, FloatArray] = field(default_factory=dict)
     """(N,) for each named component, such as a term of a weighted sum before its weight."""
 
+    def select(self, places: ArrayLike) -> "Feedback":
+        """Return the feedback of the hypotheses at these places."""
+        chosen = np.asarray(places, np.int64)
+        return Feedback(self.scores[chosen], {name: x[chosen] for name, x in self.parts.items()})
+
 
 class Reward(ABC):
     """The base class of rewards, which score a batch of translations.
 
     A subclass defines `score`. One that keeps a state, such as a random generator or a running
     average, also overrides `reset`, `settle`, `state_dict` and `load_state_dict` as needed.
+
+    A run scores a whole rollout in one call, so `score` may compare the hypotheses that share a
+    source. It may also name columns of the task as further arguments, and gets each as a list.
     """
 
     children: Sequence["Reward"] = ()
@@ -36,6 +46,8 @@ class Reward(ABC):
     """Whether scores are drawn at random. Such a reward cannot be a shaping potential."""
     needs_references: bool = False
     """Whether it reads references. If so, a split without any is refused before training."""
+    needs_groups: bool = False
+    """Whether it compares a source's hypotheses. A run that pays each on its own is refused."""
 
     @abstractmethod
     def score(
@@ -56,7 +68,8 @@ class Reward(ABC):
 
         By default it calls `score`, and turns any failure into a `RewardError`.
         """
-        return Feedback(checked_batch("reward", self.score, sources, hypotheses, references))
+        score = with_columns(self.score, sources)
+        return Feedback(checked_batch("reward", score, sources, hypotheses, references))
 
     def preview(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
@@ -111,6 +124,25 @@ def draws_at_random(reward: Reward) -> bool:
 
 def needs_references(reward: Reward) -> bool:
     return any(each.needs_references for each in walk(reward))
+
+
+def pay_together(
+    reward: Reward,
+    sources: Sequence[str],
+    hypotheses: Sequence[str],
+    references: References,
+    ending: NDArray[np.int64],
+) -> Feedback:
+    """Score whole groups of episodes in one call.
+
+    Args:
+        ending: The episodes' places, in the order in which they end. A random reward draws in this
+            order, so it pays the same as if each were scored at its end.
+    """
+    if not draws_at_random(reward):
+        return reward.feedback(sources, hypotheses, references)
+    ordered: list[Any] = [[each[i] for i in ending] for each in (sources, hypotheses, references)]
+    return reward.feedback(*ordered).select(ending.argsort())
 
 
 class DerivedReward(Reward):

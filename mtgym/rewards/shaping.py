@@ -11,6 +11,7 @@ from mtgym.metrics import Segmentation
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References, RewardError, checked_batch, checked_value
 from mtgym.rewards.base import draws_at_random, needs_references
+from mtgym.rewards.columns import with_columns
 from mtgym.rewards.reward_names import RewardLike, make_reward
 
 
@@ -40,6 +41,8 @@ class Shaping:
     A subclass defines `potential` (Φ), `bonus`, or both. On top of the reward, a step then pays
 
         γ · Φ(prefix after the step) − Φ(prefix before it) + bonus
+
+    Either may name columns of the task as further arguments, and gets each as a list.
     """
 
     gamma: float = 1.0
@@ -77,12 +80,14 @@ class Shaping:
 def checked_potential(
     shaping: Shaping, sources: Sequence[str], prefixes: Sequence[str], references: References
 ) -> FloatArray:
-    return checked_batch("potential", shaping.potential, sources, prefixes, references)
+    potential = with_columns(shaping.potential, sources)
+    return checked_batch("potential", potential, sources, prefixes, references)
 
 
 def checked_bonus(shaping: Shaping, steps: Sequence[Step]) -> FloatArray:
     sources, texts = [step.source for step in steps], [step.after for step in steps]
-    return checked_batch("bonus", lambda _, __, some: shaping.bonus(some), sources, texts, steps)
+    bonus = with_columns(shaping.bonus, sources, places=1)
+    return checked_batch("bonus", lambda _, __, some: bonus(some), sources, texts, steps)
 
 
 class PotentialShaping(Shaping):
@@ -131,11 +136,9 @@ class BonusShaping(Shaping):
         """The function from a `Step` to its bonus."""
 
     def bonus(self, steps: Sequence[Step]) -> FloatArray:
+        function = with_columns(self.function, [step.source for step in steps], places=1)
         return np.array(
-            [
-                checked_value("bonus", partial(self.function, step), step.source, step.after)
-                for step in steps
-            ]
+            [checked_value("bonus", partial(function, s), s.source, s.after) for s in steps]
         )
 
 

@@ -1,13 +1,19 @@
 """Rewards to and from the convention of TRL's `GRPOTrainer`. It needs no TRL itself."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
+from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from mtgym.errors import require
-from mtgym.metrics.checked_calls import RewardError
+from mtgym.metrics.base import FloatArray
+from mtgym.metrics.checked_calls import References, RewardError
 from mtgym.rewards.base import Reward, needs_references
-from mtgym.rewards.user_rewards import BatchReward
+from mtgym.rewards.columns import columns_of
 
 
 class TrlFunction:
@@ -53,7 +59,7 @@ def from_trl(
     function: Callable[..., Any],
     *,
     prompt: str = "{source}",
-    chat: bool = False,
+    chat: bool | None = None,
     source: str = "source",
     reference: str = "reference",
 ) -> Reward:
@@ -61,36 +67,95 @@ def from_trl(
 
     Args:
         function: Takes `(prompts, completions, **columns)`, and returns a number for each
-            completion. None counts as 0.
+            completion. None is no verdict: such a completion is paid the mean of its source's
+            others, which gives it no advantage.
         prompt: The template of each prompt, in which `{source}` is replaced by the source.
-        chat: Pass prompts and completions as lists of messages, and not as strings.
+        chat: Pass prompts and completions as lists of messages, and not as strings. By default
+            they are strings, unless the function fails on those.
         source: The name of the column that holds the sources.
         reference: The name of the column that holds each first reference. A further column,
             `references`, holds them all.
     """
-    parameters = inspect.signature(function).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return _TrlReward(function, prompt, chat, source, reference)
 
-    def said(role: str, text: str) -> Any:
-        return [{"role": role, "content": text}] if chat else text
 
-    def score(sources: list[str], hypotheses: list[str], references: list[list[str]]) -> Any:
-        offered = {
-            "prompts": [said("user", prompt.replace("{source}", each)) for each in sources],
-            "completions": [said("assistant", each) for each in hypotheses],
-            source: sources,
-        }
+class _TrlReward(Reward):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        prompt: str,
+        chat: bool | None,
+        source: str,
+        reference: str,
+    ) -> None:
+        self._function, self._prompt, self._chat = function, prompt, chat
+        self._source, self._reference = source, reference
+        self._parameters = named = inspect.signature(function).parameters
+        needed = [named[name] for name in (reference, "references") if name in named]
+        self.needs_references = any(each.default is each.empty for each in needed)
+        self._usual = 0.0  # the mean of the latest verdicts
+
+    def score(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> FloatArray:
+        """Pay a hypothesis without a verdict the mean of its source's others: no advantage."""
+        verdicts = self._verdicts(sources, hypotheses, references)
+        groups = defaultdict(list)
+        for source, verdict in zip(sources, verdicts, strict=True):
+            if verdict is not None:
+                groups[source].append(float(verdict))
+        if groups:
+            self._usual = fmean(chain.from_iterable(groups.values()))
+        return np.array(
+            [
+                fmean(groups.get(source, [self._usual])) if verdict is None else float(verdict)
+                for source, verdict in zip(sources, verdicts, strict=True)
+            ]
+        )
+
+    def reset(self, seed: int) -> None:
+        self._usual = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"usual": self._usual}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._usual = state.get("usual", 0.0)
+
+    def _verdicts(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> list[Any]:
+        columns = columns_of(sources) | {self._source: list(sources)}
         if all(references):
-            offered |= {"references": references, reference: [each[0] for each in references]}
-        values = function(**{k: v for k, v in offered.items() if takes_any or k in parameters})
+            columns["references"] = list(map(list, references))
+            columns[self._reference] = [each[0] for each in references]
+        prompts = [self._prompt.replace("{source}", each) for each in sources]
+        if self._chat is None:  # TRL leaves the format to the data set, so only a call can tell
+            try:
+                return self._call(columns, prompts, hypotheses, chat=False)
+            except (TypeError, AttributeError):
+                verdicts, self._chat = self._call(columns, prompts, hypotheses, chat=True), True
+                return verdicts
+        return self._call(columns, prompts, hypotheses, chat=self._chat)
+
+    def _call(
+        self, columns: dict[str, Any], prompts: list[str], hypotheses: Sequence[str], *, chat: bool
+    ) -> list[Any]:
+        def said(role: str, texts: Sequence[str]) -> list[Any]:
+            return [[{"role": role, "content": text}] if chat else text for text in texts]
+
+        offered = columns | {
+            "prompts": said("user", prompts),
+            "completions": said("assistant", hypotheses),
+        }
+        if not any(each.kind is each.VAR_KEYWORD for each in self._parameters.values()):
+            offered = {name: each for name, each in offered.items() if name in self._parameters}
+        values = self._function(**offered)
         if inspect.iscoroutine(values):
             import asyncio  # slow to import
 
             values = asyncio.run(values)
-        return [0.0 if each is None else each for each in values]
-
-    needed = [parameters[name] for name in (reference, "references") if name in parameters]
-    return BatchReward(score, needs_references=any(each.default is each.empty for each in needed))
+        return list(values)
 
 
 def follows_trl(function: Callable[..., Any]) -> bool:

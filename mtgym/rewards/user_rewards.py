@@ -1,7 +1,6 @@
 """Rewards that users write: a function for one sentence, one for many, or a class."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References, checked_batch
 from mtgym.metrics.mean import one_by_one
 from mtgym.rewards.base import DerivedReward, Feedback, Reward
+from mtgym.rewards.columns import with_columns
 
-SentenceFunction = Callable[[str, str, Sequence[str]], float]
-BatchFunction = Callable[[list[str], list[str], list[list[str]]], Any]
-_Sentence = tuple[str, str, tuple[str, ...]]
+SentenceFunction = Callable[..., float]
+"""Takes `(source, hypothesis, references)`, and any of the task's columns by name."""
 
 
 class FunctionReward(Reward):
@@ -25,56 +24,40 @@ class FunctionReward(Reward):
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        return one_by_one("reward", self.function, sources, hypotheses, references)
+        function = with_columns(self.function, sources)
+        return one_by_one("reward", function, sources, hypotheses, references)
 
 
 class BatchReward(Reward):
     """A user's function over lists. It meets each distinct sentence of a batch once."""
 
-    def __init__(self, function: BatchFunction, *, needs_references: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], *, needs_references: bool = False) -> None:
         self.function, self.needs_references = function, needs_references
-        self._ahead: dict[_Sentence, float] = {}
 
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        sentences = _sentences(sources, hypotheses, references)
-        fresh = self._compute([each for each in sentences if each not in self._ahead])
-        return np.array([fresh[each] if each in fresh else self._ahead[each] for each in sentences])
-
-    @contextmanager
-    def scored_ahead(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Iterator[None]:
-        """Score these in one call now, and answer from memory within the block."""
-        self._ahead = self._compute(_sentences(sources, hypotheses, references))
-        try:
-            yield
-        finally:
-            self._ahead = {}
-
-    def _compute(self, sentences: list[_Sentence]) -> dict[_Sentence, float]:
+        sentences = list(zip(sources, hypotheses, map(tuple, references), strict=True))
         distinct = list(dict.fromkeys(sentences))
         if not distinct:
-            return {}
+            return np.zeros(0)
         role = "reward" if distinct[0][2] else "reward, given no reference,"
-        values = checked_batch(role, self._call, *zip(*distinct, strict=True))
-        return dict(zip(distinct, values.tolist(), strict=True))
-
-    def _call(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Any:
-        return self.function(list(sources), list(hypotheses), list(map(list, references)))
+        texts, written, wanted = map(list, zip(*distinct, strict=True))
+        function = with_columns(self.function, sources)
+        values = checked_batch(role, function, texts, written, list(map(list, wanted)))
+        found = dict(zip(distinct, values.tolist(), strict=True))
+        return np.array([found[each] for each in sentences])
 
 
-def batched(function: BatchFunction) -> Reward:
+def batched(function: Callable[..., Any]) -> Reward:
     """Make a reward from a function that scores many sentences in one call.
 
     It also works as a decorator. Duplicates within a batch are scored only once.
 
     Args:
         function: Takes the lists `(sources, hypotheses, references)`, and returns a number for each
-            sentence as a list, an array or a tensor.
+            sentence as a list, an array or a tensor. It gets any of the task's columns that it
+            names as lists too.
     """
     return BatchReward(function)
 
@@ -89,9 +72,3 @@ class CheckedReward(DerivedReward):
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> Feedback:
         return self.children[0].feedback(sources, hypotheses, references)
-
-
-def _sentences(
-    sources: Sequence[str], hypotheses: Sequence[str], references: References
-) -> list[_Sentence]:
-    return list(zip(sources, hypotheses, map(tuple, references), strict=True))

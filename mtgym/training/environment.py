@@ -94,13 +94,9 @@ def rollout_environment(
     """Its finished rows idle, and the caller resets and settles the reward."""
     inner = TranslationVectorEnv(
         _ROWS,
-        dataset.task,
-        split=dataset.split,
+        dataset,
         reward=reward,
         shaping=shaping,
-        max_length=dataset.max_length,
-        tokenizer=dataset.tokenizer,
-        bleu_tokenize=dataset.bleu_tokenize,
         autoreset_mode=AutoresetMode.DISABLED,
         manage_reward=False,
         meter=meter,
