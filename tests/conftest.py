@@ -54,7 +54,9 @@ def folder_task(tmp_path):
     ]
     folder = tmp_path / "my corpus"
     folder.mkdir()
-    for split, rows in {"train": pairs, "val": pairs[::3], "test2016": pairs[1::4]}.items():
+    dev = [(source.replace(".", "!"), target) for source, target in pairs[::3]]
+    test = [(source.replace(".", "?"), target) for source, target in pairs[1::4]]
+    for split, rows in {"train": pairs, "val": dev, "test2016": test}.items():
         for language, lines in zip(("de", "en"), zip(*rows, strict=True), strict=True):
             (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return folder

@@ -73,7 +73,8 @@ class Rules(ABC):
                 "The reward" if needs_references(self.reward) else "The shaping",
                 "Choose one that needs none, such as similarity(MODEL, against=source).",
             )
-        self._segmentation = segmentation_for(dataset.task.pair, dataset.bleu_tokenize)
+        segmentation = segmentation_for(dataset.task.pair, dataset.bleu_tokenize)
+        self._segmentation = segmentation.fitted(dataset.corpus.references)
         self._adapt_rewards()
         self.index = np.zeros(rows, np.int64)  # of each row's sentence
         self.steps = np.zeros(rows, np.int64)
