@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,16 +9,12 @@ from pathlib import Path
 
 from mtgym.errors import MtgymError, require
 
-_UNFINISHED = ".partial"
-# The last form is a scratch folder of release 0.1.
-_LEFT_BEHIND = re.compile(
-    r"\.partial(\.lock|\.moving)?|\.\.partial\.moving\.partial|\.partial\w{8}"
-)
+_SCRATCH, _LOCK, _MOVING = ".partial", ".partial.lock", ".partial.moving"
 
 
 def partial_path(path: Path) -> Path:
     """What a process that is killed while it writes `path` may leave behind."""
-    return path.with_name(f".{path.name}.partial")
+    return path.parent / f".{path.name}.partial"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -47,9 +42,9 @@ def filling(folder: Path, *, last: str = "") -> Iterator[Path]:
     import filelock  # slow to import
 
     taken = f"{folder} exists and is not an empty folder. Choose a new one."
-    is_new, lock = not folder.exists(), folder / f"{_UNFINISHED}.lock"
+    is_new, lock = not folder.exists(), folder / _LOCK
     require(is_new or (folder.is_dir() and _holds_only_unfinished(folder)), taken)
-    scratch, moving = folder / _UNFINISHED, folder / f"{_UNFINISHED}.moving"
+    scratch, moving = folder / _SCRATCH, folder / _MOVING
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock, timeout=0):
@@ -80,12 +75,12 @@ def filling(folder: Path, *, last: str = "") -> Iterator[Path]:
 
 def _unfinished(folder: Path) -> list[Path]:
     """What `filling` wrote and did not complete: first the files that it had begun to move."""
-    moving = folder / f"{_UNFINISHED}.moving"
+    moving = folder / _MOVING
     moved = json.loads(moving.read_bytes()) if moving.exists() else []
-    paths = list(folder.iterdir())
+    own, paths = (_SCRATCH, _LOCK, _MOVING, partial_path(moving).name), list(folder.iterdir())
     return [
         *(path for path in paths if path.name in moved),
-        *(path for path in paths if _LEFT_BEHIND.fullmatch(path.name)),
+        *(path for path in paths if path.name in own),
     ]
 
 

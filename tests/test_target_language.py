@@ -1,7 +1,6 @@
 """The target language chooses how every reward and score cuts words. sacreBLEU is the oracle."""
 
 import json
-import warnings
 
 import gymnasium as gym
 import pytest
@@ -9,11 +8,12 @@ import sacrebleu
 from sacrebleu.metrics import BLEU, TER
 
 from mtgym import MtgymWarning
-from mtgym.envs import MetricReward, PotentialShaping, evaluate_policy, make_reward
+from mtgym.envs import evaluate_policy
 from mtgym.metrics import Bleu, Segmentation, score_corpus
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint import FORMAT_VERSION
 from mtgym.models.storage import load_tree, save_tree
+from mtgym.rewards import MetricReward, PotentialShaping, make_reward
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.training import RunFolder, evaluate
@@ -72,8 +72,9 @@ def make(task, **arguments):
         ("length-error", 1 / 9),
     ],
 )
-def test_the_pair_alone_sets_the_tokenizer_of_a_reward(task, reward, expected):
-    paid, _ = write(make(task, pair="en-zh", reward=reward), NEAR[0])
+@pytest.mark.parametrize("pair", ["en-zh", None])
+def test_the_pair_or_the_text_sets_the_tokenizer_of_a_reward(task, pair, reward, expected):
+    paid, _ = write(make(task, pair=pair, reward=reward), NEAR[0])
     assert sum(paid) == pytest.approx(expected) and expected > 0
 
 
@@ -96,11 +97,10 @@ def test_a_shared_reward_serves_each_environment_in_its_language(task):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {},
         {"pair": "en-zh", "reward": "bleu(tokenize=13a)"},
         {"pair": "en-zh", "bleu_tokenize": "13a"},
-        {"reward": "ter"},
-        {"reward": "gleu"},
+        {"reward": "ter(normalized=false)"},
+        {"reward": "gleu(tokenize=intl)"},
     ],
 )
 def test_a_choice_that_needs_spaces_holds_with_a_warning(task, arguments):
@@ -108,23 +108,61 @@ def test_a_choice_that_needs_spaces_holds_with_a_warning(task, arguments):
         assert sum(write(make(task, **arguments), NEAR[0])[0]) == 0
 
 
+@pytest.mark.filterwarnings("ignore::mtgym.MtgymWarning")
 @pytest.mark.parametrize(
-    ("text", "warns"),
+    ("text", "tokenize"),
     [
-        ("私は赤い車が好きです。", True),
-        ("ฉันชอบรถสีแดงคันนั้น มากกว่าคันอื่น", True),
-        ("ខ្ញុំចូលចិត្តឡានពណ៌ក្រហម", True),
-        ("我在 2020 年买了一辆红色的汽车送给妈妈", True),
-        ("私 は 赤い コンピューター が 好き です 。", False),
-        ("The idiom 画蛇添足 means to overdo it.", False),
-        ("나는 그 빨간 차를 좋아한다", False),
+        ("私は赤い車が好きです。", "char"),
+        ("ฉันชอบรถสีแดงคันนั้น มากกว่าคันอื่น", "char"),
+        ("ຂ້ອຍມັກລົດສີແດງ", "char"),
+        ("ខ្ញុំចូលចិត្តឡានពណ៌ក្រហម", "char"),
+        ("ကျွန်တော် အနီရောင်ကားကို ကြိုက်တယ်", "char"),
+        ("ང་མོ་ཊ་དམར་པོ་ལ་དགའ།", "char"),
+        ("我在 2020 年买了一辆红色的汽车送给妈妈", "zh"),
+        ("我用 Microsoft Windows 工作", "zh"),
+        ("你好", "zh"),
+        ("私 は 赤い コンピューター が 好き です 。", "13a"),
+        ("The idiom 画蛇添足 means to overdo it.", "13a"),
+        ("나는 그 빨간 차를 좋아한다", "13a"),
     ],
 )
-def test_only_unspaced_text_is_warned_about_and_only_once(text, warns):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        score_corpus([text], [[text]])
-    assert ["without spaces" in str(each.message) for each in caught] == [True] * warns
+def test_without_a_pair_the_script_chooses(text, tokenize, without_mecab):
+    oracle, near = BLEU(tokenize=tokenize), text[:-1]
+    scores = score_corpus([near], [[text]])
+    assert scores.bleu == pytest.approx(oracle.corpus_score([near], [[text]]).score)
+    assert scores.signature == str(oracle.get_signature())
+
+
+THAI, NEAR_THAI = "ฉันชอบรถสีแดงคันนั้นมาก", "ฉันชอบรถสีแดงคันนี้มาก"
+
+
+@pytest.mark.parametrize("pair", ["en-th", "eng_Latn-tha_Thai", "en-TH", "english-siamese", None])
+def test_thai_is_scored_by_characters_in_every_metric(cli, tmp_path, pair):
+    (tmp_path / "ref").write_text(THAI, "utf-8")
+    (tmp_path / "hyp").write_text(NEAR_THAI, "utf-8")
+    command = ["score", tmp_path / "hyp", "--ref", tmp_path / "ref", "--json"]
+    command += ["--pair", pair] * bool(pair)
+    usual = cli(*command)
+    named = cli(*command, "--metric", "bleu", "--metric", "ter", "--metric", "gleu")
+    bleu = BLEU(tokenize="char").corpus_score([NEAR_THAI], [[THAI]]).score
+    ter = TER().corpus_score([" ".join(NEAR_THAI)], [[" ".join(THAI)]]).score
+    for result in (usual, named):
+        scores = json.loads(result.out)
+        assert (scores["bleu"], scores["ter"]) == pytest.approx((bleu, ter)) and not result.err
+    assert scores["gleu"] > 70 and scores["signatures"]["ter"].endswith("|split:char")
+
+
+@pytest.mark.parametrize("flags", [["--pair", "en-th"], []])
+def test_a_new_thai_run_is_scored_by_characters_and_a_stored_one_as_it_was(cli, tmp_path, flags):
+    for split, source in {"train": "That red car", "dev": "My red car"}.items():
+        (tmp_path / f"{split}.tsv").write_text(f"{source}\t{THAI}\n", "utf-8")
+    old, new = tmp_path / "runs/old", tmp_path / "runs/new"
+    flags = ["--task", tmp_path, *flags, "--steps", 1]
+    cli("train", "mle", *flags, *SMALL, "--bleu-tokenize", "13a", "--out", old)
+    assert "tok:13a" in cli("evaluate", old, "--split", "dev").out
+    cli("train", "rloo", *flags, "--init", old, "--batch-size", 2, "--out", new)
+    assert "tok:char" in RunFolder(new).metrics()[0]["dev_signature"]
+    assert "tok:char" in cli("evaluate", new, "--split", "dev").out
 
 
 @pytest.mark.parametrize("language", ["zh", "ZH", "zh-Hant", "zh_CN", "zho_Hans", "cmn"])
@@ -149,7 +187,7 @@ def test_a_models_choice_lasts_as_long_as_its_target_language():
     assert chosen("en-zh", None, "13a") == chosen("en-zh", "en-zh", None) == "zh"
 
 
-def test_score_mert_and_check_reward_take_the_pair_and_warn_without_it(cli, task, tmp_path):
+def test_score_mert_and_check_reward_split_chinese_with_or_without_the_pair(cli, task, tmp_path):
     (tmp_path / "ref").write_text("\n".join(REFERENCES), "utf-8")
     (tmp_path / "hyp").write_text("\n".join(NEAR), "utf-8")
     (tmp_path / "nbest").write_text(
@@ -159,8 +197,7 @@ def test_score_mert_and_check_reward_take_the_pair_and_warn_without_it(cli, task
     mert = ["mert", "--nbest", tmp_path / "nbest", "--ref", tmp_path / "ref", "--json"]
     check = ["check-reward", "--task", task, "--json"]
     for command in (score, mert, check):
-        assert "without spaces" in cli(*command).err
-        assert "without spaces" not in cli(*command, "--pair", "en-zh").err
+        assert cli(*command).out == cli(*command, "--pair", "en-zh").out != ""
 
     bleu = BLEU(trg_lang="zh").corpus_score(NEAR, [REFERENCES]).score
     ter = ASIAN_TER.corpus_score(NEAR, [REFERENCES]).score

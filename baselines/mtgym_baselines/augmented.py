@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from mtgym.data import Tokenizer
 from mtgym.models import Sequences, TableDecoder
-from mtgym.training import Batch, Context
+from mtgym.training import Batch, Context, usual_rate
 from mtgym_baselines.edits import switch_out
 from mtgym_baselines.mle import MaximumLikelihood
 
@@ -24,7 +24,7 @@ class AugmentedLikelihood(MaximumLikelihood):
 
     default_episodes: ClassVar[int] = 19_200  # 150 updates
 
-    lr: float = 6e-4
+    lr: float = usual_rate(6e-4)
     """The peak learning rate. The default suits a trained model; from random weights use 3e-3."""
     source_temperature: float = 0.0
     """Replace n random source tokens with random words (SwitchOut), where n is drawn in proportion

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mtgym import MtgymError
 from mtgym.search import beam_search
-from mtgym.training import Batch, Context, Method, Rollout, likelihood_loss
+from mtgym.training import Batch, Context, Method, Rollout, likelihood_loss, usual_batch, usual_rate
 from mtgym_baselines.candidates import filled, first_occurrences, side_by_side
 
 
@@ -44,9 +44,9 @@ class MinimumRisk(Method):
     family: ClassVar[str] = "minimum-risk"
     default_episodes: ClassVar[int] = 160_000
 
-    batch_size: int = 128
+    batch_size: int = usual_batch(128)
     """Source sentences in a batch."""
-    lr: float = 6e-4
+    lr: float = usual_rate(6e-4)
     """The peak learning rate."""
     subset: Literal["sample", "beam"] = "sample"
     """Whether candidates are sampled or found by beam search. With beam, training can collapse

@@ -10,7 +10,7 @@ from torch.nn import functional
 from mtgym import MtgymError
 from mtgym.models import Sequences
 from mtgym.search import Beam, NBest, beam_search
-from mtgym.training import Batch, Context, Method
+from mtgym.training import Batch, Context, Method, usual_batch, usual_rate
 
 
 def hinge(rival_scores: Tensor, reference_scores: Tensor, margins: Tensor) -> Tensor:
@@ -74,9 +74,9 @@ class RivalHinge(Method):
     family: ClassVar[str] = "structured"
     default_episodes: ClassVar[int] = 57_600  # 150 updates, at 3 episodes a source
 
-    batch_size: int = 128
+    batch_size: int = usual_batch(128)
     """Source sentences in a batch."""
-    lr: float = 6e-4
+    lr: float = usual_rate(6e-4)
     """The peak learning rate."""
     lr_warmup: float = 0.05
     """The fraction of the budget over which the learning rate rises to its peak."""

@@ -20,6 +20,7 @@ from mtgym.training.run_state import RunState
 CONFIDENCE = 0.999
 _EPISODES = 50_000
 _FEWEST_UPDATES, _MOST_UPDATES = 40, 1000
+_NOISIEST = 4  # well beyond the error of a variance that is measured on 40 updates
 _BASELINES = ("none", "average", "leave-one-out", "greedy", "learned")
 _REGULARISERS = ("entropy", "kl", "likelihood_mix")
 
@@ -76,12 +77,27 @@ def check_gradient(method: Method, settings: RunSettings) -> list[Finding]:
                 _estimates(rival, _FEWEST_UPDATES, settings).var(dim=0).sum().item()
             )
     relative = {name: value / exact.square().sum().item() for name, value in variances.items()}
+    bias = _bias(method, estimates, exact)
+    return [bias, _variance(relative, bias, f"{method.batch_size} sources x {samples} samples")]
+
+
+def _variance(relative: dict[str, float], bias: Finding, size: str) -> Finding:
+    """Fail an estimator that is far noisier than REINFORCE with no baseline at all."""
+    # Scaling a gradient scales its noise too. Of the scales that fit, take the most lenient.
+    scale = 1 + bias.figures["along"]["high"]
+    passed = scale <= 0 or relative["this agent"] / scale**2 <= _NOISIEST * relative["none"]
+    verdict = (
+        ""
+        if passed
+        else f"It is over {_NOISIEST} times as noisy as using no baseline: check the baseline's "
+        "sign and size. "
+    )
     listed = ", ".join(f"{name} {value:.2f}" for name, value in relative.items())
     message = (
-        f"One update's variance over the squared exact gradient, beside the baselines of "
-        f"reinforce at {method.batch_size} sources x {samples} samples: {listed}."
+        f"{verdict}One update's variance over the squared exact gradient, beside the baselines of "
+        f"reinforce at {size}: {listed}."
     )
-    return [_bias(method, estimates, exact), Finding("variance", True, message, relative)]
+    return Finding("variance", passed, message, relative, measured=scale > 0)
 
 
 def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:

@@ -1,7 +1,7 @@
 """Flags from settings dataclasses."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import fields, make_dataclass
+from collections.abc import Sequence
+from dataclasses import make_dataclass
 from typing import Annotated, Any, TypeVar
 
 Options = TypeVar("Options")
@@ -38,17 +38,3 @@ def joined(**parts: type) -> Any:
     return make_dataclass(
         "Options", [(k, Annotated[part, unprefixed]) for k, part in parts.items()]
     )
-
-
-def without(options: type, names: Collection[str]) -> Any:
-    """A frozen dataclass in which these fields have no flag."""
-    import tyro
-
-    hidden = [
-        (each.name, Annotated[each.type, tyro.conf.Suppress], each.default)
-        for each in fields(options)
-        if each.name in names
-    ]
-    if not hidden:
-        return options
-    return make_dataclass(options.__name__, hidden, bases=(options,), frozen=True, kw_only=True)

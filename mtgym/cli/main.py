@@ -1,17 +1,22 @@
 """The `mtgym` command. Commands load on use, so that help does not wait for torch."""
 
+import ast
+import errno
 import io
 import os
 import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
-from importlib.metadata import entry_points, version
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from mtgym.data import printable
-from mtgym.errors import MtgymError, unknown_name
+from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.plugins import installed, load_installed
 
 _COMMANDS = {
     "demo": "Watch agents learn to translate from BLEU rewards.",
@@ -36,6 +41,19 @@ _GROUP = "mtgym.commands"
 _OUT_OF_MEMORY = re.compile(
     "allocate memory|out of memory|not enough memory|bad_alloc|size calculation overflowed"
 )
+_MEMORY_ADVICE = {
+    "train": " Lower the batch size, the samples or --max-length, or use a smaller model.",
+    "bench": " Lower the batch size or max_length, run fewer workers, or use a smaller model.",
+    "translate": " Lower the beam, the samples or --max-length, or use a smaller model.",
+    "evaluate": " Lower the beam, the samples or --max-length, or use a smaller model.",
+}
+# Python has no exception classes for these, and any path may raise them: in a flag or in a file.
+_BAD_PATHS = {
+    "Could not determine home": "A path starts with ~NAME, but no such user has a home folder.",
+    "embedded null": "A path or a name holds a NUL character.",
+    "Symlink loop": "A path leads through symbolic links that form a loop.",
+}
+_RESUME = " Add --resume to continue from the last checkpoint."
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -50,43 +68,54 @@ def main(argv: Sequence[str] | None = None) -> None:
             elif name == "--version":
                 print(f"mtgym {version('mtgym')}")
             else:
+                for argument in arguments:
+                    require("\0" not in argument, f"{argument!r} holds a NUL character.")
                 _load_command(name)(arguments)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
-        except (MtgymError, OSError) as error:
-            print(f"mtgym: error: {printable(str(error))}", file=sys.stderr)
-            sys.exit(1)
-        except (MemoryError, RuntimeError) as error:
-            if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+        except (ValueError, OSError, MemoryError, RuntimeError) as error:
+            if (message := _explained(error, name)) is None:
                 raise
-            print(
-                "mtgym: error: out of memory. Lower the batch size, the samples, the beam or "
-                "--max-length, or use a smaller model. What was saved is intact.",
-                file=sys.stderr,
-            )
+            print(f"mtgym: error: {printable(message)}", file=sys.stderr)
             sys.exit(1)
         except KeyboardInterrupt:
-            hint = " Add --resume to continue from the last checkpoint." if name == "train" else ""
-            print(f"mtgym: interrupted.{hint}", file=sys.stderr)
+            print(f"mtgym: interrupted.{_RESUME * (name == 'train')}", file=sys.stderr)
             sys.exit(130)
+
+
+def _explained(error: Exception, command: str) -> str | None:
+    """The message for an error that the input or the machine caused, or None for a bug."""
+    text = str(error)
+    if isinstance(error, MtgymError | OSError):
+        codes = {getattr(each, "errno", None) for each in (error, error.__cause__)}
+        can_resume = command == "train" and codes & {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+        return text + _RESUME if can_resume and "--resume" not in text else text
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
+        return f"out of memory.{_MEMORY_ADVICE.get(command, '')} What was saved is intact."
+    return next((message for sign, message in _BAD_PATHS.items() if sign in text), None)
 
 
 def _load_command(name: str) -> Callable[[list[str]], None]:
     if name in _COMMANDS:
         return import_module(f"mtgym.cli.{name.replace('-', '_')}").run
-    added = entry_points(group=_GROUP)
-    if name not in added.names:
-        raise unknown_name("command", name, [*_COMMANDS, *added.names])
-    return added[name].load()
+    if name not in installed(_GROUP):
+        raise unknown_name("command", name, [*_COMMANDS, *installed(_GROUP)])
+    return load_installed(_GROUP, name)
+
+
+def _summary(module: str) -> str:
+    """The first line of a module's docstring. Running the module would slow the help down."""
+    with suppress(Exception):  # another package's fault must not hide the rest
+        source = find_spec(module).loader.get_source(module)  # type: ignore[union-attr]
+        if docstring := ast.get_docstring(ast.parse(source)):
+            return printable(docstring.splitlines()[0])
+    return f"From {module.partition('.')[0]}."
 
 
 def _help() -> str:
-    added = {
-        point.name: f"From {point.module.partition('.')[0]}."
-        for point in entry_points(group=_GROUP)
-    }
+    added = {name: _summary(point.module) for name, point in installed(_GROUP).items()}
     listed = "\n".join(f"  {name:<14}{text}" for name, text in (_COMMANDS | added).items())
     return (
         "usage: mtgym COMMAND [options]\n\n"

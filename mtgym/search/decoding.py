@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from mtgym.data import Tokenizer
 from mtgym.errors import MtgymError, require
 from mtgym.expressions import spell
 from mtgym.models import Scorer, Sequences
@@ -22,8 +21,7 @@ class Searchable(Protocol):
     @property
     def scorer(self) -> Scorer: ...
 
-    @property
-    def tokenizer(self) -> Tokenizer: ...
+    def text_of(self, actions: Sequence[int]) -> str: ...
 
     def batches(
         self, texts: Sequence[str], width: int
@@ -88,7 +86,7 @@ def ranked_by_each(
             picks = [found.best(each) for each in penalties]
         for written, picked in zip(translations, picks, strict=True):
             for position, ids in zip(positions, picked.tolist(), strict=True):
-                written[position] = translator.tokenizer.decode(ids)
+                written[position] = translator.text_of(ids)
     return translations
 
 

@@ -65,7 +65,7 @@ class MinimumBayesRisk(Decoding):
                 temperature=temperature,
                 uniforms=torch.from_numpy(np.concatenate(uniforms)).to(caps.device),
             )
-            texts = list(map(translator.tokenizer.decode, drawn.sequences.tolist()))
+            texts = list(map(translator.text_of, drawn.sequences.tolist()))
             for row, position in enumerate(positions):
                 yield position, texts[row * count : (row + 1) * count]
 

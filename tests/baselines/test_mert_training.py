@@ -213,9 +213,9 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(cli, flags, message, table,
     assert not (tmp_path / "run").exists()
 
 
-def test_a_task_without_dev_is_refused_and_shaping_is_said_to_have_no_effect(tmp_path):
+def test_a_task_without_dev_and_shaping_are_refused(tmp_path):
     (tmp_path / "train.tsv").write_text("Hola.\tHello.\n")
     with pytest.raises(MtgymError, match="no dev split"):
         train("mert", tmp_path / "run", RunSettings(task=str(tmp_path), init="pretrained"))
-    with pytest.warns(MtgymWarning, match="no effect"):
+    with pytest.raises(MtgymError, match="--shaping and --wrapper cannot reach"):
         table_context(Mert(), shaping="potential")

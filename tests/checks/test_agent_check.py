@@ -108,6 +108,17 @@ def test_a_subclass_does_not_inherit_an_excuse_for_bias():
     assert not bias.passed
 
 
+@dataclass(kw_only=True)
+class AddsItsBaseline(PolicyGradient):
+    def advantages(self, context, rollout):
+        return rollout.totals + 3
+
+
+def test_an_unbiased_estimator_that_is_far_noisier_than_no_baseline_fails():
+    bias, variance = gradient_check.check_gradient(AddsItsBaseline(batch_size=256), RunSettings())
+    assert bias.passed and not variance.passed
+
+
 def test_a_method_without_gradient_steps_is_refused(cli):
     result = cli("check", "mert")
     assert result.status != 0 and "gradient steps" in result.err

@@ -1,7 +1,9 @@
 """Surroundings and settings that must give a result or one message, and never a traceback."""
 
+import errno
 import io
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +30,57 @@ def test_running_out_of_memory_is_one_message(allocate, cli, monkeypatch):
     monkeypatch.setattr("mtgym.cli.methods.run", lambda _: allocate(2**55))
     result = cli("methods")
     assert result.status == 1 and result.err.startswith("mtgym: error: out of memory")
+
+
+@pytest.mark.parametrize("command", ["train", "prepare", "bench"])
+def test_advice_suits_the_command(command, cli, monkeypatch):
+    def fill_the_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(f"mtgym.cli.{command}.run", fill_the_disk)
+    assert ("--resume" in cli(command).err) == (command == "train")
+    monkeypatch.setattr(f"mtgym.cli.{command}.run", lambda _: bytearray(2**55))
+    assert ("batch size" in cli(command).err) == (command != "prepare")
+
+
+@pytest.mark.parametrize("path", ["~nobody9/x", "a\0b"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train rloo --task tiny --steps 1 --out {}",
+        "train rloo --out run --task {}",
+        "train rloo --out run --task tiny --reward {}.py:f",
+        "evaluate {}",
+        "score {} --ref {}",
+        "bench {}",
+        "report {}",
+    ],
+)
+def test_an_impossible_path_is_one_message(command, path, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli(*command.replace("{}", path).split())
+    assert result.status in (1, 2) and "error" in result.err
+
+
+def test_a_nul_in_a_files_path_is_one_message(cli, monkeypatch):
+    monkeypatch.setattr("mtgym.cli.methods.run", lambda _: Path("a\0b").read_text())
+    assert "NUL" in cli("methods").err
+
+
+def test_help_describes_an_installed_command(cli):
+    assert "mert          Tune feature weights" in cli("--help").out
+
+
+def test_a_setting_that_every_run_has_is_refused(tmp_path, cli):
+    (tmp_path / "agent.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from mtgym.training import PolicyGradient\n"
+        "@dataclass(kw_only=True)\n"
+        "class Mine(PolicyGradient):\n"
+        "    metric: float = 1.0\n"
+    )
+    result = cli("train", f"{tmp_path}/agent.py:Mine", "--task", "tiny", "--out", tmp_path / "run")
+    assert result.status == 1 and "metric" in result.err
 
 
 @pytest.mark.parametrize(

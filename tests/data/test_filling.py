@@ -33,14 +33,13 @@ def test_a_kill_at_any_rename_leaves_nothing_usable_and_nothing_in_the_way(tmp_p
         assert fill(folder) == whole
 
 
-@pytest.mark.parametrize("left", [".partial", ".partialk3_x9a0b"])
-def test_a_scratch_folder_that_was_left_is_cleared(tmp_path, left):
-    (tmp_path / left).mkdir()
-    (tmp_path / left / "weights").write_text("half")
+def test_a_scratch_folder_that_was_left_is_cleared(tmp_path):
+    (tmp_path / ".partial").mkdir()
+    (tmp_path / ".partial" / "weights").write_text("half")
     assert fill(tmp_path) == ["config", "tokens", "weights"]
 
 
-@pytest.mark.parametrize("name", ["notes", ".hidden", ".partial-notes"])
+@pytest.mark.parametrize("name", ["notes", ".hidden", ".partial-notes", ".partial_results"])
 def test_a_users_file_is_kept(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(MtgymError, match="not an empty folder"):

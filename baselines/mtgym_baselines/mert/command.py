@@ -1,4 +1,4 @@
-"""`mtgym mert`."""
+"""Tune feature weights on any system's n-best list."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,6 @@
 """The loop of every log-linear method: fit the weights to the pool, decode, and pool the lists."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtgym import MtgymError, MtgymWarning
+from mtgym import require
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Beam, LogLinear, NBest, Translator, beam_search, load_features
@@ -62,8 +61,8 @@ class LogLinearTuning(BaseMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("beam")
-        if isinstance(self.decoder, str) or isinstance(self.feature, str):
-            raise MtgymError("decoder and feature each take a tuple of names.")
+        is_text = isinstance(self.decoder, str) or isinstance(self.feature, str)
+        require(not is_text, "decoder and feature each take a tuple of names.")
 
     @property
     def reads_references(self) -> bool:
@@ -96,15 +95,16 @@ class LogLinearTuning(BaseMethod):
 
     def setup(self, context: Context) -> None:
         checkpoint, task = context.checkpoint, context.dataset.task
-        if not task.has_split("dev"):
-            raise MtgymError(f"Feature weights are tuned on dev, and {task.name} has no dev split.")
-        if context.settings.shaping or context.settings.wrapper:
-            message = "Tuning scores finished lists, so --shaping and --wrapper have no effect."
-            warnings.warn(message, MtgymWarning, stacklevel=2)
+        require(task.has_split("dev"), f"Tuning is on dev, and {task.name} has no dev split.")
         self._features = load_features(self.feature)
         if checkpoint.log_linear is not None:  # a resumed run
             self._best = checkpoint.log_linear
         else:
+            require(
+                not (context.settings.shaping or context.settings.wrapper),
+                "Tuning scores finished lists, which --shaping and --wrapper cannot reach. "
+                "Leave them out, and put what should count into --reward.",
+            )
             self._best = LogLinear.estimate(
                 context.decoder,
                 Dataset(task, split=self.feature_split, tokenizer=context.tokenizer),
@@ -115,8 +115,7 @@ class LogLinearTuning(BaseMethod):
         self._dev, self._objective = task.split("dev"), Objective(context.reward)
         translator = Translator(self.decoded_checkpoint(context))
         self._batches = list(translator.batches(self._dev.sources, self.beam))
-        if not self._batches:
-            raise MtgymError(f"Every source of {self._dev.origin} is blank.")
+        require(bool(self._batches), f"Every source of {self._dev.origin} is blank.")
         _, sources, caps = self._batches[0]
         Beam(self._scorer, sources, caps, self.beam)  # refuses a bad width before the run starts
         self.weights = np.array(list(self._scorer.weights.values()))
