@@ -9,8 +9,9 @@ Importing `mtgym` registers two ids for `gymnasium.make` and `gymnasium.make_vec
 import gymnasium
 
 from mtgym.errors import MtgymError, MtgymWarning, require, unknown_name, warn
+from mtgym.jit import compiled
 
-__all__ = ["MtgymError", "MtgymWarning", "require", "unknown_name", "warn"]
+__all__ = ["MtgymError", "MtgymWarning", "compiled", "require", "unknown_name", "warn"]
 
 # No max_episode_steps: TimeLimit would end an episode without paying its reward.
 gymnasium.register(
