@@ -17,7 +17,13 @@ from mtgym.bench.results.schema import (
     control_decoding,
     spelled,
 )
-from mtgym.bench.results.storage import FILE_NAME, load_results, save_anew, save_results
+from mtgym.bench.results.storage import (
+    FILE_NAME,
+    load_results,
+    save_anew,
+    save_results,
+    without_sentences,
+)
 
 __all__ = [
     "CHECKPOINTS",
@@ -39,4 +45,5 @@ __all__ = [
     "save_anew",
     "save_results",
     "spelled",
+    "without_sentences",
 ]

@@ -33,7 +33,7 @@ def merge(first: Results, second: Results) -> Results:
 
 
 def _merge_tasks(first: TaskResults, second: TaskResults) -> TaskResults:
-    _require_same(first.label, first, second, "track")
+    _require_same(first.label, first, second, "track", "env")
     require(
         _described(first) == _described(second),
         f"Cannot merge: {first.label} has other test sets or metrics in the two results.",
@@ -76,7 +76,7 @@ def _joined(ours: Any, theirs: Any) -> tuple[Any, list[list[int]]]:
 
 def _merge_rows(first: Row, second: Row) -> Row:
     if first.runs and second.runs:
-        _require_same(first.label, first, second, "method", "settings", "budget")
+        _require_same(first.label, first, second, "method", "settings", "budget", "uses_teacher")
         require(
             first.identity == second.identity or first.role == "start",
             f"Cannot merge: {first.label} was run with other code or other data.",

@@ -1,14 +1,17 @@
 """A benchmark's results: all that a report needs, without checkpoints and without test sets."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 
+from mtgym.errors import unknown_name
 from mtgym.metrics.base import FloatArray
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKPOINTS = ("last", "best")
 CORE_METRICS = ("bleu", "chrf", "ter")
 """Always reported. Their statistics are stored, since every release has their formulas."""
@@ -52,7 +55,7 @@ class Run:
     seconds: float
     """The CPU seconds that it spent in training, without evaluation."""
     curve: dict[str, tuple[float | None, ...]]
-    """The learning curve: for `episodes`, `seconds`, `dev_bleu` and the other `dev_` quantities,
+    """The learning curve: for `episodes`, `seconds`, `dev_bleu` and the other logged quantities,
     the value at each evaluation, or `None` where it was not measured."""
     logged: dict[str, float]
     """The mean over updates of each quantity that the method logged."""
@@ -67,6 +70,9 @@ class Run:
     test: dict[str, dict[str, dict[str, dict[str, Any]]]]
     """Indexed by test set, decoding, checkpoint and metric: for each sentence, the index of this
     run's entry in `MetricResults.variants`. `TaskResults.statistics` looks them up."""
+    episode_statistics: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    """Indexed by test set, decoding and name: the mean of a number that the environment reports at
+    the end of an episode, such as its latency, for the last checkpoint."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,9 +109,9 @@ class Row:
     label: str
     """The row's name in tables and plots."""
     role: Role
-    """`start` is the warm start, the model that training begins from. A `control` shows what is
-    gained without informative rewards. The `skyline` is supervised training on all references.
-    `method` is a method or script under comparison."""
+    """`start` is the warm start, the model that training begins from, or else an untrained policy.
+    A `control` shows what is gained without informative rewards. The `skyline` is supervised
+    training on all references. `method` is a method or script under comparison."""
     method: str | None
     """The method's name, or the file reference of a user's method or script. `None` for the warm
     start."""
@@ -129,7 +135,8 @@ class Row:
     failed_seeds: tuple[int, ...] = ()
     """The seeds whose runs failed."""
     examples: tuple[Example, ...] = ()
-    """Test sentences that got better or worse. Only rows with the role `method` have any."""
+    """Test sentences that got better or worse. Only rows with the role `method` have any, and a
+    published results file has none."""
 
     @property
     def is_shuffled(self) -> bool:
@@ -162,6 +169,18 @@ class MetricResults:
     holds the sentence's contribution to the corpus score, so a report needs no user code.
     """
 
+    def of(self, indices: list[int]) -> FloatArray:
+        """Return the statistics of one variant of each sentence, as the rows of an array."""
+        table, starts = self._table
+        return table[starts + np.fromiter(indices, np.intp, len(starts))]
+
+    @cached_property
+    def _table(self) -> tuple[FloatArray, Any]:
+        """All variants in one array, and the row at which each sentence's begin."""
+        counts = np.fromiter(map(len, self.variants), np.intp)
+        values = np.fromiter(chain.from_iterable(chain.from_iterable(self.variants)), np.float64)
+        return values.reshape(counts.sum(), -1), counts.cumsum() - counts
+
 
 @dataclass(frozen=True, kw_only=True)
 class TestResults:
@@ -186,13 +205,18 @@ class TaskResults:
     warm start mostly has not seen, `polish` continues from a model trained on all of them, and
     `offline` learns from a fixed log of rated translations."""
     rows: tuple[Row, ...]
-    """The rows of the task's table. The warm start comes first."""
+    """The rows of the task's table. The start comes first, if there is one."""
     tests: dict[str, TestResults]
     """Each test set's statistics, by the test set's label."""
     leaks: tuple[str, ...] = ()
     """Warnings that sentences of test or dev were also trained on."""
     env: str | None = None
     """The environment that was played, or `None` for the plain problem."""
+
+    @property
+    def start(self) -> Row | None:
+        """The row of the warm start or the untrained policy, or `None` if there is neither."""
+        return next((row for row in self.rows if row.role == "start"), None)
 
     @property
     def budgets(self) -> set[tuple[str, float]]:
@@ -229,9 +253,7 @@ class TaskResults:
         Returns:
             An array with one row for each sentence, as described in `MetricResults.variants`.
         """
-        variants = self.tests[test].metrics[metric].variants
-        pairs = zip(variants, run.test[test][decoding][checkpoint][metric], strict=True)
-        return np.array([rows[index] for rows, index in pairs], np.float64)
+        return self.tests[test].metrics[metric].of(run.test[test][decoding][checkpoint][metric])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -264,6 +286,14 @@ class Results:
     """The error message of each failed run, by the run's label."""
     tasks: tuple[TaskResults, ...]
     """The results on each task."""
+
+    def of_tasks(self, labels: Collection[str]) -> "Results":
+        """Return the results of the tasks with these labels, or of all if none is named."""
+        known = [task.label for task in self.tasks]
+        for label in labels:
+            if label not in known:
+                raise unknown_name("task", label, known)
+        return replace(self, tasks=tuple(t for t in self.tasks if t.label in (labels or known)))
 
     def missing_seeds(self, row: Row) -> list[int]:
         """Return the seeds for which a row has no finished run yet.

@@ -142,10 +142,13 @@ def _tested(mean: float, spread: Spread) -> Estimate:
     return Estimate(mean, float(margin), float(p), spread)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false rejection among them is at most the level."""
-    order = np.argsort(p_values, kind="stable")
-    adjusted = np.empty(len(order))
-    scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
-    adjusted[order] = np.maximum.accumulate(scaled).clip(max=1)
-    return adjusted.tolist()
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjust p-values so that the chance of any false rejection among them is at most the level.
+
+    `None` stands for a test that could not be made. It stays, and does not count.
+    """
+    known = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
+    adjusted, floor = list(p_values), 0.0
+    for rank, (p, place) in enumerate(known):
+        adjusted[place] = floor = max(floor, min(p * (len(known) - rank), 1.0))
+    return adjusted

@@ -1,19 +1,49 @@
-"""`results.json.xz`: writing it, and opening it in every format that a release has written."""
+"""Saving and opening `results.json.xz`, the file to publish.
 
+It holds no text that may quote a test set. That goes to `runs/unpublished.json`, beside the runs'
+translations, and is joined to the results again wherever that file is at hand.
+"""
+
+import gc
+import hashlib
 import json
 import lzma
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from mtgym.bench.results.merging import merge
-from mtgym.bench.results.schema import FORMAT_VERSION, Results
-from mtgym.bench.table_types import typed
+from mtgym.bench.results.schema import FORMAT_VERSION, Example, Results, TaskResults
+from mtgym.bench.results.upgrade import upgraded
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format, write_atomically
 
 FILE_NAME = "results.json.xz"
-_FORMAT_1_COLUMNS = {"bleu": slice(0, 10), "chrf": slice(10, 28), "ter": slice(28, 30)}
+_UNPUBLISHED = "runs/unpublished.json"
+_WITHHELD = "The message is left out, since it may quote a test sentence."
+
+
+@dataclass(frozen=True)
+class _Quotations:
+    """The parts of the results that may quote a test set."""
+
+    failures: dict[str, str]
+    examples: dict[str, dict[str, tuple[Example, ...]]]
+    """By task and row."""
+    belongs_to: str = ""
+    """A hash of the results file."""
+    format: int = 1
+
+    def put_into(self, results: Results) -> Results:
+        def filled(task: TaskResults) -> TaskResults:
+            own = self.examples.get(task.label, {})
+            rows = (replace(row, examples=own.get(row.label, ())) for row in task.rows)
+            return replace(task, rows=tuple(rows))
+
+        return replace(results, failures=self.failures, tasks=tuple(map(filled, results.tasks)))
 
 
 def load_results(path: str | Path, *others: str | Path) -> Results:
@@ -21,65 +51,68 @@ def load_results(path: str | Path, *others: str | Path) -> Results:
     return reduce(merge, (_load(Path(each).expanduser()) for each in (path, *others)))
 
 
-def save_results(results: Results, folder: Path, *, hurried: bool = False) -> None:
-    def plain(value: Any) -> Any:
-        return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)
+def without_sentences(results: Results) -> Results:
+    """Return the results without the changed sentences and the messages of failed runs."""
+    return _Quotations(dict.fromkeys(results.failures, _WITHHELD), {}).put_into(results)
 
-    content = json.dumps(results, separators=(",", ":"), default=plain).encode()
-    write_atomically(folder / FILE_NAME, lzma.compress(content, preset=0 if hurried else 6))
+
+def save_results(results: Results, folder: Path, *, hurried: bool = False) -> None:
+    """Save results in their benchmark's folder. `hurried` compresses them less."""
+    content = lzma.compress(_as_json(without_sentences(results)), preset=0 if hurried else 6)
+    examples = {t.label: {row.label: row.examples for row in t.rows} for t in results.tasks}
+    quotations = _Quotations(results.failures, examples, hashlib.sha256(content).hexdigest())
+    (folder / _UNPUBLISHED).parent.mkdir(exist_ok=True)
+    write_atomically(folder / _UNPUBLISHED, _as_json(quotations))
+    write_atomically(folder / FILE_NAME, content)
 
 
 def save_anew(results: Results, folder: Path) -> None:
-    """Save them in a folder that holds no results, or the very same."""
+    """Save results as they are, in a folder that holds none or the very same."""
     if (folder / FILE_NAME).exists():
-        require(_load(folder) == results, f"{folder} holds results. Choose a new folder.")
+        require(_load(folder) == results, f"{folder} holds other results. Choose a new folder.")
         return
     folder.mkdir(parents=True, exist_ok=True)
-    save_results(results, folder)
+    write_atomically(folder / FILE_NAME, lzma.compress(_as_json(results)))
+
+
+def _as_json(value: Results | _Quotations) -> bytes:
+    def plain(part: Any) -> Any:
+        if is_dataclass(part):
+            return {each.name: getattr(part, each.name) for each in fields(part)}
+        return str(part)
+
+    return json.dumps(value, separators=(",", ":"), default=plain).encode()
 
 
 def _load(given: Path) -> Results:
     path = given if given.is_file() else given / FILE_NAME
     require(path.is_file(), f"No {FILE_NAME} in {given}. `mtgym bench` writes it as runs finish.")
+    packed = path.read_bytes()
     try:
-        content = json.loads(lzma.decompress(path.read_bytes()))
-        found = content["format"]
-    except (lzma.LZMAError, ValueError, KeyError, TypeError) as error:
+        content = _parsed(lzma.decompress(packed))
+        check_format(path, content["format"], FORMAT_VERSION)
+        results = TypeAdapter(Results).validate_python(upgraded(content))
+        if (path := path.parent / _UNPUBLISHED).is_file():
+            quotations = TypeAdapter(_Quotations).validate_python(_parsed(path.read_bytes()))
+            if quotations.belongs_to == hashlib.sha256(packed).hexdigest():
+                return quotations.put_into(results)
+        return results
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        raise MtgymError(f"{path} is damaged ({place}: {first['msg']}).") from error
+    except MtgymError:
+        raise
+    except (lzma.LZMAError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise MtgymError(f"{path} is damaged ({error}).") from error
-    check_format(path, found, FORMAT_VERSION)
+
+
+def _parsed(text: bytes) -> Any:
+    """Parse JSON. Its millions of small lists would keep the garbage collector busy."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        return typed(_from_format_1(content) if found == 1 else content, Results, "")
-    except (MtgymError, KeyError, TypeError, AttributeError) as error:
-        raise MtgymError(f"{path} is damaged: {error}") from error
-
-
-def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """It has one test set, widths for decodings, and its three metrics in one row."""
-
-    def beam(width: int | str) -> str:
-        return "greedy" if int(width) == 1 else f"beam({width})"
-
-    for task in old["tasks"]:
-        variants, signatures = task.pop("variants"), task.pop("signatures")
-        metrics = {
-            name: {
-                "signature": signatures[name],
-                "higher_is_better": name != "ter",
-                "variants": [[row[columns] for row in rows] for rows in variants],
-            }
-            for name, columns in _FORMAT_1_COLUMNS.items()
-        }
-        task["tests"] = {"test": {"sentences": len(variants), "digest": "", "metrics": metrics}}
-        for row in task["rows"]:
-            row["failed_seeds"] = [] if row["runs"] else old["seeds"]
-            for trial in row["trials"]:
-                trial["dev_score"] = trial.pop("dev_bleu")
-            for run in row["runs"]:
-                run["own_decoding"] = (tuned := run.pop("tuned_beam")) and beam(tuned)
-                decodings = {
-                    beam(width): {name: dict.fromkeys(metrics, each) for name, each in part.items()}
-                    for width, part in run["test"].items()
-                }
-                run["test"] = {"test": decodings}
-    old["decodings"] = list(map(beam, old.pop("beams")))
-    return old | {"format": FORMAT_VERSION}
+        return json.loads(text)
+    finally:
+        if was_enabled:
+            gc.enable()
