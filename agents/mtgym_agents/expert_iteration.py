@@ -77,7 +77,7 @@ class ExpertIteration(StoreMethod):
     def group_loss(self, context: Context, groups: Groups) -> Tensor:
         rewards, keep = groups.estimates / perfect_reward(self.memory(context)), groups.keep
         predictions = context.predict(groups.batch, groups.sequences, dropout=self.dropout)
-        log_probs = predictions.log_probs.sum(dim=1).view_as(rewards)
+        log_probs = self.memory(context).log_probs(groups, predictions).sum(dim=2)
         weights = imitation_weights(
             rewards, keep, temperature=self.reward_temperature, power=self.reward_power
         )

@@ -71,7 +71,7 @@ class InversePropensity(StoreMethod):
 
     def group_loss(self, context: Context, groups: Groups) -> Tensor:
         policy = context.predict(groups.batch, groups.sequences).at_temperature(self.temperature)
-        log_ratios = policy.log_probs.sum(dim=1).view_as(groups.rewards) - groups.log_probs
+        log_ratios = self.memory(context).log_probs(groups, policy).sum(dim=2) - groups.log_probs
         log_ratios = log_ratios.clamp(max=math.log(self.clip) if self.clip else _LARGEST_LOG_RATIO)
         counts = groups.counts
         context.log(mean_ratio=(counts * log_ratios.exp()).sum() / counts.sum())

@@ -89,9 +89,10 @@ class DirectPreference(_FromPairs):
         self.warm_start = frozen_copy(context.decoder)
 
     def group_loss(self, context: Context, groups: Groups) -> Tensor:
-        start = self.warm_start.score(groups.batch.sources, groups.sequences).log_probs
-        own = context.predict(groups.batch, groups.sequences).log_probs
-        log_ratios = (own - start).sum(dim=1).view_as(groups.rewards)
+        start = self.warm_start.score(groups.batch.sources, groups.sequences)
+        own = context.predict(groups.batch, groups.sequences)
+        log_probs = self.memory(context).log_probs
+        log_ratios = (log_probs(groups, own) - log_probs(groups, start)).sum(dim=2)
         return preference_loss(self.beta * log_ratios, self._wins(context, groups))
 
 
@@ -115,9 +116,10 @@ class ContrastivePreference(_FromPairs):
         self.require_non_negative("likelihood")
 
     def group_loss(self, context: Context, groups: Groups) -> Tensor:
-        own = context.predict(groups.batch, groups.sequences).log_probs.sum(dim=1)
+        predictions = context.predict(groups.batch, groups.sequences)
+        own = self.memory(context).log_probs(groups, predictions).sum(dim=2)
         wins = self._wins(context, groups)
-        per_token = (own / groups.sequences.lengths).view_as(groups.rewards)
+        per_token = own / groups.sequences.lengths.view_as(own)
         likelihood = (wins.sum(dim=2) * per_token).sum(dim=1).mean()
-        contrast = preference_loss(self.beta * own.view_as(per_token), wins)
+        contrast = preference_loss(self.beta * own, wins)
         return contrast - self.likelihood * likelihood

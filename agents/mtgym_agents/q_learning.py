@@ -8,6 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from mtgym.training import by_start
 from mtgym.models import Predictions
 from mtgym.training import (
     Batch,
@@ -74,9 +75,9 @@ class QLearning(Method):
     temperature: float = 0.7
     """Episodes are sampled from softmax(logits / temperature). This affects only exploration, not
     the definition of Q."""
-    scale: float = 0.03
+    scale: float = by_start(0.03, random=0.002)
     """Converts log-probabilities to Q-values: one nat is worth this much reward. In soft Q-learning
-    this is the entropy weight."""
+    this is the entropy weight, so from random weights the default is 0.002."""
     soft: bool = True
     """Define a state's value as the soft maximum scale · log Σₐ exp(Q / scale). Otherwise it is the
     hard maximum of Q."""

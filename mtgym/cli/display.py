@@ -47,9 +47,10 @@ def print_score(name: str, score: float, signature: str = "") -> None:
     print(f"{printable(name):4} {score:6.{digits}f}  {signature}".rstrip())
 
 
-def print_scores(scores: "Scores", *, as_json: bool) -> None:
+def print_scores(scores: "Scores", *, as_json: bool, **counts: int) -> None:
+    """Print corpus scores. `counts` are further keys of the JSON form."""
     if as_json:
-        figures = asdict(scores)
+        figures = asdict(scores) | counts
         further = figures.pop("further")
         print_json(figures | {name: further[name] for name in further if name not in figures})
         return

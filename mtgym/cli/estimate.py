@@ -1,12 +1,18 @@
 """`mtgym estimate`."""
 
 import json
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mtgym.cli import parse
 from mtgym.cli.model_options import ModelOptions
+from mtgym.data import printable
+from mtgym.errors import require
 from mtgym.training import estimate_value
+from mtgym.training.offline.logged_feedback import columns_taken
+from mtgym.training.offline.value_estimate import its_own_log
+from mtgym.training.upgrade import trained_on_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +26,8 @@ class Options(ModelOptions):
     log: Path
     """A JSON Lines or CSV file of translations, each with its rating and its log-probability under
     the policy that sampled it, as `mtgym collect` writes."""
+    columns: str | None = None
+    """The log's columns where several could be meant, as in translation=prediction."""
     temperature: float = 0.8
     """The policy to evaluate samples from softmax(logits / temperature). 0 is greedy decoding."""
     confidence: float = 0.95
@@ -30,11 +38,14 @@ class Options(ModelOptions):
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "estimate", arguments)
+    print(printable(columns_taken(options.log, options.columns)), file=sys.stderr)
+    require(not trained_on_file(options.run, options.log.expanduser()), its_own_log(options.log))
     found = estimate_value(
         options.load(options.pair).checkpoint,
         options.log,
         temperature=options.temperature,
         confidence=options.confidence,
+        columns=options.columns,
     )
     if options.json:
         print(json.dumps(asdict(found)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mtgym.search.translator import count_cut, warn_of_cut
 from mtgym.cli import parse
 from mtgym.cli.display import print_scores
 from mtgym.cli.metric_options import MetricOptions
@@ -34,4 +35,6 @@ def run(arguments: list[str]) -> None:
         bleu=options.bleu(),
         metrics=options.metric,
     )
-    print_scores(result.scores, as_json=options.json)
+    cut = count_cut(result.hypotheses)
+    warn_of_cut(cut, len(result.hypotheses))
+    print_scores(result.scores, as_json=options.json, cut=cut)

@@ -24,6 +24,7 @@ from mtgym.training import (
 )
 from mtgym.training.distributed.ranks import is_leader
 from mtgym.training.initial_model import saved_settings
+from mtgym.training.offline.logged_feedback import columns_taken
 from mtgym.training.settings import BUDGET_UNITS
 
 
@@ -48,6 +49,8 @@ def run(arguments: list[str]) -> None:
     )
     name, *flags = arguments
     options = _parse(load_method(name), name, flags)
+    if options.run.log and is_leader():
+        print(printable(columns_taken(options.run.log, options.run.columns)), file=sys.stderr)
     try:
         with TrainingProgress(silent=not is_leader()) as progress:
             folder = train(

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
+from mtgym.data.length_cap import measure_ratio
 from mtgym.data import Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require, warn
@@ -16,7 +17,7 @@ from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.search.decoding_names import DecodingLike
-from mtgym.training.leaks import core_leak
+from mtgym.training.leaks import require_unread
 
 
 def evaluate(
@@ -36,7 +37,8 @@ def evaluate(
         run: A `Translator`, or anything that `Translator.load` opens, such as a run folder.
         task: The task to evaluate on. By default the model's own.
         pair: The translation direction. By default the model's own.
-        split: The split to translate. It must have references.
+        split: The split to translate. It must have references. Unless it is `train` or `warmup`, a
+            model that was trained on its sentences is refused.
         decode: The decoding, as in `Translator.translate`.
         beam: A beam width, in place of `decode`.
         bleu: BLEU with options of your own. Its tokenizer is the run's unless it names one.
@@ -48,11 +50,14 @@ def evaluate(
     )
     loaded, bleu = task_for(translator.checkpoint, task, pair), bleu or Bleu()
     corpus = loaded.split(split)
-    for leak in core_leak(translator.checkpoint.history, loaded) if split != "dev" else ():
-        warn(leak)
+    if split.lower() not in ("train", "warmup"):
+        require_unread(translator.checkpoint.history, loaded, {split: corpus})
+    translator = copy(translator)
+    translator.checkpoint = own = replace(translator.checkpoint)
+    if own.length_ratio is None or loaded.name != own.task:
+        own.length_ratio = measure_ratio(loaded, translator.tokenizer) or own.length_ratio
     if loaded.has_split("dev"):  # for a decoding that is tuned there
-        translator = copy(translator)
-        translator.checkpoint = replace(translator.checkpoint, task=loaded.name)
+        own.task = loaded.name
     corpus.require_references("Evaluation")
     bleu = bleu.adapted(segmentation_for(loaded.pair, bleu.given_tokenize, translator.checkpoint))
     further = make_metrics(metrics, device=translator.checkpoint.decoder.device.type)

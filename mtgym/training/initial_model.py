@@ -7,6 +7,7 @@ from typing import Any, get_origin, get_type_hints
 
 import torch
 
+from mtgym.data.length_cap import measure_ratio
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.languages import pair_name
@@ -17,9 +18,8 @@ from mtgym.models.checkpoint import SHIPPED, checked_device
 from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.window import WindowDecoder
-from mtgym.scoring import segmentation_for
+from mtgym.scoring import tokenizer_for_run
 from mtgym.training.evaluation import pair_for, task_for
-from mtgym.training.leaks import leaks, logged_held_out, trained_held_out
 from mtgym.training.method import BaseMethod
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.offline.start import task_of_log, with_log
@@ -85,13 +85,12 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
             checkpoint.task = task.name
 
     inherited = checkpoint.max_length if task.name == checkpoint.task else None
-    bleu_tokenize = segmentation_for(task.pair, settings.bleu_tokenize, checkpoint).tokenize
+    bleu_tokenize = tokenizer_for_run(task, settings.bleu_tokenize, checkpoint)
     max_length = inherited if settings.max_length is None else settings.max_length
-    dataset = dataset_for(task, checkpoint, settings, max_length, bleu_tokenize)
+    ratio = measure_ratio(task, checkpoint.decoder.tokenizer) or checkpoint.length_ratio
+    dataset = dataset_for(task, checkpoint, settings, max_length=max_length, length_ratio=ratio, bleu_tokenize=bleu_tokenize)
     if method.reads_references:
         dataset.corpus.require_references(name_of(type(method)))
-    for leak in (*trained_held_out(dataset), *leaks(task, init)):
-        warn(leak)
     resolved: dict[str, Any] = {
         "task": task.name,
         "pair": task.pair,
@@ -99,7 +98,9 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         "bleu_tokenize": bleu_tokenize,
     }
     settings = replace(_with_budget(settings, method), init=init, **resolved)
-    history = extended(checkpoint.history, describe(method, settings), task)
+    history = extended(checkpoint.history, describe(method, settings), task, dataset.corpus)
+    history += (dataset.rows_read,) if isinstance(dataset, LogDataset) else ()
+    resolved["length_ratio"] = dataset.length_ratio
     return replace(checkpoint, training=None, history=history, **resolved), dataset, settings
 
 
@@ -134,35 +135,20 @@ def saved_settings(folder: RunFolder, kind: type[BaseMethod]) -> tuple[BaseMetho
 
 def settings_from_json(saved: dict[str, Any]) -> RunSettings:
     try:
-        typed: dict[str, Any] = {
-            "model": TransformerConfig(**saved["model"]),
-            "wrapper": tuple(saved["wrapper"]),
-            "metric": tuple(saved.get("metric", ())),
-        }
-        return RunSettings(**(saved | typed))
+        return RunSettings(**(saved | {"model": TransformerConfig(**saved["model"])}))
     except (KeyError, TypeError) as error:
         raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
 
 
-def dataset_for(
-    task: Task,
-    checkpoint: Checkpoint,
-    settings: RunSettings,
-    max_length: int | None,
-    bleu_tokenize: str,
-) -> Dataset:
-    shared: dict[str, Any] = {
-        "tokenizer": checkpoint.decoder.tokenizer,
-        "max_length": max_length,
-        "bleu_tokenize": bleu_tokenize,
-    }
+def dataset_for(task: Task, checkpoint: Checkpoint, settings: RunSettings, **more: Any) -> Dataset:
+    """The run's split, or its log. `more` holds further arguments of `Dataset`."""
+    tokenizer = checkpoint.decoder.tokenizer
     if settings.log is None:
-        return Dataset(task, split=settings.split, **shared)
-    shuffle_seed = settings.seed if settings.shuffle_rewards else None
-    dataset = LogDataset(Path(settings.log), task, shuffle_seed=shuffle_seed, **shared)
-    for leak in logged_held_out(dataset):
-        warn(leak)
-    return dataset
+        return Dataset(task, split=settings.split, tokenizer=tokenizer, **more)
+    seed = settings.seed if settings.shuffle_rewards else None
+    return LogDataset(
+        Path(settings.log), task, tokenizer, shuffle_seed=seed, columns=settings.columns, **more
+    )
 
 
 def _random_decoder(task: Task, settings: RunSettings) -> Decoder:

@@ -23,6 +23,7 @@ from mtgym.training.run_folder import RunFolder
 from mtgym.training.run_state import RunState
 from mtgym.training.settings import RunSettings
 from mtgym.training.trainer import own_torch_state
+from mtgym.training.upgrade import upgraded_state
 
 _CODE_SETTINGS = ("reward", "shaping")
 
@@ -88,12 +89,13 @@ def load_run(
         split=chosen.split,
         tokenizer=checkpoint.decoder.tokenizer,
         max_length=checkpoint.max_length,
+        length_ratio=checkpoint.length_ratio,
         bleu_tokenize=checkpoint.bleu_tokenize,
     )
     with own_torch_state(chosen):
         state = RunState(found or BaseMethod(), checkpoint, dataset, chosen)
     if found and checkpoint.training:
-        found.load_state_dict(checkpoint.training["context"]["method"])
+        found.load_state_dict(upgraded_state(checkpoint.training)["context"]["method"])
     return LoadedRun(state.method, state.context)
 
 
@@ -104,7 +106,8 @@ def _is_last(run: str | Path) -> bool:
 def _settings(folder: RunFolder, given: dict[str, Any]) -> RunSettings:
     plain = RunSettings()
     saved = settings_from_json(folder.description()["settings"]) if folder.exists() else plain
-    reset = ["wrapper", "decoder_class", "device", "precision", "log", "shuffle_rewards"]
+    reset = ["wrapper", "decoder_class", "device", "precision", "shuffle_rewards"]
+    reset += ["log", "columns"]
     for name in _CODE_SETTINGS:
         if name not in given and is_file_reference(code := getattr(saved, name) or ""):
             flag = f"--{name} {shlex.quote(code)}"

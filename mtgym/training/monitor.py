@@ -7,13 +7,14 @@ from typing import Any
 import torch
 
 from mtgym.data import Corpus
-from mtgym.errors import warn
+from mtgym.errors import MtgymError, warn
 from mtgym.metrics import Bleu
 from mtgym.metrics.metric_names import make_metrics
 from mtgym.rewards.base import needs_references
 from mtgym.search import Translator
 from mtgym.training.drift import Drift
 from mtgym.training.evaluation import evaluate
+from mtgym.training.leaks import require_unread
 from mtgym.training.precision import in_float32
 from mtgym.training.run_state import RunState
 
@@ -41,6 +42,12 @@ class DevMonitor:
         self._dev = dev = task.split("dev") if task.has_split("dev") else None
         if dev is None:
             warn(f"{task.name} has no dev split, so the best checkpoint is simply the latest.")
+            return
+        try:
+            require_unread(context.checkpoint.history, task, {"dev": dev})
+        except MtgymError:  # a new run has been refused by now
+            warn("The model has read dev, so dev is not scored, and the best is simply the latest.")
+            self._dev = None
             return
         self._drift = Drift(run.method, context.decoder, dev.sources)
         for name, metric in self._further.items():
@@ -161,6 +168,6 @@ class DevMonitor:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best, self._start, self._collapsed = state["best"], state["start"], state["collapsed"]
-        self._start_digest = state.get("start_digest")
+        self._start_digest = state["start_digest"]
         if self._dev:
-            self._drift.load_state_dict(state.get("warm_start"))
+            self._drift.load_state_dict(state["warm_start"])

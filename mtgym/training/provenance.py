@@ -106,8 +106,8 @@ def _drawn(task: Task, corpus: Corpus) -> Corpus:
     if not Path(task.name).is_absolute():
         return corpus
     kept = ~held_out_sources(task, corpus)
-    sides = (list(compress(side, kept)) for side in (corpus.sources, corpus.references))
-    return corpus if kept.all() else Corpus(*sides, corpus.origin)  # type: ignore[call-arg,arg-type]
+    sources, references = compress(corpus.sources, kept), compress(corpus.references, kept)
+    return corpus if kept.all() else Corpus(list(sources), list(references), corpus.origin)
 
 
 def _sample(entry: TrainedOn, task: Task) -> tuple[int, ...] | None:

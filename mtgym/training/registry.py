@@ -28,13 +28,12 @@ def load_method(name: str) -> type[BaseMethod]:
         isinstance(found, type) and issubclass(found, BaseMethod),
         f"{name} must be a subclass of mtgym.training.Method.",
     )
-    warn_if_undecorated(found)
+    require_decorated(found)
     return found
 
 
-@cache
-def warn_if_undecorated(kind: type) -> None:
-    """Without the decorator a new setting has no flag, and a new default is ignored."""
+def require_decorated(kind: type) -> None:
+    """Refuse a class whose new settings would have no flags, and its new defaults no effect."""
     if "__dataclass_fields__" in vars(kind):
         return
     lost = [
@@ -42,11 +41,11 @@ def warn_if_undecorated(kind: type) -> None:
         for name, hint in inspect.get_annotations(kind).items()
         if name in vars(kind) and not name.startswith("_") and "ClassVar" not in str(hint)
     ]
-    if lost:
-        warn(
-            f"{kind.__name__} lacks @dataclass(kw_only=True), so these are not its settings: "
-            f"{', '.join(lost)}."
-        )
+    require(
+        not lost,
+        f"{kind.__name__} lacks @dataclass(kw_only=True), so these are not its settings: "
+        f"{', '.join(lost)}. Add the decorator.",
+    )
 
 
 def name_of(kind: type[BaseMethod]) -> str:

@@ -21,10 +21,9 @@ from mtgym.training.initial_model import (
     settings_from_json,
     start_new,
 )
-from mtgym.training.leaks import leaks, train_digest
 from mtgym.training.method import BaseMethod
 from mtgym.training.offline.start import task_of_log, with_log
-from mtgym.training.provenance import sources_digest
+from mtgym.training.upgrade import changed_splits, upgraded_state
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import BUDGET_UNITS, RunSettings
 
@@ -57,6 +56,7 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
     )
     if checkpoint.training is None:
         raise MtgymError(f"{folder.last} holds no training state.")
+    checkpoint.training = upgraded_state(checkpoint.training)
     if settings.budget and settings.budget != saved.budget:
         unit, amount = settings.budget
         spent = checkpoint.training["context"]["spent"][unit]
@@ -72,11 +72,15 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
         task = load_task(str(settings.task), checkpoint.pair)
     _require_same_data(folder, description, task, settings)
     checkpoint.task = task.name
-    # In a run without this key, the setting chose the tokenizer of dev BLEU alone.
-    bleu_tokenize = description.get("reward_tokenize", DEFAULT_TOKENIZER)
-    dataset = dataset_for(task, checkpoint, settings, checkpoint.max_length, bleu_tokenize)
-    for leak in leaks(task, str(folder.path)):
-        warn(leak)
+    dataset = dataset_for(
+        task,
+        checkpoint,
+        settings,
+        max_length=checkpoint.max_length,
+        length_ratio=checkpoint.length_ratio,
+        bleu_tokenize=description["reward_tokenize"],
+        draws_held_out=not description["filters_data"],
+    )
     return checkpoint, dataset, replace(settings, task=task.name)
 
 
@@ -84,11 +88,12 @@ def record_of(
     method: BaseMethod, dataset: Dataset, settings: RunSettings, resumed: RunFolder | None
 ) -> dict[str, Any]:
     """What `run.json` says of a run, with the hashes by which resuming knows its files."""
-    task = dataset.task
-    before = resumed.description() if resumed else {}
-    return describe(method, settings) | {
-        "train_digest": train_digest(task, str(resumed.path) if resumed else settings.init),
-        "split_digests": _split_digests(task, settings),
+    if resumed:
+        before = {key: value for key, value in resumed.description().items() if key != "versions"}
+    else:
+        before = {"filters_data": True}
+    return before | describe(method, settings) | {
+        "split_digests": _split_digests(dataset.task, settings),
         "init_digest": before.get("init_digest") or _init_digest(settings.init),
         "reward_tokenize": dataset.bleu_tokenize,
     }
@@ -176,35 +181,14 @@ def _require_no_work(folder: RunFolder) -> None:
 def _require_same_data(
     folder: RunFolder, description: dict[str, Any], task: Task, settings: RunSettings
 ) -> None:
-    recorded, began_at = description.get("split_digests"), description["settings"]["task"]
-    if recorded is not None:
+    if recorded := description.get("split_digests"):
         now = _split_digests(task, settings)
         changed = [name for name in recorded if recorded[name] != now.get(name)]
-    elif task.name == began_at and not Path(began_at).is_absolute():
-        return
-    else:  # an older run has a hash of train's sources at most
-        changed = _changed_in_older_run(folder, description, task)
+    else:
+        changed = changed_splits(description, folder.metrics(), task)
     require(
         not changed,
         f"Cannot resume {folder.path}: {' and '.join(changed)} of the task {task.name} "
         f"{'differ' if changed[1:] else 'differs'} from what the run began with. Put the old "
         f"files back, or train {_START_ANEW}",
     )
-
-
-def _changed_in_older_run(folder: RunFolder, description: dict[str, Any], task: Task) -> list[str]:
-    """As far as its hash of the sources, and the sentences of dev in its log, can tell."""
-    has_moved = task.name != description["settings"]["task"]
-    if has_moved and description.get("train_digest") != sources_digest(task):
-        return ["train"]
-    dev = task.split("dev") if task.has_split("dev") else None
-    pairs = zip(dev.sources, dev.references, strict=True) if dev else ()
-    present = {(source, next(iter(references), "")) for source, references in pairs}
-    logged = (each for record in folder.metrics() for each in record.get("translations", ()))
-    if any((each["source"], each["reference"]) not in present for each in logged):
-        return ["dev"]
-    warn(
-        f"{folder.path} began without a record of its data. If dev or the references of train "
-        "have changed since, its scores and its best checkpoint are stale."
-    )
-    return []

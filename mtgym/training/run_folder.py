@@ -18,6 +18,7 @@ from mtgym.files import check_format, partial_path, write_atomically
 from mtgym.models.checkpoint_files import FORMAT_VERSION as CHECKPOINT_FORMAT
 from mtgym.models.checkpoint_files import checkpoint_path
 from mtgym.models.storage import load_tree, save_tree
+from mtgym.training.upgrade import upgraded_description
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")
@@ -57,7 +58,10 @@ class RunFolder:
         check_format(self._description, found, FORMAT_VERSION)
         missing = [key for key in _NEEDED if key not in description]
         require(not missing, f"{self._description} is damaged: it lacks {', '.join(missing)}.")
-        return description
+        try:
+            return upgraded_description(description)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise MtgymError(f"{self._description} is damaged ({error!r}).") from error
 
     def metrics(self) -> list[dict[str, Any]]:
         """Read `metrics.jsonl`: a record for the initial model, and one for each update.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mtgym.errors import require
-from mtgym.models import Sequences
+from mtgym.models import Predictions, Sequences
 from mtgym.training.reward_noise import RewardNoise
 from mtgym.training.rollout import Batch, Rollout
 
@@ -177,6 +177,10 @@ class EpisodeStore(Sequence[Episode]):
         )
         self.highest_reward = max(self.highest_reward, new.reward)
         self._keep(new)
+
+    def log_probs(self, groups: Groups, predictions: Predictions) -> Tensor:
+        """Return (B, K, T) the log-probabilities of the groups' tokens, given their predictions."""
+        return predictions.log_probs.view(*groups.rewards.shape, -1)
 
     def episodes_of(self, source: int) -> Sequence[Episode]:
         """Return a source's stored episodes, the oldest first."""

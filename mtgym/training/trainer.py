@@ -14,10 +14,11 @@ from mtgym.errors import require, warn
 from mtgym.models.checkpoint import Checkpoint, checked_device
 from mtgym.training.distributed.ranks import joined_ranks
 from mtgym.training.initial_model import start_new
+from mtgym.training.leaks import require_unread
 from mtgym.training.method import BaseMethod
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
-from mtgym.training.registry import load_method, warn_if_undecorated
+from mtgym.training.registry import load_method, require_decorated
 from mtgym.training.resuming import record_of, relocated, start_resumed
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.run_state import RunState
@@ -50,8 +51,7 @@ def train(
         on_step: Called with each record of `metrics.jsonl`.
     """
     method = load_method(method)() if isinstance(method, str) else method
-    kind: type = type(method)
-    warn_if_undecorated(kind)
+    require_decorated(type(method))
     settings, folder = settings or RunSettings(), RunFolder(out)
     device = checked_device(settings.device)
     with joined_ranks(device) as ranks, own_torch_state(settings), ExitStack() as held:
@@ -69,6 +69,8 @@ def train(
         method = for_start(method, start_of(None if settings.init == "none" else checkpoint))
         require_spreadable(method, ranks)
         saved, checkpoint.training = checkpoint.training, None
+        if saved is None:
+            require_unread(checkpoint.history, dataset.task)
         description = record_of(method, dataset, settings, folder if saved else None)
         description["ranks"] = ranks.count
         loop = _Loop(RunState(method, checkpoint, dataset, settings, ranks), folder)
@@ -86,8 +88,8 @@ def train(
             folder.move_task(dataset.task.name)
             folder.describe(description)
             folder.rewind_metrics(saved["metrics_size"] if saved else 0)
-            if saved and (saved.get("is_best") or not folder.best.exists()):
-                loop.make_best(checkpoint, was_best=bool(saved.get("is_best")))
+            if saved and (saved["is_best"] or not folder.best.exists()):
+                loop.make_best(checkpoint, was_best=saved["is_best"])
             listeners += [held.enter_context(mirror(folder))] if settings.tensorboard else []
             listeners += [on_step] if on_step else []
         loop.run(listeners, is_new=saved is None)

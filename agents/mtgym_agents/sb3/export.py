@@ -41,11 +41,12 @@ def to_checkpoint(model: BaseAlgorithm) -> Checkpoint:
             "Make the environment with tokenizer=checkpoint.decoder.tokenizer."
         )
     task = dataset.task
-    bleu_tokenize = segmentation_for(task.pair, dataset.bleu_tokenize, checkpoint).tokenize
+    segmentation = segmentation_for(task.pair, dataset.bleu_tokenize, checkpoint)
     return replace(
         checkpoint,
         task=task.name,
         pair=task.pair,
         max_length=dataset.max_length,
-        bleu_tokenize=bleu_tokenize,
+        length_ratio=dataset.length_ratio,
+        bleu_tokenize=segmentation.fitted(dataset.corpus.references).tokenize,
     )

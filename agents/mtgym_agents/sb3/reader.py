@@ -4,7 +4,6 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
-from warnings import warn
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor
 
-from mtgym import MtgymError, MtgymWarning
+from mtgym import MtgymError, warn
 from mtgym.models import Checkpoint, Decoder, Predictions, PrefixTree, Sequences
 from mtgym_agents.sb3.extractor import as_integers, token_box
 from mtgym_agents.values import ValueHead
@@ -99,8 +98,7 @@ def load_init(init: Init, *, in_place: bool) -> Checkpoint:
         )
     checkpoint = init if isinstance(init, Checkpoint) else Checkpoint.load(init)
     if checkpoint.log_linear is not None:
-        message = "Starting from the decoder alone, without its tuned feature weights."
-        warn(message, MtgymWarning, stacklevel=2)
+        warn("Starting from the decoder alone, without its tuned feature weights.")
     # A caller who keeps the warm start to compare with must not find it trained.
     decoder = checkpoint.decoder if in_place else deepcopy(checkpoint.decoder)
     return replace(checkpoint, decoder=decoder, training=None, log_linear=None, beam=None)

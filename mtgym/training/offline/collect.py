@@ -1,11 +1,15 @@
 """Writing a log of a model's own rewarded samples."""
 
 import math
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
+
 from mtgym.data.feedback_log import LogRow
-from mtgym.errors import require
+from mtgym.data.lines import DECOMPRESSORS
+from mtgym.errors import MtgymError, require
 from mtgym.files import partial_path
 from mtgym.training.initial_model import start_new
 from mtgym.training.method import BaseMethod
@@ -13,6 +17,7 @@ from mtgym.training.run_state import RunState
 from mtgym.training.settings import RunSettings
 
 _ROWS = 256
+_OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".xlsx", ".zip", ".zst", ".tar", ".7z", ".lz4")
 
 
 def collect(
@@ -23,43 +28,61 @@ def collect(
     The log can be trained on with `RunSettings.log`, or passed to `estimate_value`.
 
     Args:
-        out: The file to write, such as `log.jsonl`. It must not exist yet.
+        out: The file to write, such as `log.jsonl` or `log.jsonl.xz`. It must not exist yet.
         settings: The model (`init`), the data, the reward, and the number of `episodes`, which is
             required.
         samples: Episodes for each source, on each pass over the split.
         temperature: The sampling temperature, above 0.
     """
-    path, left = Path(out).expanduser(), settings.episodes or 0
-    require_collectable(left, samples, temperature)
-    require(not path.exists(), f"{path} already exists. Choose a new file.")
-    require(path.suffix.lower() not in (".csv", ".tsv", ".gz"), f"{path}: name it FILE.jsonl.")
-    sampler = BaseMethod()
-    with warnings.catch_warnings():
-        # Nothing trains here. A run on a log of dev or test gets a warning of its own.
-        warnings.filterwarnings("ignore", "This run trains on")
-        context = RunState(sampler, *start_new(sampler, settings)).context
-    sources, unfinished = context.dataset.corpus.sources, partial_path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with unfinished.open("w", encoding="utf-8", newline="\n") as file:
-            while left:
-                each = min(samples, left)
-                batch = context.next_batch(max(min(left, _ROWS) // each, 1))
-                rollout = context.rollout(batch, samples=each, temperature=temperature)
-                assert rollout.log_probs is not None
-                rows = map(
-                    LogRow,
-                    [sources[index] for index in batch.indices.repeat(each).tolist()],
-                    rollout.hypotheses,
-                    _rounded(rollout.totals.flatten().tolist()),
-                    _rounded(rollout.log_probs.sum(dim=1).tolist()),
-                    rollout.sequences.tolist(),
-                )
-                file.writelines(row.to_json() + "\n" for row in rows)
-                left -= len(rollout.sequences)
+    path = Path(out).expanduser()
+    require_collectable(settings.episodes or 0, samples, temperature)
+    compress = DECOMPRESSORS.get(path.suffix.lower())
+    kind = (path.with_suffix("") if compress else path).suffix.lower()
+    require(kind not in _OTHER_FORMATS, f"{path}: name it FILE.jsonl, or FILE.jsonl.xz.")
+    with _claimed(path) as unfinished:
+        with (compress or open)(unfinished, "wt", encoding="utf-8", newline="\n") as file:
+            file.writelines(row.to_json() + "\n" for row in _rows(settings, samples, temperature))
         unfinished.replace(path)
+
+
+@contextmanager
+def _claimed(path: Path) -> Iterator[Path]:
+    """Where to write a new file until it is whole, while no other process can."""
+    require(not path.exists(), taken := f"{path} already exists. Choose a new file.")
+    unfinished = partial_path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(f"{unfinished}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise MtgymError(f"Another process is writing {path}. Choose another --out.") from None
+    try:
+        require(not path.exists(), taken)  # the lock's last holder may just have finished
+        yield unfinished
     finally:
         unfinished.unlink(missing_ok=True)
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _rows(settings: RunSettings, samples: int, temperature: float) -> Iterator[LogRow]:
+    sampler, left = BaseMethod(), settings.episodes or 0
+    context = RunState(sampler, *start_new(sampler, settings)).context
+    sources = context.dataset.corpus.sources
+    while left:
+        each = min(samples, left)
+        batch = context.next_batch(max(min(left, _ROWS) // each, 1))
+        rollout = context.rollout(batch, samples=each, temperature=temperature)
+        assert rollout.log_probs is not None
+        yield from map(
+            LogRow,
+            [sources[index] for index in batch.indices.repeat(each).tolist()],
+            rollout.hypotheses,
+            _rounded(rollout.totals.flatten().tolist()),
+            _rounded(rollout.log_probs.sum(dim=1).tolist()),
+            rollout.sequences.tolist(),
+        )
+        left -= len(rollout.sequences)
 
 
 def require_collectable(episodes: int, samples: int, temperature: float) -> None:

@@ -11,10 +11,10 @@ from mtgym.models import Predictions
 _MOST_TOKENS_IN_AN_END = 3
 
 
-def sequence_log_probs(
+def text_log_probs(
     predictions: Predictions, tokenizer: Tokenizer, any_end: list[bool]
 ) -> Tensor:
-    """(R,) the log-probability of each target, or of its text with any end.
+    """(R, T) the targets' log-probabilities, where the last step may stand for any end.
 
     A language model ends at a special token or a line break, and a token such as ".\\n" both
     writes the last character and ends.
@@ -23,20 +23,19 @@ def sequence_log_probs(
         any_end: For each target, whether every end that leaves the same text counts.
     """
     steps = predictions.log_probs
-    totals, ends = steps.sum(dim=1), _ends_by_text(tokenizer)
-    if ends == {"": [tokenizer.eos_id]} or not any(any_end):
-        return totals
-    totals_by_row = list(totals)
+    if tokenizer.end_mask.sum() == 1 or not any(any_end):
+        return steps
+    ends, mended = _ends_by_text(tokenizer), steps.clone()
     for row, tokens in enumerate(predictions.targets.tolist()):
         if any_end[row] and tokenizer.end_mask[tokens[-1]]:
-            text, ways = tokenizer.decode(tokens), []
-            for t in range(max(len(tokens) - 1 - _MOST_TOKENS_IN_AN_END, 0), len(tokens)):
+            text, last, ways = tokenizer.decode(tokens), len(tokens) - 1, []
+            for t in range(max(last - _MOST_TOKENS_IN_AN_END, 0), last + 1):
                 if ids := ends.get(text.removeprefix(tokenizer.decode(tokens[:t]))):
                     state = int(predictions.tree.node[row, t])
                     ending = predictions._part(slice(state, state + 1)).all_log_probs[0, ids]
-                    ways.append(steps[row, :t].sum() + ending.logsumexp(dim=0))
-            totals_by_row[row] = torch.stack(ways).logsumexp(dim=0)
-    return torch.stack(totals_by_row)
+                    ways.append(ending.logsumexp(dim=0) - steps[row, t:last].sum())
+            mended[row, last] = torch.stack(ways).logsumexp(dim=0)
+    return mended
 
 
 @lru_cache(4)

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mtgym.data.dataset import length_cap
+from mtgym.data.length_cap import length_cap
 from mtgym.data.feedback_log import LogRow, read_log
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
-from mtgym.training.offline.logged_feedback import actions_of, no_log_prob, read_ratings
+from mtgym.training.offline.logged_feedback import actions_of, has_read_log, no_log_prob, survey
+from mtgym.training.offline.endings import text_log_probs
+from mtgym.training.upgrade import trained_on_file
 
 Floats = NDArray[np.float64]
 
@@ -63,22 +65,31 @@ def estimate_value(
     *,
     temperature: float = 0.8,
     confidence: float = 0.95,
+    columns: str | None = None,
 ) -> ValueEstimate:
     """Estimate a model's mean rating from a log of another policy's rated translations.
 
     Args:
         run: A `Checkpoint`, or anything that `Checkpoint.load` opens.
         log: The log's file. Each row needs the `log_prob` with which its translation was sampled.
+            A log that the model was trained on is refused.
         temperature: The temperature at which the model would sample. 0 is greedy decoding.
         confidence: The level of the confidence interval.
+        columns: The log's columns where several could be meant, as in `translation=mt`.
     """
     require(0 <= temperature < math.inf, f"temperature must be 0 or more, got {temperature}.")
     require(0 < confidence < 1, f"confidence must be between 0 and 1, got {confidence}.")
     checkpoint = run if isinstance(run, Checkpoint) else Checkpoint.load(run)
-    if checkpoint.log_linear is not None:
-        warn("The estimate is for the decoder alone, without its tuned feature weights.")
+    require(
+        checkpoint.log_linear is None,
+        "Tuned feature weights rank translations and give no probabilities, so a log cannot "
+        "estimate them. Estimate the run that was tuned.",
+    )
     path = Path(log).expanduser()
-    ratings, rows, log_weights = read_ratings(path), read_log(path), []
+    found = survey(path, columns)
+    is_its_file = not isinstance(run, Checkpoint) and trained_on_file(run, path)
+    require(not is_its_file and not has_read_log(checkpoint.history, found), its_own_log(path))
+    ratings, rows, log_weights = found.ratings, read_log(path, columns), []
     while chunk := list(islice(rows, _ROWS)):
         for number, row in chunk:
             require(not math.isnan(row.log_prob), no_log_prob(path, number, "The estimate"))
@@ -94,6 +105,13 @@ def estimate_value(
             "says little about this policy."
         )
     return estimate
+
+
+def its_own_log(log: Path) -> str:
+    return (
+        f"The model was trained on the rows of {log}, so the estimate would be too high. Give "
+        "--log rows that were held out, as from `mtgym collect --split dev`."
+    )
 
 
 def from_weights(weights: Floats, ratings: Floats, confidence: float) -> ValueEstimate:
@@ -152,16 +170,20 @@ def _log_probs(checkpoint: Checkpoint, rows: list[LogRow], temperature: float) -
     """Of each translation under the policy: −inf if it cannot write that text within its cap."""
     decoder, tokenizer = checkpoint.decoder, checkpoint.decoder.tokenizer
     ids = [tokenizer.encode_source(row.source) for row in rows]
-    caps = [length_cap(len(each), checkpoint.max_length) for each in ids]
-    targets = [actions_of(tokenizer, row)[:cap] for row, cap in zip(rows, caps, strict=True)]
+    caps = [length_cap(len(each), checkpoint.max_length, checkpoint.length_ratio) for each in ids]
+    actions, have_ids = zip(*(actions_of(tokenizer, row) for row in rows), strict=True)
+    targets = [each[:cap] for each, cap in zip(actions, caps, strict=True)]
     sources = Sequences.from_lists(ids, decoder.device)
     if temperature:
         scored = decoder.score(sources, Sequences.from_lists(targets, decoder.device))
-        log_probs = scored.at_temperature(temperature).log_probs.sum(dim=1).tolist()
+        any_end = [not each for each in have_ids]
+        steps = text_log_probs(scored.at_temperature(temperature), tokenizer, any_end)
+        log_probs, written = steps.sum(dim=1).tolist(), targets
     else:
-        chosen = greedy(decoder, sources, torch.tensor(caps, device=decoder.device)).tolist()
-        log_probs = [0.0 if a == b else -math.inf for a, b in zip(chosen, targets, strict=True)]
+        written = greedy(decoder, sources, torch.tensor(caps, device=decoder.device)).tolist()
+        pairs = zip(written, targets, have_ids, strict=True)
+        log_probs = [-math.inf if has_ids and a != b else 0.0 for a, b, has_ids in pairs]
     writable = [
-        tokenizer.decode(y) == row.translation for y, row in zip(targets, rows, strict=True)
+        tokenizer.decode(y) == row.translation for y, row in zip(written, rows, strict=True)
     ]
     return np.where(writable, log_probs, -np.inf)
