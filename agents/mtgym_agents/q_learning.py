@@ -8,13 +8,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from mtgym.training import by_start
 from mtgym.models import Predictions
 from mtgym.training import (
     Batch,
     Context,
     Method,
     Rollout,
+    by_start,
     frozen_copy,
     usual_rate,
 )

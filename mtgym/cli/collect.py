@@ -26,7 +26,7 @@ class Options:
     episodes: int
     """How many translations to sample. Each is one row of the log."""
     out: Path
-    """The JSON Lines file to write, compressed if it ends in .gz, .xz or .bz2. It must not exist yet."""
+    """The JSON Lines file to write, which must be new. .gz, .xz or .bz2 compresses it."""
     samples: int = 1
     """Translations sampled for each source sentence, on each pass over the split."""
     temperature: float = 0.8

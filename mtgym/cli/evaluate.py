@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from mtgym.search.translator import count_cut, warn_of_cut
 from mtgym.cli import parse
 from mtgym.cli.display import print_scores
 from mtgym.cli.metric_options import MetricOptions
 from mtgym.cli.model_options import DecodeOptions
+from mtgym.search.translator import count_cut, warn_of_cut
 from mtgym.training import evaluate
 from mtgym.training.evaluation import pair_for
 

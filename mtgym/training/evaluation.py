@@ -5,8 +5,8 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-from mtgym.data.length_cap import measure_ratio
 from mtgym.data import Task, load_task
+from mtgym.data.length_cap import measure_ratio
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require, warn
 from mtgym.metrics import Bleu, score_corpus

@@ -7,10 +7,10 @@ from typing import Any, get_origin, get_type_hints
 
 import torch
 
-from mtgym.data.length_cap import measure_ratio
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.languages import pair_name
+from mtgym.data.length_cap import measure_ratio
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
@@ -88,7 +88,14 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     bleu_tokenize = tokenizer_for_run(task, settings.bleu_tokenize, checkpoint)
     max_length = inherited if settings.max_length is None else settings.max_length
     ratio = measure_ratio(task, checkpoint.decoder.tokenizer) or checkpoint.length_ratio
-    dataset = dataset_for(task, checkpoint, settings, max_length=max_length, length_ratio=ratio, bleu_tokenize=bleu_tokenize)
+    dataset = dataset_for(
+        task,
+        checkpoint,
+        settings,
+        max_length=max_length,
+        length_ratio=ratio,
+        bleu_tokenize=bleu_tokenize,
+    )
     if method.reads_references:
         dataset.corpus.require_references(name_of(type(method)))
     resolved: dict[str, Any] = {

@@ -29,7 +29,8 @@ def require_unread(
     for each in read:
         if each.train_digest and not each.sample and each.task == task.name:
             require(
-                each.pair != task.pair or each.train_digest == sources_digest(readable(task, "train")),
+                each.pair != task.pair
+                or each.train_digest == sources_digest(readable(task, "train")),
                 f"train of {task.name} has changed since the model was trained on it, and the "
                 "model does not record its sentences, so it may have read dev and test. Give "
                 "--task a folder with the old files.",

@@ -1,10 +1,9 @@
 """Finding a method by its registered name or as `file.py:Class`."""
 
 import inspect
-from functools import cache
 from importlib.metadata import entry_points
 
-from mtgym.errors import require, unknown_name, warn
+from mtgym.errors import require, unknown_name
 from mtgym.plugins import is_file_reference, load_object
 from mtgym.training.method import BaseMethod
 

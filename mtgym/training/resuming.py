@@ -2,14 +2,13 @@
 
 import hashlib
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.grammar import is_grammar
 from mtgym.data.languages import pair_name
-from mtgym.errors import MtgymError, require, warn
-from mtgym.metrics.segmentation import DEFAULT_TOKENIZER, available_tokenizer, require_installed
+from mtgym.errors import MtgymError, require
+from mtgym.metrics.segmentation import available_tokenizer, require_installed
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
 from mtgym.training.evaluation import require_in_place
@@ -23,9 +22,9 @@ from mtgym.training.initial_model import (
 )
 from mtgym.training.method import BaseMethod
 from mtgym.training.offline.start import task_of_log, with_log
-from mtgym.training.upgrade import changed_splits, upgraded_state
 from mtgym.training.run_folder import RunFolder
 from mtgym.training.settings import BUDGET_UNITS, RunSettings
+from mtgym.training.upgrade import changed_splits, upgraded_state
 
 _PATHS = ("task", "init", "log")  # what lies there is compared, so it may move
 _FREE_TO_CHANGE = (
@@ -92,11 +91,15 @@ def record_of(
         before = {key: value for key, value in resumed.description().items() if key != "versions"}
     else:
         before = {"filters_data": True}
-    return before | describe(method, settings) | {
-        "split_digests": _split_digests(dataset.task, settings),
-        "init_digest": before.get("init_digest") or _init_digest(settings.init),
-        "reward_tokenize": dataset.bleu_tokenize,
-    }
+    return (
+        before
+        | describe(method, settings)
+        | {
+            "split_digests": _split_digests(dataset.task, settings),
+            "init_digest": before.get("init_digest") or _init_digest(settings.init),
+            "reward_tokenize": dataset.bleu_tokenize,
+        }
+    )
 
 
 def relocated(description: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:

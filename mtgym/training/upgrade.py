@@ -36,10 +36,14 @@ def upgraded_state(training: dict[str, Any]) -> dict[str, Any]:
     context, method = training["context"], training["context"]["method"]
     if _has_implied_discount(method):  # the description's value then stands
         method = {name: value for name, value in method.items() if name != "gamma"}
-    return {"is_best": False} | training | {
-        "context": context | {"method": method},
-        "monitor": {"start_digest": None, "warm_start": None} | training["monitor"],
-    }
+    return (
+        {"is_best": False}
+        | training
+        | {
+            "context": context | {"method": method},
+            "monitor": {"start_digest": None, "warm_start": None} | training["monitor"],
+        }
+    )
 
 
 def _has_implied_discount(own: dict[str, Any]) -> bool:

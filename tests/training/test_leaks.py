@@ -1,59 +1,110 @@
-"""A model that has trained on dev or test is named."""
+"""No model is scored or chosen on sentences that it was trained on."""
 
+import json
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from mtgym import MtgymError, MtgymWarning
 from mtgym.data import load_task
-from mtgym.errors import MtgymError, MtgymWarning
-from mtgym.training import RunSettings, train
-from mtgym.training.leaks import leaks
+from mtgym.models import Checkpoint, TransformerConfig
+from mtgym.training import RunSettings, evaluate, train
+from mtgym.training.leaks import require_unread
+from mtgym.training.provenance import share_sampled
 
 ROWS = [f"Satz {n}\tsentence {n}\n" for n in range(100)]
+SMALL = TransformerConfig(width=8, heads=1, feed_forward=8, encoder_layers=1, decoder_layers=1)
 
 
 def corpus(folder, **splits):
     folder.mkdir(exist_ok=True)
     for name, rows in splits.items():
         (folder / f"{name}.tsv").write_text("".join(rows))
-    return load_task(folder, "de-en")
+    return str(folder)
 
 
-@pytest.mark.parametrize(("shared", "is_named"), [(0, False), (1, False), (2, True), (20, True)])
-def test_pairs_of_test_that_are_in_train_are_counted(tmp_path, shared, is_named):
-    task = corpus(tmp_path, train=ROWS[: 60 + shared], test=ROWS[60:80], dev=ROWS[80:])
-    expected = f"{shared} of the 20 pairs of test are also in train, so scores there are too high."
-    assert list(leaks(task, None)) == [expected] * is_named
+def warm_start(folder, task, pair="de-en", **more):
+    settings = RunSettings(task=task, pair=pair, tokenizer="words", model=SMALL, steps=1, **more)
+    return str(train("mle", folder, settings).path)
 
 
-@pytest.mark.parametrize("pair", ["es-en", "en-es"])
-def test_the_bundled_task_has_none(pair):
-    assert list(leaks(load_task("tatoeba", pair), "pretrained")) == []
+@pytest.mark.parametrize("model", ["pretrained", "pretrained-full"])
+def test_a_model_of_tatoeba_is_refused_on_the_test_cut_from_it(cli, tmp_path, model):
+    scored = cli("evaluate", model, "--task", "tatoeba-core")
+    trained = cli("train", "rloo", "--init", model, "--task", "tatoeba-core", "--out", tmp_path)
+    for result in (scored, trained):
+        assert (result.status, result.out) == (1, "")
+        assert "pretrained-tatoeba-core" in result.err
+    assert not any(tmp_path.iterdir())
 
 
-def test_a_corpus_that_was_split_anew_after_the_warm_start_is_named(tmp_path):
-    folder = tmp_path / "corpus"
-    corpus(folder, train=ROWS[:80], dev=ROWS[80:])
-    settings = RunSettings(task=str(folder), pair="de-en", tokenizer="words", steps=1)
-    warm = str(train("mle", tmp_path / "warm", settings).path)
-    assert list(leaks(corpus(folder, train=ROWS[79::-1]), warm)) == []
-    corpus(folder, train=ROWS[20:], dev=ROWS[:20])
-    starts = {"next": warm, "later": tmp_path / "next", "file": f"{warm}/last.safetensors"}
-    for name, init in starts.items():
-        with pytest.warns(MtgymWarning, match="train has changed"):
-            train("mle", tmp_path / name, RunSettings(init=str(init), steps=1))
+@pytest.mark.parametrize(
+    ("model", "task"), [("pretrained-full", "tatoeba"), ("pretrained-tatoeba-core", "tatoeba-core")]
+)
+def test_a_shipped_model_has_not_read_its_own_held_out_splits(model, task):
+    assert require_unread(Checkpoint.load(model).history, load_task(task)) is None
+
+
+def test_pairs_that_were_never_drawn_do_not_count_as_read(tmp_path):
+    task = corpus(tmp_path / "task", train=ROWS[:70], test=ROWS[60:80], dev=ROWS[80:])
+    with pytest.warns(MtgymWarning, match="10 of 70 pairs dropped"):
+        warm = warm_start(tmp_path / "warm", task)
+    assert evaluate(warm).scores.sentences == 20
+
+
+def test_a_corpus_that_was_split_anew_is_refused(tmp_path):
+    task = corpus(tmp_path / "task", train=ROWS[:80], dev=ROWS[80:])
+    warm = warm_start(tmp_path / "warm", task)
+    assert evaluate(warm, split="train").scores.sentences == 80
+    corpus(tmp_path / "task", train=ROWS[20:], dev=ROWS[:20])
+    for init in (warm, f"{warm}/last.safetensors"):
+        with pytest.raises(MtgymError, match="100% of dev"):
+            train("mle", tmp_path / "next", RunSettings(init=init, steps=1))
+        with pytest.raises(MtgymError, match="100% of dev"):
+            evaluate(init, split="dev")
     with pytest.raises(MtgymError, match="train and dev of the task"):
-        train("mle", warm, replace(settings, steps=2), resume=True)
+        warm_start_settings = RunSettings(task=task, model=SMALL, steps=2)
+        train("mle", warm, warm_start_settings, resume=True)
 
 
-def test_every_test_split_and_reference_counts_and_so_does_a_warmup_file(tmp_path):
-    twice = [row.replace("\t", "\tanother\t") for row in ROWS[:10]]
-    task = corpus(tmp_path, train=ROWS[:50], warmup=ROWS[90:], test1=twice, test2=ROWS[80:])
-    assert [leak.partition(",")[0] for leak in leaks(task, None)] == [
-        "10 of the 10 pairs of test1 are also in train",
-        "10 of the 20 pairs of test2 are also in warmup",
-    ]
+def test_pairs_read_in_the_other_direction_count(tmp_path):
+    warm = warm_start(tmp_path / "warm", corpus(tmp_path / "one", train=ROWS))
+    turned = [f"sentence {n}\tSatz {n}\n" for n in range(20)]
+    with pytest.raises(MtgymError, match="100% of test"):
+        evaluate(warm, task=corpus(tmp_path / "other", test=turned))
+
+
+@pytest.mark.parametrize("split", ["dev", "test"])
+def test_training_on_a_held_out_split_is_refused(tmp_path, split):
+    task = corpus(tmp_path / "task", train=ROWS[:60], test=ROWS[60:80], dev=ROWS[80:])
+    with pytest.raises(MtgymError, match=f"100% of {split}"):
+        warm_start(tmp_path / "run", task, split=split)
+
+
+def test_a_log_loses_its_held_out_rows_and_its_sources_count_as_read(tmp_path):
+    task = corpus(tmp_path / "task", train=ROWS[:60], test=ROWS[60:80], dev=ROWS[80:])
+    rows = [{"source": f"Satz {n}", "translation": "sentence", "rating": n} for n in range(50, 70)]
+    rows += [{"source": f"Satz {n} !", "translation": "sentence", "rating": n} for n in range(9)]
+    (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    settings = RunSettings(init=warm_start(tmp_path / "warm", task), log=str(log), steps=1)
+    with pytest.warns(MtgymWarning, match="10 of 29 rows are dropped, because the source is also"):
+        run = train("expert-iteration", tmp_path / "run", settings).path
+    assert evaluate(run).scores.sentences == 20
+    other = corpus(tmp_path / "other", test=[f"Satz {n} !\tsentence\n" for n in range(9)])
+    with pytest.raises(MtgymError, match="100% of test"):
+        evaluate(run, task=other)
+    with pytest.raises(MtgymError, match="no row to train on"):
+        log.write_text("\n".join(map(json.dumps, rows[10:20])))
+        train("expert-iteration", tmp_path / "none", replace(settings, steps=2))
 
 
 def test_a_broken_test_file_does_not_stop_training(tmp_path):
-    assert list(leaks(corpus(tmp_path, train=ROWS, test=["no tab\n"]), None)) == []
+    task = corpus(tmp_path / "task", train=ROWS, test=["no tab\n"])
+    assert Checkpoint.load(warm_start(tmp_path / "run", task)).task == task
+
+
+@given(st.sets(st.integers(0, 40), min_size=1), st.sets(st.integers(0, 40), min_size=1))
+def test_a_whole_sample_gives_the_exact_share(read, scored):
+    assert share_sampled([sorted(read)], sorted(scored)) == len(read & scored) / len(scored)

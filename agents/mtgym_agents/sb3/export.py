@@ -6,7 +6,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from mtgym import MtgymError
 from mtgym.models import Checkpoint
-from mtgym.scoring import segmentation_for
+from mtgym.rewards import segmentation_for
 
 
 def to_checkpoint(model: BaseAlgorithm) -> Checkpoint:

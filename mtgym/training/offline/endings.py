@@ -11,9 +11,7 @@ from mtgym.models import Predictions
 _MOST_TOKENS_IN_AN_END = 3
 
 
-def text_log_probs(
-    predictions: Predictions, tokenizer: Tokenizer, any_end: list[bool]
-) -> Tensor:
+def text_log_probs(predictions: Predictions, tokenizer: Tokenizer, any_end: list[bool]) -> Tensor:
     """(R, T) the targets' log-probabilities, where the last step may stand for any end.
 
     A language model ends at a special token or a line break, and a token such as ".\\n" both

@@ -4,23 +4,23 @@ import hashlib
 import math
 from array import array
 from collections import Counter
-from pathlib import Path
 from itertools import compress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from mtgym.data.length_cap import LEAST_RATIO
+from mtgym.data import Corpus, Dataset, Task, Tokenizer
 from mtgym.data.corpus import SAMPLE_SIZE
+from mtgym.data.dataset import MAX_TRAINING_TOKENS, held_out_sources, require_cap
+from mtgym.data.feedback_log import LogRow, log_columns, read_log
+from mtgym.data.length_cap import LEAST_RATIO
+from mtgym.errors import require, warn
 from mtgym.models import Predictions
 from mtgym.models.history import History, TrainedOn
 from mtgym.training.offline.endings import text_log_probs
 from mtgym.training.provenance import NEARLY_ALL, readable, share_sampled
-from mtgym.data import Corpus, Dataset, Task, Tokenizer
-from mtgym.data.dataset import MAX_TRAINING_TOKENS, held_out_sources, require_cap
-from mtgym.data.feedback_log import LogRow, log_columns, read_log
-from mtgym.errors import require, warn
 from mtgym.training.store import EpisodeStore, Groups
 
 LOG_SPLIT = "log"

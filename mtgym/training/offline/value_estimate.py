@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mtgym.data.length_cap import length_cap
 from mtgym.data.feedback_log import LogRow, read_log
+from mtgym.data.length_cap import length_cap
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
-from mtgym.training.offline.logged_feedback import actions_of, has_read_log, no_log_prob, survey
 from mtgym.training.offline.endings import text_log_probs
+from mtgym.training.offline.logged_feedback import actions_of, has_read_log, no_log_prob, survey
 from mtgym.training.upgrade import trained_on_file
 
 Floats = NDArray[np.float64]

@@ -1,0 +1,87 @@
+"""Defaults suit the model that a run starts from, and a value that is given always wins."""
+
+import pickle
+from dataclasses import replace
+
+import pytest
+
+from mtgym.training import RunFolder, RunSettings, load_method, train
+from mtgym.training.start_defaults import for_start
+
+TINY = RunSettings(task="tiny", steps=1, evaluations=1)
+
+
+def recorded(folder):
+    return RunFolder(folder).description()["method_settings"]
+
+
+@pytest.mark.parametrize(("flags", "kl"), [([], 0.002), (["--kl", 0.03], 0.03)])
+def test_a_flag_wins_even_at_the_usual_default(cli, tmp_path, flags, kl):
+    command = ["train", "rloo", "--task", "tiny", "--out", tmp_path, *flags]
+    assert cli(*command, "--steps", 1).status == 0
+    assert cli(*command, "--steps", 2, "--resume").status == 0
+    assert recorded(tmp_path)["kl"] == kl
+
+
+@pytest.mark.parametrize(("given", "kl"), [({}, 0.002), ({"kl": 0.03}, 0.03)])
+def test_so_does_an_argument_through_copies(tmp_path, given, kl):
+    method = pickle.loads(pickle.dumps(replace(load_method("rloo")(**given), samples=2)))
+    assert recorded(train(method, tmp_path, TINY).path)["kl"] == kl
+    assert method.kl == 0.03
+
+
+def test_from_a_trained_model_mle_slows_down_and_an_agent_keeps_its_pull(tmp_path):
+    warm = train("mle", tmp_path / "warm", TINY).path
+    for name in ("mle", "grpo"):
+        train(name, tmp_path / name, replace(TINY, init=str(warm)))
+    assert (recorded(warm)["lr"], recorded(tmp_path / "mle")["lr"]) == (3e-3, 6e-4)
+    assert recorded(tmp_path / "grpo") == load_method("grpo")().settings()
+    assert recorded(tmp_path / "grpo")["kl"] == 0.2
+
+
+@pytest.mark.parametrize(("flags", "lr"), [([], 3e-5), (["--lora", 2], 5e-4)])
+def test_a_hugging_face_model_gets_its_own_rate_and_batch(cli, tmp_path, flags, lr, request):
+    pytest.importorskip("peft")
+    base = request.config.rootpath / "tests/fixtures/causal-format-1/base"
+    start = ["--init", f"hf:{base}", "--prompt", "{source} =", *flags]
+    result = cli("train", "grpo", *start, "--task", "tiny", "--steps", 1, "--out", tmp_path)
+    assert result.status == 0, result.err
+    assert (recorded(tmp_path)["lr"], recorded(tmp_path)["batch_size"]) == (lr, 8)
+
+
+@pytest.mark.parametrize("name", ["reinforce", "ppo", "grpo", "actor-critic", "mixer", "sb3-ppo"])
+def test_each_pull_to_the_start_is_weak_from_random_weights(name):
+    method = load_method(name)()
+    assert for_start(method, "random").kl <= for_start(method, "trained").kl / 10
+
+
+def test_rloo_learns_the_grammar_from_random_weights(tmp_path):
+    run = train("rloo", tmp_path, RunSettings(task="grammar", evaluations=1))
+    assert run.metrics()[-1]["dev_bleu"] > 90
+
+
+@pytest.mark.parametrize("name", ["dqn", "td-actor-critic"])
+def test_shaping_leaves_the_discount_alone(tmp_path, name):
+    run = train(load_method(name)(batch_size=2), tmp_path, replace(TINY, shaping="potential"))
+    assert recorded(run.path)["gamma"] == 1
+
+
+def test_a_task_starts_from_its_shipped_warm_start(tmp_path):
+    def stop(record):
+        raise StopIteration(record["dev_bleu"])
+
+    with pytest.raises(StopIteration) as stopped:
+        train("rloo", tmp_path, RunSettings(task="tatoeba-core"), on_step=stop)
+    assert stopped.value.value > 30
+    assert RunFolder(tmp_path).description()["settings"]["init"] == "pretrained-tatoeba-core"
+
+
+def test_one_wrapper_or_metric_may_be_a_string():
+    settings = RunSettings(wrapper="f.py:g", metric="chrf++")
+    assert (settings.wrapper, settings.metric) == (("f.py:g",), ("chrf++",))
+
+
+@pytest.mark.parametrize("flags", [["--out", "~nobody9/x"], ["--task", "a\0b", "--out", "run"]])
+def test_an_impossible_path_gets_a_message(cli, flags):
+    result = cli("train", "rloo", *flags)
+    assert result.status in (1, 2) and "Traceback" not in result.err
