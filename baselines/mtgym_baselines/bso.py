@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from mtgym import MtgymError
+from mtgym import require
 from mtgym.models import Sequences
 from mtgym.training import Batch, Context
 from mtgym_baselines.rivals import RivalHinge, Rivals, first_true, right_and_wrong
@@ -31,8 +31,7 @@ class BeamSearchOptimization(RivalHinge):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_non_negative("margin")
-        if self.beam < 2:
-            raise MtgymError("beam must be at least 2, to hold a wrong entry beside the reference.")
+        require(self.beam >= 2, "beam must be at least 2, to hold a wrong entry too.")
 
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
         beam, parts = self.start_beam(context, batch), []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtgym.jit import compiled
+from mtgym import compiled
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.outer_loop import Fit, LogLinearTuning
 from mtgym_baselines.mert.pool import Floats, Ints, Pool

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from mtgym import MtgymError
+from mtgym import require
 from mtgym.cli import parse, print_json, print_table
 from mtgym.data import read_references
-from mtgym.metrics import Bleu, Chrf, Metric, Ter
+from mtgym.metrics import make_metric
 from mtgym.rewards import MetricReward
 from mtgym.scoring import segmentation_for
 from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
@@ -56,27 +56,22 @@ class Options:
     """Plot the corpus score along the last search direction to this .png, .svg or .pdf file."""
 
     def __post_init__(self) -> None:
-        for name in ("restarts", "seed"):
-            if getattr(self, name) < 0:
-                raise MtgymError(f"{name} must be 0 or more, got {getattr(self, name)}.")
-        if self.tokenize not in (None, "13a") and self.metric != "bleu":
-            raise MtgymError(f"--tokenize belongs to BLEU, and {self.metric} has its own rules.")
+        require(self.restarts >= 0, f"restarts must be 0 or more, got {self.restarts}.")
+        require(self.seed >= 0, f"seed must be 0 or more, got {self.seed}.")
+        require(
+            self.tokenize in (None, "13a") or self.metric == "bleu",
+            f"--tokenize belongs to BLEU, and {self.metric} has its own rules.",
+        )
         if self.plot:
             check_plot_path(self.plot)
-
-    def make_metric(self) -> Metric:
-        if self.metric == "bleu":
-            metric: Metric = Bleu(lowercase=self.lowercase)
-        else:
-            metric = Chrf(lowercase=self.lowercase) if self.metric == "chrf" else Ter()
-        return metric.adapted(segmentation_for(self.pair, self.tokenize))
 
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "mert", arguments)
-    metric, title = options.make_metric(), _TITLES[options.metric]
-    objective = Objective(MetricReward(metric))
     references = read_references(options.ref)
+    segmentation = segmentation_for(options.pair, options.tokenize).fitted(references)
+    metric = make_metric(options.metric, lowercase=options.lowercase).adapted(segmentation)
+    objective, title = Objective(MetricReward(metric)), _TITLES[options.metric]
     nbest = read_nbest(options.nbest, len(references))
     pool = pool_of(nbest, references, objective)
     rng = np.random.default_rng(options.seed)

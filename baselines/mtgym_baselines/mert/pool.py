@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.jit import compiled
+from mtgym import compiled
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mtgym.jit import compiled
+from mtgym import compiled
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.pool import Floats, Ints, Pool
 
