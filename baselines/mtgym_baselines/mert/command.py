@@ -10,8 +10,7 @@ from mtgym import require
 from mtgym.cli import parse, print_json, print_table
 from mtgym.data import read_references
 from mtgym.metrics import make_metric
-from mtgym.rewards import MetricReward
-from mtgym.scoring import segmentation_for
+from mtgym.rewards import MetricReward, segmentation_for
 from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
 from mtgym_baselines.mert.line_search import maximize
 from mtgym_baselines.mert.nbest_file import read_nbest
