@@ -5,7 +5,7 @@ sentences and their references, the human translations. A `Dataset` is one split
 environment with a `Tokenizer`.
 """
 
-from mtgym.data.corpus import Corpus
+from mtgym.data.corpus import Corpus, Source
 from mtgym.data.dataset import Dataset
 from mtgym.data.lines import printable, read_lines, read_references
 from mtgym.data.tasks import Task, load_task
@@ -14,6 +14,7 @@ from mtgym.data.tokenizer import Tokenizer
 __all__ = [
     "Corpus",
     "Dataset",
+    "Source",
     "Task",
     "Tokenizer",
     "load_task",

@@ -17,6 +17,13 @@ Pair = tuple[str, str]
 """A source and one of its references."""
 
 
+class Source(str):
+    """A source sentence that carries its row of a corpus's `columns`, for rewards to read."""
+
+    columns: Mapping[str, Any]
+    """The sentence's value in each column."""
+
+
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """One split of a task: source sentences and their reference translations, as plain text.
@@ -32,6 +39,13 @@ class Corpus:
     """Where it was read from, for messages."""
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict, repr=False)
     """Further data by name, such as a draft or a domain: a JSON value for each source, or None."""
+
+    def __post_init__(self) -> None:
+        if self.columns:
+            sources = [Source(text) for text in self.sources]
+            for index, source in enumerate(sources):
+                source.columns = {name: values[index] for name, values in self.columns.items()}
+            object.__setattr__(self, "sources", sources)
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Pair], origin: str) -> "Corpus":
