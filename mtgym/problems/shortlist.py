@@ -1,0 +1,91 @@
+"""The rules of `mtgym/Shortlist-v0`: each action picks one of a frozen model's likeliest tokens."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mtgym.data import Dataset
+from mtgym.envs.rules import BoolArray, IntArray
+from mtgym.errors import require
+from mtgym.models import Transformer
+from mtgym.models.history import TrainedOn
+from mtgym.problems.frozen import FrozenRules
+from mtgym.problems.shortlist_features import FEATURES, CandidateFeatures
+
+_FEATURE_SPLIT = "warmup"
+_SCALES = np.array([1, 1, 3, 3, 3, 1])  # of a difference in each of the FEATURES
+_STATE_FEATURES = 5
+
+
+class ShortlistRules(FrozenRules):
+    model_class = Transformer
+    shipped = {  # noqa: RUF012
+        ("tatoeba", "es-en"): "pretrained",
+        ("tatoeba-core", "es-en"): "pretrained-tatoeba-core",
+        ("tanaka", "ja-en"): "pretrained-tanaka",
+        ("multi30k", "de-en"): "pretrained-multi30k",
+    }
+    recipe = "--split warmup --init none"
+
+    def __init__(self, rows: int, k: int = 4, **shared: Any) -> None:
+        super().__init__(rows, **shared)
+        tokenizer = self.model.tokenizer
+        most = int(tokenizer.action_mask().sum())
+        require(
+            isinstance(k, Integral) and 2 <= k <= most,
+            f"k must be an integer from 2 to {most}, got {k!r}.",
+        )
+        self.set_spaces(k, (k - 1) * len(FEATURES) + _STATE_FEATURES)
+        known = Dataset(self.dataset.task, split=_FEATURE_SPLIT, tokenizer=tokenizer)
+        self._features = CandidateFeatures(self.model, known, rows, self.width)
+        self._candidates = np.zeros((rows, k), np.int64)
+        self._log_probs = np.zeros((rows, k))
+        self._log_prob = np.zeros(rows)  # of all that was written
+
+    def already_read(self, history: tuple[TrainedOn, ...]) -> BoolArray:
+        task = self.dataset.task
+        return super().already_read((*history, TrainedOn(task.name, task.pair, _FEATURE_SPLIT)))
+
+    def begin(self, rows: IntArray, indices: IntArray) -> None:
+        super().begin(rows, indices)
+        sources = [self.dataset.source_ids[index] for index in indices.tolist()]
+        for row, source in zip(rows.tolist(), sources, strict=True):
+            self._features.start(row, source)
+        self._log_prob[rows] = 0
+        self.stepper.feed(rows, [[*source, self.model.tokenizer.eos_id] for source in sources])
+        self._propose(rows)
+
+    def act(self, rows: IntArray, actions: IntArray) -> BoolArray:
+        tokens = self._candidates[rows, actions]
+        self.stepper.write(rows, tokens)
+        self._features.write(rows, tokens)
+        self._log_prob[rows] += self._log_probs[rows, actions]
+        at_cap = self.steps[rows] >= self.dataset.caps[self.index[rows]]
+        ends = self.model.tokenizer.end_mask[tokens] | at_cap
+        self._propose(rows[~ends])
+        return ends
+
+    def describe(self, row: int) -> list[str]:
+        choices = zip(self._candidates[row].tolist(), np.exp(self._log_probs[row]), strict=True)
+        shown = "  ".join(f"{self.model.tokenizer.token(token)} ({p:.2f})" for token, p in choices)
+        return super().describe(row) + [f"shortlist:  {shown}"] * (not self.finished[row])
+
+    def _propose(self, rows: IntArray) -> None:
+        """Find these rows' candidates, and what the agent sees of them."""
+        if len(rows) == 0:
+            return
+        stepper = self.stepper
+        candidates, p, _ = stepper.likeliest(rows, self._candidates.shape[1])
+        log_probs = np.log(p.clip(1e-30))
+        self._candidates[rows], self._log_probs[rows] = candidates, log_probs
+        values = self._features.of(stepper, rows, candidates, log_probs)
+        differences = (values[:, 1:] - values[:, :1]) / _SCALES
+        state = (
+            log_probs[:, 0],
+            self.model.tokenizer.end_mask[candidates[:, 0]],
+            stepper.written[rows] / stepper.read[rows],
+            stepper.read[rows] / 10,
+            self._log_prob[rows] / 4,
+        )
+        self.features[rows] = np.column_stack([differences.reshape(len(rows), -1), *state])
