@@ -16,8 +16,8 @@ import torch
 
 from mtgym.training import RunFolder, load_method
 from mtgym.training.budget import Spent
-from mtgym.training.initial_model import saved_settings, start_new
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import saved_settings, start_new
 
 SEED = 12345
 BATCH_SIZE = 50

@@ -6,7 +6,7 @@ import torch
 
 from mtgym.errors import require
 from mtgym.search import sample
-from mtgym.training.loaded_run import load_run
+from mtgym.training.runs.loaded_run import load_run
 
 
 @dataclass(frozen=True)

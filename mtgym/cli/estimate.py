@@ -12,7 +12,7 @@ from mtgym.errors import require
 from mtgym.training import estimate_value
 from mtgym.training.offline.logged_feedback import columns_taken
 from mtgym.training.offline.value_estimate import its_own_log
-from mtgym.training.upgrade import trained_on_file
+from mtgym.training.runs.upgrade import trained_on_file
 
 
 @dataclass(frozen=True, kw_only=True)

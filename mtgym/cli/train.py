@@ -23,8 +23,8 @@ from mtgym.training import (
     train,
 )
 from mtgym.training.distributed.ranks import is_leader
-from mtgym.training.initial_model import saved_settings
 from mtgym.training.offline.logged_feedback import columns_taken
+from mtgym.training.runs.initial_model import saved_settings
 from mtgym.training.settings import BUDGET_UNITS
 
 

@@ -10,7 +10,6 @@ length.
 
 from mtgym.training.context import Context
 from mtgym.training.evaluation import Evaluation, evaluate
-from mtgym.training.loaded_run import load_run
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import BaseMethod, Method, frozen_copy
 from mtgym.training.offline.collect import collect
@@ -19,9 +18,10 @@ from mtgym.training.optimizer import lr_factor, optimizer_class
 from mtgym.training.policy_gradient import PolicyGradient
 from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
-from mtgym.training.run_folder import RunFolder
+from mtgym.training.runs.loaded_run import load_run
+from mtgym.training.runs.run_folder import RunFolder
+from mtgym.training.runs.start_defaults import by_start, usual_batch, usual_rate
 from mtgym.training.settings import RunSettings
-from mtgym.training.start_defaults import by_start, usual_batch, usual_rate
 from mtgym.training.store import Episode, EpisodeStore, Groups
 from mtgym.training.trainer import train
 

@@ -17,7 +17,7 @@ from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.search.decoding_names import DecodingLike
-from mtgym.training.leaks import require_unread
+from mtgym.training.runs.leaks import require_unread
 
 
 def evaluate(

@@ -12,7 +12,7 @@ from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.models import Checkpoint
 from mtgym.training.context import Context
 from mtgym.training.rollout import Batch, Rollout
-from mtgym.training.start_defaults import plain, usual_batch, usual_rate
+from mtgym.training.runs.start_defaults import plain, usual_batch, usual_rate
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 

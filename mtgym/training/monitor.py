@@ -14,9 +14,9 @@ from mtgym.rewards.base import needs_references
 from mtgym.search import Translator
 from mtgym.training.drift import Drift
 from mtgym.training.evaluation import evaluate
-from mtgym.training.leaks import require_unread
 from mtgym.training.precision import in_float32
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.leaks import require_unread
 
 _ALWAYS_LOGGED = ("bleu", "reward")
 _WATCHED = ("dev_bleu", "dev_length_ratio")

@@ -12,7 +12,7 @@ from mtgym.training.context import Context
 from mtgym.training.losses import likelihood_loss, policy_gradient_loss
 from mtgym.training.method import Method, frozen_copy
 from mtgym.training.rollout import Batch, Rollout
-from mtgym.training.start_defaults import by_start
+from mtgym.training.runs.start_defaults import by_start
 
 
 @dataclass(kw_only=True)

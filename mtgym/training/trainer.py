@@ -12,19 +12,24 @@ import torch
 
 from mtgym.errors import require, warn
 from mtgym.models.checkpoint import Checkpoint, checked_device
+from mtgym.training.distributed.rank_state import (
+    gather_state,
+    join_update,
+    require_spreadable,
+    restore_state,
+)
 from mtgym.training.distributed.ranks import joined_ranks
-from mtgym.training.initial_model import start_new
-from mtgym.training.leaks import require_unread
 from mtgym.training.method import BaseMethod
 from mtgym.training.monitor import DevMonitor
-from mtgym.training.rank_state import gather_state, join_update, require_spreadable, restore_state
 from mtgym.training.registry import load_method, require_decorated
-from mtgym.training.resuming import record_of, relocated, start_resumed
-from mtgym.training.run_folder import RunFolder
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import start_new
+from mtgym.training.runs.leaks import require_unread
+from mtgym.training.runs.resuming import record_of, relocated, start_resumed
+from mtgym.training.runs.run_folder import RunFolder
+from mtgym.training.runs.start_defaults import as_saved, for_start, start_of
+from mtgym.training.runs.tensorboard_log import mirror, require_tensorboard
 from mtgym.training.settings import RunSettings
-from mtgym.training.start_defaults import as_saved, for_start, start_of
-from mtgym.training.tensorboard_log import mirror, require_tensorboard
 
 Listener = Callable[[dict[str, Any]], None]
 

@@ -13,7 +13,7 @@ from mtgym.bench.report.pairs import pairs_of
 from mtgym.bench.suite import SUITES, Suite
 from mtgym.data import load_task
 from mtgym.data.cutting import plain
-from mtgym.training.leaks import leaks
+from mtgym.training.runs.leaks import leaks
 from small_benchmarks import in_this_process, untimed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the test set dev is dev")

@@ -9,8 +9,8 @@ from huggingface_models import ARCHITECTURES, saved_model
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.training import RunSettings, load_method, method_names, train
-from mtgym.training.initial_model import start_new
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import start_new
 
 
 class PlainDecoder(HuggingFaceDecoder):

@@ -17,7 +17,7 @@ from mtgym import MtgymError
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Translator
 from mtgym.training import RunSettings, load_method, method_names, train
-from mtgym.training.loaded_run import load_run
+from mtgym.training.runs.loaded_run import load_run
 from run_outcomes import untimed
 
 pytestmark = pytest.mark.filterwarnings("ignore::mtgym.MtgymWarning")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from mtgym.training import RunFolder, RunSettings, load_method, train
-from mtgym.training.start_defaults import for_start
+from mtgym.training.runs.start_defaults import for_start
 
 TINY = RunSettings(task="tiny", steps=1, evaluations=1)
 

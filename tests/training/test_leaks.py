@@ -11,8 +11,8 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.data import load_task
 from mtgym.models import Checkpoint, TransformerConfig
 from mtgym.training import RunSettings, evaluate, train
-from mtgym.training.leaks import require_unread
-from mtgym.training.provenance import share_sampled
+from mtgym.training.runs.leaks import require_unread
+from mtgym.training.runs.provenance import share_sampled
 
 ROWS = [f"Satz {n}\tsentence {n}\n" for n in range(100)]
 SMALL = TransformerConfig(width=8, heads=1, feed_forward=8, encoder_layers=1, decoder_layers=1)

@@ -17,9 +17,9 @@ from mtgym.data.feedback_log import read_log
 from mtgym.errors import MtgymWarning
 from mtgym.models import Checkpoint
 from mtgym.training import RunSettings, collect, estimate_value, load_method, train
-from mtgym.training.leaks import logged_held_out
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.offline.value_estimate import from_weights
+from mtgym.training.runs.leaks import logged_held_out
 from oracles import all_hypotheses, exact_log_probs, exact_rewards, expected_reward, sentence_bleu
 from run_outcomes import interrupt_at, outcome, weights
 

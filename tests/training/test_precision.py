@@ -7,8 +7,8 @@ from torch import nn
 from mtgym import MtgymError
 from mtgym.search import sample
 from mtgym.training import RunSettings, load_method, train
-from mtgym.training.initial_model import start_new
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import start_new
 from run_outcomes import TINY, interrupt_at, outcome, weights
 
 DEVICES = [

@@ -13,8 +13,8 @@ from mtgym.models.checkpoint_files import SHIPPED
 from mtgym.models.history import TrainedOn
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.training import RunSettings, load_method, train
-from mtgym.training.leaks import leaks
-from mtgym.training.provenance import has_read_train, share_seen
+from mtgym.training.runs.leaks import leaks
+from mtgym.training.runs.provenance import has_read_train, share_seen
 
 ROWS = [f"Satz {n}\tsentence {n}\n" for n in range(64)]
 SMALL = TransformerConfig(width=8, heads=2, feed_forward=8, encoder_layers=1, decoder_layers=1)

@@ -9,10 +9,10 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.envs import Reward
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
 from mtgym.training import Method, RunSettings, evaluate, load_method, method_names, train
-from mtgym.training.initial_model import start_new
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.optimizer import lr_factor
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import start_new
 from oracles import table_context, table_run
 from run_outcomes import TINY, interrupt_at, outcome, weights
 

@@ -16,7 +16,7 @@ from mtgym.errors import require
 from mtgym.models.checkpoint import SHIPPED, Checkpoint, find_checkpoint
 from mtgym.models.huggingface.loading import Opening, is_huggingface, resolved_name
 from mtgym.training import load_method
-from mtgym.training.provenance import has_read_train
+from mtgym.training.runs.provenance import has_read_train
 
 _SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full", "offline": "pretrained"}
 

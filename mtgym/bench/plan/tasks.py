@@ -21,7 +21,7 @@ from mtgym.metrics import Bleu
 from mtgym.models.checkpoint import SHIPPED
 from mtgym.scoring import segmentation_for
 from mtgym.training import RunFolder, RunSettings
-from mtgym.training.leaks import leaks, readable
+from mtgym.training.runs.leaks import leaks, readable
 
 MAX_RUNS = 10_000
 

@@ -11,9 +11,9 @@ from mtgym.data.feedback_log import LogRow
 from mtgym.data.lines import DECOMPRESSORS
 from mtgym.errors import MtgymError, require
 from mtgym.files import partial_path
-from mtgym.training.initial_model import start_new
 from mtgym.training.method import BaseMethod
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import start_new
 from mtgym.training.settings import RunSettings
 
 _ROWS = 256

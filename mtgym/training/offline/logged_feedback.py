@@ -20,7 +20,7 @@ from mtgym.errors import require, warn
 from mtgym.models import Predictions
 from mtgym.models.history import History, TrainedOn
 from mtgym.training.offline.endings import text_log_probs
-from mtgym.training.provenance import NEARLY_ALL, readable, share_sampled
+from mtgym.training.runs.provenance import NEARLY_ALL, readable, share_sampled
 from mtgym.training.store import EpisodeStore, Groups
 
 LOG_SPLIT = "log"

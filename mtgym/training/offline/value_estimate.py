@@ -18,7 +18,7 @@ from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
 from mtgym.training.offline.endings import text_log_probs
 from mtgym.training.offline.logged_feedback import actions_of, has_read_log, no_log_prob, survey
-from mtgym.training.upgrade import trained_on_file
+from mtgym.training.runs.upgrade import trained_on_file
 
 Floats = NDArray[np.float64]
 

@@ -21,7 +21,7 @@ from mtgym.errors import warn
 from mtgym.models import Checkpoint
 from mtgym.plugins import load_object
 from mtgym.training import RunFolder
-from mtgym.training.leaks import core_leak
+from mtgym.training.runs.leaks import core_leak
 
 
 def run_script(

@@ -18,7 +18,7 @@ from mtgym.files import check_format, partial_path, write_atomically
 from mtgym.models.checkpoint_files import FORMAT_VERSION as CHECKPOINT_FORMAT
 from mtgym.models.checkpoint_files import checkpoint_path
 from mtgym.models.storage import load_tree, save_tree
-from mtgym.training.upgrade import upgraded_description
+from mtgym.training.runs.upgrade import upgraded_description
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mtgym", "gymnasium", "numpy", "sacrebleu", "sentencepiece", "torch")

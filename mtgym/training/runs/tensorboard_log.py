@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from mtgym.errors import require
-from mtgym.training.run_folder import RunFolder
+from mtgym.training.runs.run_folder import RunFolder
 
 
 def require_tensorboard() -> None:

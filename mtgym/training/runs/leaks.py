@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from mtgym.data import Corpus, Task
 from mtgym.errors import MtgymError, require
 from mtgym.models.history import History
-from mtgym.training.provenance import readable, share_seen, sources_alone
-from mtgym.training.upgrade import sources_digest
+from mtgym.training.runs.provenance import readable, share_seen, sources_alone
+from mtgym.training.runs.upgrade import sources_digest
 
 _TOLERATED_SHARE = 0.05  # short sentences recur by chance in any corpus
 

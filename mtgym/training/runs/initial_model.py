@@ -23,9 +23,9 @@ from mtgym.training.evaluation import pair_for, task_for
 from mtgym.training.method import BaseMethod
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.offline.start import task_of_log, with_log
-from mtgym.training.provenance import extended
 from mtgym.training.registry import name_of
-from mtgym.training.run_folder import RunFolder
+from mtgym.training.runs.provenance import extended
+from mtgym.training.runs.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
 
 Start = tuple[Checkpoint, Dataset, RunSettings]

@@ -15,15 +15,15 @@ from mtgym.models import Checkpoint, Sequences
 from mtgym.models.checkpoint_files import find_checkpoint
 from mtgym.plugins import is_file_reference
 from mtgym.training.context import Context
-from mtgym.training.initial_model import saved_settings, settings_from_json
 from mtgym.training.method import BaseMethod
 from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
-from mtgym.training.run_folder import RunFolder
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.initial_model import saved_settings, settings_from_json
+from mtgym.training.runs.run_folder import RunFolder
+from mtgym.training.runs.upgrade import upgraded_state
 from mtgym.training.settings import RunSettings
 from mtgym.training.trainer import own_torch_state
-from mtgym.training.upgrade import upgraded_state
 
 _CODE_SETTINGS = ("reward", "shaping")
 

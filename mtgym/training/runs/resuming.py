@@ -12,7 +12,9 @@ from mtgym.metrics.segmentation import available_tokenizer, require_installed
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
 from mtgym.training.evaluation import require_in_place
-from mtgym.training.initial_model import (
+from mtgym.training.method import BaseMethod
+from mtgym.training.offline.start import task_of_log, with_log
+from mtgym.training.runs.initial_model import (
     Start,
     absolute,
     dataset_for,
@@ -20,11 +22,9 @@ from mtgym.training.initial_model import (
     settings_from_json,
     start_new,
 )
-from mtgym.training.method import BaseMethod
-from mtgym.training.offline.start import task_of_log, with_log
-from mtgym.training.run_folder import RunFolder
+from mtgym.training.runs.run_folder import RunFolder
+from mtgym.training.runs.upgrade import changed_splits, upgraded_state
 from mtgym.training.settings import BUDGET_UNITS, RunSettings
-from mtgym.training.upgrade import changed_splits, upgraded_state
 
 _PATHS = ("task", "init", "log")  # what lies there is compared, so it may move
 _FREE_TO_CHANGE = (

@@ -1,0 +1,1 @@
+"""A run on disk: where it starts, its folder, what it has read, and resuming or loading it."""
