@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mtgym import MtgymError
 from mtgym.models import Sequences
-from mtgym.training import Batch, Context, Method, likelihood_loss
+from mtgym.training import Batch, Context, Method, by_start, likelihood_loss, usual_batch
 
 
 @dataclass(kw_only=True)
@@ -15,17 +15,17 @@ class MaximumLikelihood(Method):
     """Supervised training: maximum likelihood on references, with label smoothing and dropout.
 
     It trains the model that other methods start from, and is the supervised comparison in
-    benchmarks. The default learning rate suits random weights; lower it for a trained model.
+    benchmarks.
     """
 
     family: ClassVar[str] = "likelihood"
     default_episodes: ClassVar[int] = 250_000
     needs_warm_start: ClassVar[bool] = False
 
-    batch_size: int = 128
+    batch_size: int = usual_batch(128)
     """Source sentences in a batch."""
-    lr: float = 3e-3
-    """The peak learning rate."""
+    lr: float = by_start(3e-3, trained=6e-4, huggingface=3e-5, adapter=5e-4)
+    """The peak learning rate: 3e-3 from random weights, and 6e-4 from a trained model."""
     lr_warmup: float = 0.05
     """The fraction of the budget over which the learning rate rises to its peak."""
     label_smoothing: float = 0.1
