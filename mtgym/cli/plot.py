@@ -4,16 +4,18 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from matplotlib.figure import Figure
 from tyro.conf import Positional
 
-from mtgym.bench.report.analysis import analyse
+from mtgym.bench.report.analysis import Section, analyse, require_rows
 from mtgym.bench.report.curves import Band, learning_curves
+from mtgym.bench.report.own_files import OwnFiles
 from mtgym.bench.report.plots import rendered
+from mtgym.bench.report.trade_off import on_test, trade_off
 from mtgym.bench.results import load_results
 from mtgym.cli import parse
 from mtgym.data import printable
 from mtgym.errors import require, unknown_name
-from mtgym.files import write_atomically
 
 _KINDS = ("pdf", "png", "svg")
 _INCHES = 2, 40
@@ -21,15 +23,16 @@ _INCHES = 2, 40
 
 @dataclass(frozen=True)
 class Options:
-    """Plot a benchmark's learning curves to a PDF, PNG or SVG file."""
+    """Plot a benchmark's learning curves, or a test score against an episode statistic."""
 
     folder: Positional[Path]
     """The output folder of `mtgym bench`, or the results.json.xz file in it."""
     x: str = "episodes"
-    """What the x-axis shows: episodes, seconds, or any quantity that --y takes."""
-    y: str = "dev_bleu"
-    """What the y-axis shows: dev_bleu, dev_kl (the KL divergence to the initial model), or dev_NAME
-    for the metric that the benchmark's select_by names."""
+    """What the x-axis shows: episodes, seconds or any logged value. A test metric or an episode
+    statistic, such as dal, gives each row a point in place of a curve."""
+    y: str | None = None
+    """What the y-axis shows. For curves any logged value, such as dev_reward or dev_kl, and by
+    default dev_bleu. For points a test metric or an episode statistic, and by default bleu."""
     band: Band = "interval"
     """The shaded band around the mean over seeds: its 95% confidence interval, or the range from
     the lowest seed to the highest."""
@@ -37,10 +40,13 @@ class Options:
     """The figure's width in inches, from 2 to 40."""
     label: tuple[str, ...] = ()
     """OLD=NEW renames a curve, a panel or an axis, and OLD= hides it. OLD may itself hold =."""
-    task: str | None = None
-    """The label of the task to plot. It is needed if the benchmark has several."""
+    task: tuple[str, ...] = ()
+    """The label of the task to plot, if the benchmark has several. Points may be of several tasks
+    that share their test set."""
+    only: tuple[str, ...] = ()
+    """Plot only the row with this label. May be repeated."""
     out: Path = Path("curves.pdf")
-    """The file to write, ending in .pdf, .png or .svg."""
+    """The file to write, ending in .pdf, .png or .svg. It may replace only an earlier plot."""
 
 
 def run(arguments: list[str]) -> None:
@@ -50,32 +56,52 @@ def run(arguments: list[str]) -> None:
     require(kind in _KINDS, f"--out must end in .pdf, .png or .svg, got {out.name}.")
     least, most = _INCHES
     require(least <= options.width <= most, f"width must be from {least} to {most} inches.")
-    sections = {s.task.label: s for s in reversed(analyse(load_results(options.folder)))}
-    require(bool(sections), "The results hold no finished run.")
-    require(
-        len(sections) == 1 or bool(options.task), f"Choose a --task: {', '.join(sorted(sections))}."
-    )
-    if options.task not in (None, *sections):
-        raise unknown_name("task", options.task, sections)
-    section = sections[options.task or next(iter(sections))]
-    rows = section.task.rows
-    figures = {
+    own = OwnFiles(out.with_name(f".{out.name}.written.json"))
+    own.require([out])
+    results = load_results(options.folder).of_tasks(options.task)
+    require(bool(results.tasks), "The results hold no finished run.")
+    require_rows(results, options.only)
+    firsts: dict[str, Section] = {}
+    for section in analyse(results):
+        firsts.setdefault(section.task.label, section)
+    own.write({out: rendered(_figure(list(firsts.values()), options), kind)})
+    print(printable(f"Saved {out}"))
+
+
+def _figure(sections: list[Section], options: Options) -> Figure:
+    rows = [row for section in sections for row in section.task.rows]
+    hidden = {row.label: "" for row in rows if options.only and row.label not in options.only}
+    tested = {name for s in sections for entry in s.entries for name in on_test(entry)}
+    logged = {
         name
         for row in rows
         for each in row.runs
         for name, values in each.curve.items()
         if any(value is not None and math.isfinite(value) for value in values)
     }
-    for name in (options.x, options.y):
-        if name not in figures:
-            raise unknown_name("axis", name, sorted(figures))
-    known = [*(row.label for row in rows), *section.groups, options.x, options.y]
-    labels = dict(_renaming(text, known) for text in options.label)
-    figure = learning_curves(
-        section, (options.x,), options.y, band=options.band, width=options.width, labels=labels
+    x = options.x
+    has_points = x not in ("episodes", "seconds") and {x, options.y or "bleu"} <= tested
+    y = options.y or ("bleu" if has_points else "dev_bleu")
+    for name in () if has_points else (x, y):
+        if name not in logged | tested:
+            raise unknown_name("axis", name, logged | tested)
+    require(
+        has_points or {x, y} <= logged,
+        f"Cannot plot {y} against {x}. Choose both from test ({', '.join(sorted(tested))}), or "
+        f"both from training ({', '.join(sorted(logged))}).",
     )
-    write_atomically(out, rendered(figure, kind))
-    print(printable(f"Saved {out}"))
+    tasks = [section.task.label for section in sections]
+    # Scores on different test sets, or by differently set metrics, do not share an axis.
+    tests = {s.task.tests[s.test].identity for s in sections}
+    require(len(tests if has_points else tasks) == 1, f"Choose a --task: {', '.join(tasks)}.")
+    known = [*(row.label for row in rows), *(g for s in sections for g in s.groups), x, y]
+    known += [row.label.partition(" ")[0] for row in rows if has_points]  # as lines are named
+    labels = dict(_renaming(text, known) for text in options.label) | hidden
+    if has_points:
+        return trade_off(sections, x, y, band=options.band, width=options.width, labels=labels)
+    return learning_curves(
+        sections[0], (x,), y, band=options.band, width=options.width, labels=labels
+    )
 
 
 def _renaming(text: str, known: list[str]) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from mtgym.bench.report.analysis import analyse
+from mtgym.bench.report.analysis import analyse, require_rows
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.leaderboard import leaderboards
 from mtgym.bench.report.leaderboard_views import ranking_table, verdict
@@ -18,8 +18,8 @@ from mtgym.bench.report.tables import (
     scores_table,
     sensitivity,
 )
-from mtgym.bench.report.writer import PAGE, write_report
-from mtgym.bench.results import Results, load_results, save_anew
+from mtgym.bench.report.writer import PAGE, require_ours, write_report
+from mtgym.bench.results import Results, load_results, save_anew, without_sentences
 from mtgym.bench.run.stages import is_superseded
 from mtgym.cli import parse, print_table
 from mtgym.data import printable
@@ -34,6 +34,13 @@ class Options:
     """What `mtgym bench` was given as --out, or its results.json.xz. Several are merged."""
     out: Path | None = None
     """A new folder for the results and their report. Merging needs one."""
+    sentences: bool = False
+    """Keep test sentences in --out: those that training changed, and failed runs' messages."""
+    task: tuple[str, ...] = ()
+    """Show only the task with this label. May be repeated."""
+    only: tuple[str, ...] = ()
+    """Show only the method with this label, beside the controls. May be repeated. p-values stay
+    corrected across all methods."""
     difference: float = WANTED_DIFFERENCE
     """The report says how many seeds it would take to find this gain in BLEU."""
 
@@ -44,19 +51,29 @@ def run(arguments: list[str]) -> None:
     require(bool(given), "Name a benchmark's folder, as in `mtgym report runs/quick`.")
     require(len(given) == 1 or bool(options.out), "Name a folder for the merged results: --out.")
     require(0 < wanted < math.inf, f"difference must be positive, got {wanted}.")
+    require(bool(options.out) or not options.sentences, "--sentences needs a folder: --out.")
     results, folder = load_results(*given), given[0].parent if given[0].is_file() else given[0]
     if len(given) == 1 and is_superseded(results, folder):
         warn("These results are of an earlier configuration: the latest one has not finished.")
     if options.out:
         folder = options.out.expanduser()
+        results = results if options.sentences else without_sentences(results)
+    require_ours(folder / "report")
+    shown = results.of_tasks(options.task)
+    require_rows(shown, options.only)
+    if options.out:
         save_anew(results, folder)
-    report(results, folder, wanted)
+    report(shown, folder, wanted, only=options.only)
 
 
 def report(
-    results: Results, folder: Path, wanted: float = WANTED_DIFFERENCE, entrants: Sequence[str] = ()
+    results: Results,
+    folder: Path,
+    wanted: float = WANTED_DIFFERENCE,
+    entrants: Sequence[str] = (),
+    only: Sequence[str] = (),
 ) -> None:
-    sections = analyse(results)
+    sections = analyse(results, only)
     for section in sections:
         _print(scores_table(section))
         print(sensitivity(section, wanted), end="\n\n")

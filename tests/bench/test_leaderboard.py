@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mtgym.bench import load_results
-from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry, analyse
+from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry, Section, analyse
 from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, leaderboards, letters
 from mtgym.bench.report.leaderboard_views import verdict
 from mtgym.bench.results.significance import scored
@@ -42,8 +42,7 @@ def simulated(rng, tasks=TASKS, seeds=5, sentences=200):
             entry = Entry(row, "greedy", label, REWARDS_ONLY if role == "method" else group, "")
             entry.scored["last", "bleu"] = scored(values, is_fixed=role == "start")
             entries.append(entry)
-        task = SimpleNamespace(label=task)
-        sections.append(SimpleNamespace(task=task, decoding="greedy", entries=entries))
+        sections.append(Section(SimpleNamespace(label=task), "test", "greedy", entries))
     return Leaderboard(sections)
 
 
@@ -68,20 +67,21 @@ def test_the_ends_of_the_gap_are_exact_and_the_better_method_leads():
 
 def test_the_chance_of_winning_is_mann_whitneys_statistic_averaged_over_tasks():
     board = simulated(np.random.default_rng(1))
-    (duel,) = board.duels[OVERALL, REWARDS_ONLY]
     wins = [
         stats.mannwhitneyu(*(rows[each].scored["last", "bleu"].scores for each in ("one", "two")))
         for rows in board.entries.values()
     ]
-    assert duel.chance == pytest.approx(np.mean([each.statistic for each in wins]) / 25)
+    assert board.chance(OVERALL, "one", "two") == pytest.approx(
+        np.mean([each.statistic for each in wins]) / 25
+    )
 
 
 def test_a_method_that_lacks_a_task_has_no_overall_share():
     sections = list(simulated(np.random.default_rng(0)).sections.values())
-    del sections[1].entries[2]
+    del sections[1].compared[2]
     board = Leaderboard(sections)
     assert board.share(OVERALL, "one") is None and board.share("wide", "one") is not None
-    assert (board.groups[REWARDS_ONLY], board.duels[OVERALL, REWARDS_ONLY]) == (["two", "one"], [])
+    assert (board.groups[REWARDS_ONLY], board.pairs(OVERALL, REWARDS_ONLY)) == (["two", "one"], [])
 
 
 @given(st.lists(st.sampled_from(list(combinations("uvwxyz", 2))), unique=True))

@@ -43,7 +43,7 @@ def test_a_difference_is_sacrebleus_with_both_methods_at_one_width(project, cli)
 
     with (project.out / "report/pairs.csv").open() as file:
         (row,) = csv.DictReader(file)
-    assert (row["method"], row["against"], row["beam"]) == ("Mine", "mert", "3")
+    assert (row["method"], row["against"], row["decoding"]) == ("Mine", "mert", "beam(3)")
     assert float(row["difference"]) == pytest.approx(mean_bleu("mine") - mean_bleu("mert"))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mtgym.bench import config as configuration
+from mtgym.bench.plan import config as configuration
 from mtgym.bench.plan.config import Config, TaskEntry, placed
 from mtgym.bench.plan.inputs import decoder_inputs, task_inputs
 from mtgym.bench.plan.jobs import Job

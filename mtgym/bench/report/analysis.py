@@ -1,8 +1,9 @@
 """Which rows stand together, what each is compared with, and the resulting figures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from statistics import fmean, median_high
 
 import numpy as np
@@ -27,20 +28,22 @@ from mtgym.bench.results.significance import (
     over_seeds,
     scored,
 )
+from mtgym.errors import unknown_name
 from mtgym.metrics import Bleu, make_metric
-from mtgym.metrics.base import divide
+from mtgym.metrics.base import FloatArray, divide
 
 _HEADINGS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
 CONTROLS = "Controls"
 REWARDS_ONLY = "Rewards only"
 SHAPED = "Shaped rewards"
-_GROUPS = (CONTROLS, REWARDS_ONLY, SHAPED, "Reads references")
+TEACHER = "Uses a teacher"
+_GROUPS = (CONTROLS, REWARDS_ONLY, SHAPED, TEACHER, "Reads references")
 
 Figure = tuple[str, str]
 """A checkpoint and a metric."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """A row under one decoding. It has no figures if a run of it failed, or none has finished."""
 
@@ -51,6 +54,8 @@ class Entry:
     sees: str
     scored: dict[Figure, Scored] = field(default_factory=dict)
     length_ratio: dict[str, float] = field(default_factory=dict)
+    statistics: dict[str, FloatArray] = field(default_factory=dict)
+    """For each episode statistic, every run's mean on test."""
     gains: dict[str, dict[Figure, Estimate]] = field(default_factory=dict)
     """Over each control, by its label."""
     against: dict[str, str] = field(default_factory=dict)
@@ -88,10 +93,6 @@ class Entry:
         known = [run.entropy[checkpoint] for run in self.row.runs if run.entropy]
         return fmean(known) if known else None
 
-    def logged(self, name: str) -> float | None:
-        means = [run.logged[name] for run in self.row.runs if name in run.logged]
-        return fmean(means) if means else None
-
     def spent(self, unit: str) -> float:
         return fmean(getattr(run, unit) for run in self.row.runs)
 
@@ -103,8 +104,31 @@ class Section:
     task: TaskResults
     test: str
     decoding: str
-    groups: dict[str, list[Entry]]
+    compared: list[Entry]
+    """All entries in the order of their groups. Hidden ones count in Holm's correction too."""
     baseline: str | None = None
+    only: Collection[str] = ()
+    """The labels of the methods to show, if not all."""
+
+    def shows(self, row: Row) -> bool:
+        return row.role != "method" or not self.only or row.label in self.only
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row in self.task.rows if self.shows(row)]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.compared if self.shows(entry.row)]
+
+    @property
+    def groups(self) -> dict[str, list[Entry]]:
+        return {name: list(each) for name, each in groupby(self.entries, lambda e: e.group)}
+
+    @property
+    def statistics(self) -> list[str]:
+        """The names of the episode statistics."""
+        return list(dict.fromkeys(name for entry in self.entries for name in entry.statistics))
 
     @property
     def title(self) -> str:
@@ -130,51 +154,47 @@ class Section:
     def has_unequal_budgets(self) -> bool:
         return len(self.task.budgets) > 1
 
-    @property
-    def entries(self) -> list[Entry]:
-        return [entry for entries in self.groups.values() for entry in entries]
-
 
 def in_words(decoding: str) -> str:
     tuned = re.sub(r"^beam\((\d+), length_penalty=dev\)$", r"beam \1, tuned length", decoding)
     return re.sub(r"^beam\((\d+)\)$", r"beam \1", tuned)
 
 
-def width_of(decoding: str) -> int | None:
-    """Of greedy decoding, or of a beam without options."""
-    found = re.fullmatch(r"beam\((\d+)\)", decoding)
-    return int(found[1]) if found else 1 if decoding == "greedy" else None
+def require_rows(results: Results, labels: Collection[str]) -> None:
+    known = {row.label for task in results.tasks for row in task.rows}
+    for label in labels:
+        if label not in known:
+            raise unknown_name("row", label, known)
 
 
-def analyse(results: Results) -> list[Section]:
+def analyse(results: Results, only: Collection[str] = ()) -> list[Section]:
+    """Return a section for each task, test set and decoding, which shows `only` these methods."""
     return [
-        _section(task, test, decoding, results)
+        Section(task, test, way, _compared(task, test, way, results), results.baseline, only)
         for task in results.tasks
         for test in task.tests
-        for decoding in results.decodings
+        for way in results.decodings
     ]
 
 
-def _section(task: TaskResults, test: str, decoding: str, results: Results) -> Section:
+def _compared(task: TaskResults, test: str, decoding: str, results: Results) -> list[Entry]:
     entries = list(_entries(task, test, decoding, results.decodings))
     for entry in entries:
         _score(entry, task, test)
     finished = [entry for entry in entries if entry.scored]
     for entry in finished:
         _compare(entry, [e for e in finished if e.row.role in ("start", "control")])
-    names = dict.fromkeys([*_GROUPS, *(entry.group for entry in entries)])
-    groups = {name: [entry for entry in entries if entry.group == name] for name in names}
-    for group in groups.values():
-        _correct([entry for entry in group if entry.row.role == "method"])
-    filled = {name: each for name, each in groups.items() if each}
-    return Section(task, test, decoding, filled, results.baseline)
+    groups = list(dict.fromkeys([*_GROUPS, *(entry.group for entry in entries)]))
+    for group in groups:
+        _correct([e for e in finished if e.group == group and e.row.role == "method"])
+    return sorted(entries, key=lambda entry: groups.index(entry.group))
 
 
 def _entries(
     task: TaskResults, test: str, decoding: str, every: tuple[str, ...]
 ) -> Iterator[Entry]:
     """A row tuned for a beam that has no section of its own joins the first section."""
-    start, shown = task.rows[0], {decoding}
+    start, shown = task.start, {decoding}
     for row in task.rows:
         tuned = row.tuned_decoding
         if tuned is None:
@@ -183,11 +203,12 @@ def _entries(
             yield Entry(row, decoding, label, _group(row), _sees(row, task))
             continue
         group, is_here = f"Tuned for {in_words(tuned)}", decoding in row.runs[0].test[test]
+        own_group = group + ", with a teacher" * row.uses_teacher
         if is_here:
-            yield Entry(row, decoding, row.label, group, _sees(row, task))
+            yield Entry(row, decoding, row.label, own_group, _sees(row, task))
         fair = control_decoding(tuned)
         is_apart = decoding == every[0] and not {tuned, fair} & {*every}
-        if is_apart or decoding == tuned:
+        if start and (is_apart or decoding == tuned):
             for way in (tuned, fair):
                 if way not in shown and way in start.runs[0].test[test]:
                     shown.add(way)
@@ -195,10 +216,12 @@ def _entries(
                     yield Entry(start, way, label, group, _sees(start, task))
         if is_apart:
             label = row.label + f", {in_words(tuned)}" * is_here
-            yield Entry(row, tuned, label, group, _sees(row, task))
+            yield Entry(row, tuned, label, own_group, _sees(row, task))
 
 
 def _group(row: Row) -> str:
+    if row.uses_teacher:
+        return TEACHER
     if row.role in ("start", "control"):
         return CONTROLS
     if row.reads_references:
@@ -207,6 +230,11 @@ def _group(row: Row) -> str:
 
 
 def _sees(row: Row, task: TaskResults) -> str:
+    signal = _signal(row, task)
+    return f"{signal} and a teacher".removeprefix("nothing and ") if row.uses_teacher else signal
+
+
+def _signal(row: Row, task: TaskResults) -> str:
     if row.tuned_decoding:
         return f"dev and {row.settings.get('feature_split', 'train')} references"
     if row.reads_references:
@@ -224,6 +252,10 @@ def _score(entry: Entry, task: TaskResults, test: str) -> None:
     row, decoding = entry.row, OWN_DECODING if entry.decodes_itself else entry.decoding
     if not row.runs or any(decoding not in run.test[test] for run in row.runs):
         return
+    means = [run.episode_statistics.get(test, {}).get(decoding, {}) for run in row.runs]
+    for name in means[0]:
+        if np.isfinite(values := np.array([each.get(name, np.nan) for each in means])).all():
+            entry.statistics[name] = values
     for checkpoint in CHECKPOINTS:
         for name in task.tests[test].metrics:
             rows = np.stack(
@@ -245,6 +277,8 @@ def _compare(entry: Entry, controls: list[Entry]) -> None:
     if entry.decoding == entry.row.tuned_decoding:
         alike.add(control_decoding(entry.decoding))
     controls = [control for control in controls if control.decoding in alike]
+    if not entry.row.uses_teacher:  # with shuffled rewards, a method still has its teacher
+        controls = [control for control in controls if not control.row.uses_teacher]
     for control in controls:
         if control is not entry:
             entry.gains[control.label] = {
@@ -261,7 +295,7 @@ def _compare(entry: Entry, controls: list[Entry]) -> None:
 def _correct(methods: list[Entry]) -> None:
     """Holm's correction, across the methods of one group."""
     for figure in {figure for entry in methods for figure in entry.scored}:
-        gains = [(entry, entry.gain(*figure)) for entry in methods]
-        tested = [(entry, gain.p) for entry, gain in gains if gain and gain.p is not None]
-        for (entry, _), p in zip(tested, holm([p for _, p in tested]), strict=True):
-            entry.holm[figure] = p
+        tests = [gain.p if (gain := entry.gain(*figure)) else None for entry in methods]
+        for entry, p in zip(methods, holm(tests), strict=True):
+            if p is not None:
+                entry.holm[figure] = p

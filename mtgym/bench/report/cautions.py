@@ -39,15 +39,17 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
     controls = [row for row in task.rows if row.role == "control" and row.runs]
     has_both = {"mle", "self-training"} <= {row.method for row in controls}
     methods = {row.method for row in task.rows if row.role == "method"}
-    if not has_both and not methods <= {row.method for row in controls if row.is_shuffled}:
+    has_shuffled = methods <= {row.method for row in controls if row.is_shuffled}
+    if not (has_both or has_shuffled or task.env):  # those two cannot play another environment
         yield (
             "without both controls, more mle and self-training, a gain may come from further "
             "training alone."
         )
     tuned = {row.tuned_decoding for row in task.rows if row.role == "method" and row.runs}
     beams = sorted(filter(None, tuned))
+    start = task.start
     for beam in beams:
-        if all(control_decoding(beam) not in ways for ways in task.rows[0].runs[0].test.values()):
+        if start and all(control_decoding(beam) not in way for way in start.runs[0].test.values()):
             yield (
                 f"the control of the methods tuned for {in_words(beam)} has no length penalty, so "
                 "part of their gain may only mend the length. Run the benchmark again to add one."
@@ -73,5 +75,5 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
                 "runs, since an update that has begun is finished."
             )
         for run in row.runs:
-            for warning in run.warnings[:1]:
+            for warning in dict.fromkeys(run.warnings):
                 yield f"{row.label}, seed {run.seed}: {warning}"

@@ -1,7 +1,7 @@
 """Learning curves."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +13,7 @@ from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, S
 from mtgym.bench.report.plots import as_label
 from mtgym.bench.results import Row
 from mtgym.bench.results.significance import over_seeds
+from mtgym.metrics.base import FloatArray
 
 Band = Literal["interval", "range", "none"]
 Style = tuple[str, str]
@@ -21,7 +22,7 @@ Style = tuple[str, str]
 _METHOD_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # C7 is grey
 _LINE_STYLES = ("-", "--", ":", "-.")
 _WIDE = 5  # inches
-_KEY_INSIDE = {"fontsize": "x-small"}
+_KEY_INSIDE: dict[str, Any] = {"fontsize": "x-small"}
 _KEY_BESIDE = {"fontsize": "small", "loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 _AXES = {
     "seconds": "CPU seconds of training",
@@ -62,22 +63,38 @@ def learning_curves(
         across[0].set_title(as_label(names.get(group, title)), loc="left", fontsize="medium")
         across[0].set_ylabel(as_label(names.get(y, y)))
         keys = [as_label(names.get(row.label, row.label)) for row in rows]
-        across[-1].legend(curves, keys, **(_KEY_INSIDE if width < _WIDE else _KEY_BESIDE))
+        across[-1].legend(curves, keys, **key_style(width))
     return figure
+
+
+def key_style(width: float) -> dict[str, Any]:
+    """Where a legend goes in a figure of this width."""
+    return _KEY_INSIDE if width < _WIDE else _KEY_BESIDE
+
+
+def line_style(number: int) -> Style:
+    """The look of the method with this number."""
+    count = len(_METHOD_COLOURS)
+    return _METHOD_COLOURS[number % count], _LINE_STYLES[number // count % 4]
+
+
+def band_ends(values: FloatArray, band: Band) -> tuple[float, float]:
+    """The lower and upper end of the band around the mean over seeds."""
+    if band == "range":
+        return values.min(), values.max()
+    found = over_seeds(values)
+    margin = (found.margin or 0) * (band == "interval")
+    return found.mean - margin, found.mean + margin
 
 
 def row_styles(rows: Sequence[Row]) -> dict[str, Style]:
     """By a row's place in the configuration, so that it looks the same in every panel."""
     methods = [row.label for row in rows if row.role == "method"]
     controls = [row.label for row in rows if row.role == "control"]
-    count = len(_METHOD_COLOURS)
     return {
         **{row.label: ("black", "-") for row in rows if row.role == "skyline"},
         **{label: ("0.5", _LINE_STYLES[1 + i % 3]) for i, label in enumerate(controls)},
-        **{
-            label: (_METHOD_COLOURS[i % count], _LINE_STYLES[i // count % 4])
-            for i, label in enumerate(methods)
-        },
+        **{label: line_style(number) for number, label in enumerate(methods)},
     }
 
 
@@ -99,16 +116,14 @@ def _panels(section: Section, names: Mapping[str, str]) -> dict[str, list[Entry]
 
 def _draw_curve(axes: Axes, row: Row, x: str, y: str, band: Band, style: Style) -> Line2D:
     """Seeds are evaluated at slightly different points. One that stops early keeps its score."""
-    points = max(len(run.curve["dev_bleu"]) for run in row.runs)
+    points = max(len(run.curve["episodes"]) for run in row.runs)
 
     def padded(name: str) -> np.ndarray:
         values = (np.array(run.curve.get(name, [None]), float) for run in row.runs)
         return np.array([np.pad(each, (0, points - len(each)), "edge") for each in values])
 
     (colour, line), places, scores = style, padded(x).mean(axis=0), padded(y)
-    mean = scores.mean(axis=0)
     if band != "none" and len(scores) > 1:
-        margin = np.array([over_seeds(each).margin for each in scores.T])
-        ends = (scores.min(0), scores.max(0)) if band == "range" else (mean - margin, mean + margin)
-        axes.fill_between(places, *ends, color=colour, alpha=0.15, lw=0)
-    return axes.plot(places, mean, line, color=colour, marker=".")[0]
+        low, high = zip(*(band_ends(each, band) for each in scores.T), strict=True)
+        axes.fill_between(places, low, high, color=colour, alpha=0.15, lw=0)
+    return axes.plot(places, scores.mean(axis=0), line, color=colour, marker=".")[0]

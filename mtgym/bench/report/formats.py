@@ -73,8 +73,9 @@ def latex(comments: Iterable[str], tables: Iterable[Table]) -> str:
 def to_csv(records: list[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(list, records[:1]))
-    writer.writerows(map(_csv_cell, record.values()) for record in records)
+    if columns := list(dict.fromkeys(name for record in records for name in record)):
+        rows: list[Any] = [columns, *(map(record.get, columns) for record in records)]
+        writer.writerows(map(_csv_cell, row) for row in rows)
     return text.getvalue()
 
 

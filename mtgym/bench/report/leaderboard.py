@@ -5,43 +5,24 @@ mean over the tasks, which count as given: the intervals cover seeds and sentenc
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from mtgym.bench.report.analysis import CONTROLS, Entry, Section
+from mtgym.bench.report.pairs import Pair, compare
 from mtgym.bench.results import control_decoding
 from mtgym.bench.results.significance import (
-    ALPHA,
     Estimate,
     Scored,
     contrast,
     crossed_test,
-    holm,
     mean_over_tasks,
 )
 
 OVERALL = "overall"
 _BLEU = "last", "bleu"
-
-
-@dataclass(frozen=True)
-class Duel:
-    """Two methods of one group, on one task or overall."""
-
-    first: str
-    second: str
-    difference: Estimate
-    """In the share of the gap."""
-    holm: float | None
-    """Corrected across all the pairs of the group."""
-    chance: float
-    """That a run of the first scores higher than a run of the second, as a mean over tasks."""
-
-    @property
-    def differs(self) -> bool:
-        return self.holm is not None and self.holm < ALPHA
 
 
 class Leaderboard:
@@ -63,12 +44,13 @@ class Leaderboard:
             is_mixed = len({each.given for each in every if each.group == entry.group}) > 1
             name = entry.group + f": {entry.given}" * (is_mixed and entry.group != CONTROLS)
             groups.setdefault(name, {})[entry.label] = None
-        self.groups = {name: sorted(rows, key=self._order) for name, rows in groups.items()}
-        self.duels = {
-            (scope, group): self._duels(scope, rows)
-            for scope in self.scopes
-            for group, rows in self.groups.items()
+        ranked = {name: sorted(rows, key=self._order) for name, rows in groups.items()}
+        self._pairs = {
+            (s, name): self._compare(s, ranked[name]) for s in self.scopes for name in ranked
         }
+        self._shown = {entry.label for entry in every if sections[0].shows(entry.row)}
+        shown = {name: [row for row in rows if row in self._shown] for name, rows in ranked.items()}
+        self.groups = {name: rows for name, rows in shown.items() if rows}
 
     def share(self, scope: str, label: str, over: str | None = None) -> Estimate | None:
         """Of the gap, above the warm start or another row. None if a task lacks either."""
@@ -77,12 +59,26 @@ class Leaderboard:
             return None
         return mean_over_tasks([_share(entries, label, over) for entries in tasks])
 
+    def pairs(self, scope: str, group: str) -> list[Pair]:
+        return [pair for pair in self._pairs[scope, group] if self._shown >= {*pair.labels}]
+
     def letters(self, scope: str, group: str) -> dict[str, str]:
         """Two methods differ exactly if they share no letter."""
-        duels = [duel for duel in self.duels[scope, group] if duel.holm is not None]
-        labels = {label for duel in duels for label in (duel.first, duel.second)}
+        pairs = [pair for pair in self.pairs(scope, group) if pair.holm is not None]
+        labels = {label for pair in pairs for label in pair.labels}
         ranked = sorted(labels, key=lambda label: self._order(label, scope))
-        return letters(ranked, [(each.first, each.second) for each in duels if each.differs])
+        return letters(ranked, [pair.labels for pair in pairs if pair.differs])
+
+    def chance(self, scope: str, first: str, second: str) -> float:
+        """The probability of improvement (Agarwal et al., 2021), as a mean over the tasks.
+
+        It is the chance that a run of the first beats a run of the second. A tie counts half.
+        """
+        chances = []
+        for task in self.scopes[scope]:
+            ours, theirs = (self.entries[task][r].scored[_BLEU].scores for r in (first, second))
+            chances.append((np.sign(ours[:, None] - theirs).mean() + 1) / 2)
+        return float(np.mean(chances))
 
     def _order(self, label: str, scope: str | None = None) -> tuple[float, ...]:
         shares = (
@@ -91,23 +87,14 @@ class Leaderboard:
         )
         return tuple(-share.mean if share else np.inf for share in shares)
 
-    def _duels(self, scope: str, rows: list[str]) -> list[Duel]:
+    def _compare(self, scope: str, rows: list[str]) -> list[Pair]:
         tasks = [self.entries[task] for task in self.scopes[scope]]
         methods = [r for r in rows if all(r in e and e[r].row.role == "method" for e in tasks)]
-        found = {pair: d for pair in combinations(methods, 2) if (d := self.share(scope, *pair))}
-        tests = dict(found)
-        if len(tasks) == 1:  # whether two differ on one task does not depend on its gap
-            tests = {
-                pair: crossed_test(*(tasks[0][r].scored[_BLEU] for r in pair)) for pair in found
-            }
-        tested = {pair: each.p for pair, each in tests.items() if each.p is not None}
-        corrected = dict(zip(tested, holm(list(tested.values())), strict=True))
-        return [
-            Duel(
-                *pair, each, corrected.get(pair), float(np.mean([_chance(e, *pair) for e in tasks]))
-            )
-            for pair, each in found.items()
-        ]
+        pairs = list(combinations([tasks[0][label] for label in methods], 2))
+        shares = [mean_over_tasks([_share(e, a.label, b.label) for e in tasks]) for a, b in pairs]
+        # Whether two differ on one task does not depend on its gap.
+        tested = compare(pairs, shares if len(tasks) > 1 else None)
+        return [replace(pair, difference=each) for pair, each in zip(tested, shares, strict=True)]
 
 
 def leaderboards(sections: Sequence[Section]) -> list[Leaderboard]:
@@ -146,7 +133,7 @@ def _finished(section: Section) -> dict[str, Entry]:
             not tuned or entry.decoding == control_decoding(tuned)
         )
 
-    return {entry.label: entry for entry in section.entries if entry.scored and belongs(entry)}
+    return {entry.label: entry for entry in section.compared if entry.scored and belongs(entry)}
 
 
 def _ends(entries: dict[str, Entry]) -> list[Scored]:
@@ -171,9 +158,3 @@ def _share(entries: dict[str, Entry], label: str, over: str | None) -> Estimate:
     # The delta method: the gap is measured too, on the same sentences.
     weights = (1.0, own), (-1.0, other), (-share, skyline), (share, start)
     return contrast([(weight / gap, system) for weight, system in weights], mean=share)
-
-
-def _chance(entries: dict[str, Entry], first: str, second: str) -> float:
-    """The probability of improvement (Agarwal et al., 2021). A tie counts half."""
-    ours, theirs = (entries[label].scored[_BLEU].scores for label in (first, second))
-    return float((np.sign(ours[:, None] - theirs).mean() + 1) / 2)

@@ -1,14 +1,13 @@
 """A leaderboard as tables, in words, as a picture and as flat records."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from mtgym.bench.report.analysis import CONTROLS, Entry, in_words
 from mtgym.bench.report.leaderboard import Leaderboard
-from mtgym.bench.report.plots import as_label, group_colour
+from mtgym.bench.report.plots import as_label, group_colour, ruled
 from mtgym.bench.report.tables import Table
 from mtgym.bench.results.significance import Estimate
 
@@ -47,9 +46,10 @@ def chances_tables(board: Leaderboard) -> Iterator[Table]:
     """For each group of several methods, the probability that each beats each other."""
     for group, rows in board.groups.items():
         cells = {}
-        for duel in board.duels[board.summary, group]:
-            cells[duel.first, duel.second] = f"{duel.chance:.2f}" + "*" * duel.differs
-            cells[duel.second, duel.first] = f"{1 - duel.chance:.2f}" + "*" * duel.differs
+        for pair in board.pairs(board.summary, group):
+            chance, star = board.chance(board.summary, *pair.labels), "*" * pair.differs
+            cells[pair.labels] = f"{chance:.2f}{star}"
+            cells[pair.labels[::-1]] = f"{1 - chance:.2f}{star}"
         if labels := [label for label in rows if any(label == first for first, _ in cells)]:
             lines = [[one, *(cells.get((one, other), "") for other in labels)] for one in labels]
             note = (
@@ -65,13 +65,11 @@ def verdict(board: Leaderboard, label: str) -> str:
     better, worse, alike = "better than", "worse than", "not clearly different from"
     others: dict[str, list[str]] = {better: [], worse: [], alike: []}
     for group in board.groups:
-        for duel in board.duels[board.summary, group]:
-            if label in (duel.first, duel.second) and duel.holm is not None:
-                is_first = duel.first == label
-                outcome = better if (duel.difference.mean > 0) == is_first else worse
-                others[outcome if duel.differs else alike].append(
-                    duel.second if is_first else duel.first
-                )
+        for pair in board.pairs(board.summary, group):
+            if label in pair.labels and pair.holm is not None:
+                is_first = pair.first.label == label
+                outcome = better if (pair.difference.mean > 0) == is_first else worse
+                others[outcome if pair.differs else alike].append(pair.labels[is_first])
     found = [f"{outcome} {', '.join(labels)}" for outcome, labels in others.items() if labels]
     if not found:
         return ""
@@ -96,24 +94,18 @@ def leaderboard_plot(board: Leaderboard) -> Figure:
     panels = figure.subplots(1, len(board.scopes), sharey=True, squeeze=False)[0]
     for axes, scope in zip(panels, board.scopes, strict=True):
         for line, (group, row) in enumerate(lines):
-            if row is None:
-                axes.axhspan(line - 0.5, line + 0.5, color="0.94", zorder=0)
-            elif share := board.share(scope, row):
+            if row and (share := board.share(scope, row)):
                 colour = group_colour(group)
                 axes.errorbar(share.mean, line, xerr=share.margin, fmt="o", ms=4, color=colour)
                 end = share.mean + (share.margin or 0), line
                 mark = board.letters(scope, group).get(row, "")
                 axes.annotate(mark, end, (4, 0), textcoords="offset points", va="center", size=8)
         axes.margins(x=0.1)
-        axes.axvline(0, color="black", linewidth=0.8)
+        ruled(axes, len(lines), [line for line, (_, row) in enumerate(lines) if row is None])
         axes.set_title(as_label(scope), fontsize="medium")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
-        axes.tick_params(axis="y", length=0)
-        axes.grid(axis="x", alpha=0.3)
-        axes.spines[["top", "right", "left"]].set_visible(False)
     panels[0].set_yticks(range(len(lines)), [as_label(row or name) for name, row in lines])
-    panels[0].set_ylim(max(len(lines), 1) - 0.5, -0.5)
     for tick, (_, row) in zip(panels[0].get_yticklabels(), lines, strict=True):
         tick.set(fontweight="normal" if row else "bold", fontsize="small")
     figure.suptitle(as_label(title_of(board)))
@@ -123,29 +115,6 @@ def leaderboard_plot(board: Leaderboard) -> Figure:
         size=9,
     )
     return figure
-
-
-def leaderboard_records(boards: list[Leaderboard]) -> dict[str, list[dict[str, Any]]]:
-    return {
-        "shares": [
-            {"task": scope, "decoding": board.decoding, "method": label}
-            | {"share": share.mean, "margin": share.margin}
-            for board in boards
-            for scope in board.scopes
-            for rows in board.groups.values()
-            for label in rows
-            if (share := board.share(scope, label))
-        ],
-        "duels": [
-            {"task": scope, "decoding": board.decoding, "method": duel.first}
-            | {"against": duel.second, "share": duel.difference.mean}
-            | {"margin": duel.difference.margin, "p": duel.difference.p, "p_holm": duel.holm}
-            | {"probability": duel.chance}
-            for board in boards
-            for (scope, _), duels in board.duels.items()
-            for duel in duels
-        ],
-    }
 
 
 def _bleu(board: Leaderboard, task: str, label: str, marks: dict[str, str]) -> str:

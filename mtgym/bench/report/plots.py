@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from matplotlib import rc_context
@@ -9,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section
+from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, TEACHER, Entry, Section
 from mtgym.bench.report.tables import judged
 from mtgym.data import printable
 
-_COLOURS = {CONTROLS: "0.4", REWARDS_ONLY: "C0", SHAPED: "C2"}
+_COLOURS = {CONTROLS: "0.4", REWARDS_ONLY: "C0", SHAPED: "C2", TEACHER: "C4"}
 _OTHER_COLOUR = "C1"
 _LONGEST_LABEL = 60
 _DPI = 130
@@ -34,12 +35,8 @@ def forest_plot(section: Section) -> Figure:
     axes.set_yticks(range(lines), map(as_label, labels))
     for line in headings:
         axes.get_yticklabels()[line].set(fontweight="bold", fontsize="small")
-        axes.axhspan(line - 0.5, line + 0.5, color="0.94", zorder=0)
-    axes.axvline(0, color="black", linewidth=0.8)
-    axes.set(ylim=(lines - 0.5, -0.5), xlabel="gain in test BLEU, with its 95% interval")
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x", alpha=0.3)
-    axes.spines[["top", "right", "left"]].set_visible(False)
+    ruled(axes, lines, headings)
+    axes.set_xlabel("gain in test BLEU, with its 95% interval")
     figure.suptitle(as_label(section.title))
     keys = [
         Line2D([], [], color="0.2", marker="o", label="last checkpoint"),
@@ -64,6 +61,17 @@ def _draw_gain(axes: Axes, entry: Entry, line: int, colour: str) -> None:
     axes.text(1.02, line, f"{last:.1f}{shown}", **margin)
 
 
+def ruled(axes: Axes, lines: int, headings: Iterable[int]) -> None:
+    """Rule a panel that has a line for each row, with a grey band behind each heading."""
+    for line in headings:
+        axes.axhspan(line - 0.5, line + 0.5, color="0.94", zorder=0)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_ylim(max(lines, 1) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", alpha=0.3)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+
+
 def group_colour(group: str) -> str:
     return _COLOURS.get(group, _OTHER_COLOUR)
 
@@ -74,8 +82,11 @@ def rendered(figure: Figure, kind: str) -> bytes:
     # Publishers refuse matplotlib's default, Type 3 fonts.
     with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        if engine := figure.get_layout_engine():  # while it has one, saving draws it twice
+            figure.set_dpi(_DPI)
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(content, format=kind, dpi=_DPI, metadata=_UNDATED.get(kind))
-    figure.set_layout_engine("none")  # it is laid out now
     return content.getvalue()
 
 

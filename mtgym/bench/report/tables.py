@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mtgym.bench.report.analysis import Entry, Section
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, Results, spelled
-from mtgym.bench.results.significance import ALPHA, POWER, Estimate
+from mtgym.bench.results.significance import ALPHA, POWER, Estimate, over_seeds
 
 WANTED_DIFFERENCE = 0.5
 
@@ -24,6 +24,7 @@ class Table:
 
 def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
     test, others = section.task.tests[section.test], _beside_bleu(section)
+    statistics = section.statistics
 
     def cells(entry: Entry) -> list[str]:
         return [
@@ -31,13 +32,14 @@ def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
             _gain(entry.gain("last", "bleu")),
             _p(entry.holm.get(("last", "bleu"))),
             *(_with_margin(entry.score("last", metric), _digits(metric)) for metric in others),
+            *(_statistic(entry, name) for name in statistics),
         ]
 
     def texts(entry: Entry) -> list[str]:
         return [entry.sees, *[spelled_budget(entry.row.budget)] * section.has_unequal_budgets]
 
     described = ["method", "sees", *["budget"] * section.has_unequal_budgets]
-    headings = [*described, "BLEU last", "BLEU best", "gain", "p", *others.values()]
+    headings = [*described, "BLEU last", "BLEU best", "gain", "p", *others.values(), *statistics]
     groups = {
         judged(name, entries): [_row(e, texts(e), cells, len(headings)) for e in entries]
         for name, entries in section.groups.items()
@@ -54,6 +56,8 @@ def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
         "Holm-corrected within each group and the interval is not, so go by *, which marks "
         f"p < 0.05. {sensitivity(section, wanted)} {'; '.join(signatures)}"
     )
+    if statistics:
+        note += f". The environment reports {', '.join(statistics)}: means over the test episodes."
     return Table(f"{section.title}: scores", headings, len(described), groups, note)
 
 
@@ -101,7 +105,7 @@ def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
             f"{entry.length_ratio['last']:.3f}",
             "" if (entropy := entry.entropy("last")) is None else f"{entropy:.2f}",
             *(f"{entry.spent(unit):,.0f}" for unit in ("episodes", "reward_calls", "seconds")),
-            *("" if mean is None else f"{mean:.3g}" for mean in map(entry.logged, logged)),
+            *("" if mean is None else f"{mean:.3g}" for mean in map(entry.row.logged.get, logged)),
         ]
 
     headings = [
@@ -157,7 +161,7 @@ def choices_table(section: Section, select_by: str) -> Table:
             if trial.dev_score is None
             else f"{trial.dev_score:.{_digits(select_by) + 1}f}",
         ]
-        for row in section.task.rows
+        for row in section.rows
         for trial in row.trials
     ]
     headings = ["method", "settings", "", f"dev {section.metrics[select_by]}"]
@@ -168,7 +172,7 @@ def choices_table(section: Section, select_by: str) -> Table:
 def sentences_table(section: Section) -> Table:
     groups = {
         row.label: [[e.change, e.source, e.before, e.after, e.reference] for e in row.examples]
-        for row in section.task.rows
+        for row in section.rows
     }
     headings = ["change", "source", "before", "after", "reference"]
     note = (
@@ -225,6 +229,10 @@ def _holds(settings: dict[str, object], part: dict[str, object]) -> bool:
 def _with_margin(estimate: Estimate, digits: int = 1) -> str:
     margin = "" if estimate.margin is None else f" ± {estimate.margin:.{digits}f}"
     return f"{estimate.mean:.{digits}f}{margin}"
+
+
+def _statistic(entry: Entry, name: str) -> str:
+    return _with_margin(over_seeds(entry.statistics[name]), 3) if name in entry.statistics else ""
 
 
 def _gain(estimate: Estimate | None, digits: int = 1) -> str:

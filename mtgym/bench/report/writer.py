@@ -1,7 +1,9 @@
 """Writing the report's folder."""
 
 import base64
+import json
 import re
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,29 +11,47 @@ import jinja2
 from matplotlib.figure import Figure
 
 from mtgym.bench.report import formats, tables
-from mtgym.bench.report.analysis import Section, width_of
+from mtgym.bench.report.analysis import Section
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.curves import learning_curves
 from mtgym.bench.report.leaderboard import leaderboards
 from mtgym.bench.report.leaderboard_views import (
     chances_tables,
     leaderboard_plot,
-    leaderboard_records,
     ranking_table,
     title_of,
 )
+from mtgym.bench.report.own_files import OwnFiles
 from mtgym.bench.report.plots import as_label, forest_plot, rendered
 from mtgym.bench.report.records import records
 from mtgym.bench.results import Results
 from mtgym.data import printable
-from mtgym.files import write_atomically
+from mtgym.errors import require
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PAGE = "index.html"
 
-_PLOT_NAME = re.compile(
+_FILE_NAME = re.compile(
     r"(forest|curves|leaderboard)-\d+(-test\d+)?(-(beam|decoding)\d+)?\.(png|pdf)"
+    r"|(runs|scores|gains|pairs|curves|logged|sentences|shares|duels)\.csv"
+    r"|(tables|sentences)\.(md|tex)|index\.html|report\.json"
 )
+
+
+def require_ours(folder: Path) -> OwnFiles:
+    """Raise if a report in this folder could replace a file that mtgym did not write."""
+    require(folder.is_dir() or not folder.exists(), f"{folder} is a file. A report needs a folder.")
+    own, paths = OwnFiles(folder / ".written.json"), _report_files(folder)
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        about = json.loads((folder / "report.json").read_bytes())
+        if about["format"] == 1 and "mtgym" in about["versions"]:  # it kept no ledger
+            own.adopt(paths)
+    own.require(paths)
+    return own
+
+
+def _report_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*")) if _FILE_NAME.fullmatch(path.name)]
 
 
 def write_report(
@@ -70,7 +90,7 @@ def write_report(
         parts.append((section.title, forest, shown, curves, folded + changed))
 
     summary, notes = tables.summary(results), list(cautions(results))
-    flat = records(results, sections) | leaderboard_records(boards)
+    flat = records(sections, boards)
     about = {
         "format": FORMAT_VERSION,
         "title": results.title,
@@ -94,20 +114,23 @@ def write_report(
     }
     outputs |= {name: text.encode() for name, text in texts.items()}
 
+    own = require_ours(folder)
     folder.mkdir(exist_ok=True)
-    for path in folder.iterdir():
-        if _PLOT_NAME.fullmatch(path.name) and path.name not in outputs:
+    for path in _report_files(folder):
+        if path.name not in outputs:
             path.unlink()  # of an earlier configuration
-    for name, content in outputs.items():
-        write_atomically(folder / name, content)
+    own.write({folder / name: content for name, content in outputs.items()})
 
 
 def _plot_name(results: Results, section: Section) -> tuple[str, bool]:
     """Its part of a file's name, and whether it is its task's first section."""
     task = [each.label for each in results.tasks].index(section.task.label)
     test = list(section.task.tests).index(section.test)
-    decoding, width = results.decodings.index(section.decoding), width_of(section.decoding)
-    search = f"-decoding{decoding + 1}" if width is None else f"-beam{width}" * (width > 1)
+    decoding = results.decodings.index(section.decoding)
+    beam = re.fullmatch(r"beam\((\d+)\)", section.decoding)
+    search = (
+        f"-beam{beam[1]}" if beam else f"-decoding{decoding + 1}" * (section.decoding != "greedy")
+    )
     return f"{task + 1}{f'-test{test + 1}' * (test > 0)}{search}", test == decoding == 0
 
 

@@ -34,16 +34,17 @@ def merge(first: Results, second: Results) -> Results:
 
 def _merge_tasks(first: TaskResults, second: TaskResults) -> TaskResults:
     _require_same(first.label, first, second, "track", "env")
+    ours, theirs = ({label: t.identity for label, t in e.tests.items()} for e in (first, second))
     require(
-        _described(first) == _described(second),
+        ours == theirs,
         f"Cannot merge: {first.label} has other test sets or metrics in the two results.",
     )
     tests, places = {}, {}
     for label, test in first.tests.items():
         metrics = {}
         for name, metric in test.metrics.items():
-            theirs = second.tests[label].metrics[name].variants
-            variants, places[label, name] = _joined(metric.variants, theirs)
+            others = second.tests[label].metrics[name].variants
+            variants, places[label, name] = _joined(metric.variants, others)
             metrics[name] = replace(metric, variants=variants)
         tests[label] = replace(test, metrics=metrics)
 
@@ -97,17 +98,6 @@ def _merge_rows(first: Row, second: Row) -> Row:
     failed = tuple(sorted({*first.failed_seeds, *second.failed_seeds} - runs.keys()))
     merged = () if failed else tuple(runs.values())
     return replace(first if first.runs else second, runs=merged, failed_seeds=failed)
-
-
-def _described(task: TaskResults) -> dict[str, Any]:
-    return {
-        label: (
-            test.sentences,
-            test.digest,
-            {n: each.signature.partition("|version:")[0] for n, each in test.metrics.items()},
-        )
-        for label, test in task.tests.items()
-    }
 
 
 def _by_label(

@@ -23,7 +23,7 @@ def summarise(
 ) -> dict[str, Any]:
     """From the records of `metrics.jsonl`, and the `last` and `best` models if there are any."""
     evaluated = [record for record in records if "dev_bleu" in record]
-    columns = {name: name for name in ("episodes", "seconds", "dev_bleu", "dev_kl")}
+    columns = {k: k for each in evaluated for k, v in each.items() if isinstance(v, int | float)}
     columns[f"dev_{job.scoring.select_by}"] = f"dev_{job.settings.select_by}"
     last = translators.get("last")
     return {

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -144,6 +145,12 @@ class Row:
         return self.role == "control" and bool(self.settings.get("shuffle_rewards"))
 
     @property
+    def logged(self) -> dict[str, float]:
+        """The mean of each logged quantity, over the runs that have it."""
+        names = dict.fromkeys(name for run in self.runs for name in run.logged)
+        return {n: fmean(run.logged[n] for run in self.runs if n in run.logged) for n in names}
+
+    @property
     def own_decoding(self) -> str | None:
         """The `own_decoding` of the row's runs, or `None` if it has no runs."""
         return self.runs[0].own_decoding if self.runs else None
@@ -192,6 +199,12 @@ class TestResults:
     """A hash of the test set's text. Empty in results of format 1."""
     metrics: dict[str, MetricResults]
     """Each metric's statistics, by the metric's label."""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What must agree for scores to be comparable: the text, and the metrics' settings."""
+        metrics = {(n, m.signature.partition("|version:")[0]) for n, m in self.metrics.items()}
+        return self.sentences, self.digest, frozenset(metrics)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,153 @@
+"""Episode statistics, teachers and chosen rows, in tables and plots.
+
+The fixture has two tasks of one environment, which differ in `lag_weight`, and no warm start.
+"""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+from mtgym.bench import load_results
+from mtgym.bench.report.analysis import REWARDS_ONLY, TEACHER, analyse
+from mtgym.bench.report.curves import learning_curves
+from mtgym.bench.report.leaderboard import leaderboards
+from mtgym.bench.report.pairs import pairs_of
+from mtgym.bench.results import save_results
+from mtgym.metrics import Bleu
+from mtgym.training import RunFolder
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_3 = FIXTURES / "benchmark-format-3"
+RESULTS = load_results(FORMAT_3)
+LOW, HIGH = (task.label for task in RESULTS.tasks)
+
+
+@pytest.fixture
+def plotted(monkeypatch, tmp_path, cli):
+    """Runs `mtgym plot`, and gives the points of each line by its name in the legend."""
+
+    def plot(folder, *flags):
+        figures = []
+        monkeypatch.setattr("mtgym.cli.plot.rendered", lambda each, _: figures.append(each) or b"")
+        done = cli("plot", folder, *flags, "--out", tmp_path / "plot.png")
+        assert done.status == 0, done.err
+        axes = figures[0].axes[0]
+        keys = (each.get_text() for each in axes.get_legend().get_texts())
+        return {key: line.get_xydata() for key, line in zip(keys, axes.lines, strict=True)}
+
+    return plot
+
+
+def row_of(task, label):
+    return next(row for row in task.rows if row.label == label)
+
+
+def point(task, label):
+    runs = row_of(task, label).runs
+    totals = [task.statistics(run, "test", "greedy", "last", "bleu").sum(0) for run in runs]
+    dal = fmean(run.episode_statistics["test"]["greedy"]["dal"] for run in runs)
+    return dal, Bleu().score(np.array(totals)).mean()
+
+
+def test_a_statistic_is_a_column_of_every_table(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("mtgym.bench.report.writer.rendered", lambda figure, kind: b"")
+    done = cli("report", FORMAT_3, "--out", tmp_path, "--task", HIGH)
+    assert done.status == 0 and LOW not in done.out
+    task, report = RESULTS.tasks[1], tmp_path / "report"
+    dal, _ = point(task, "rloo")
+    texts = [
+        (report / name).read_text("utf-8") for name in ("tables.md", "tables.tex", "index.html")
+    ]
+    for text in (done.out, *texts):
+        line = next(each for each in text.splitlines() if "rloo" in each and "rewards" in each)
+        assert f"{dal:.3f} " in line
+
+    def table(name, column):
+        with (report / f"{name}.csv").open(encoding="utf-8") as file:
+            return [row for row in csv.DictReader(file) if row[column] == "rloo"]
+
+    last, best = table("scores", "method")
+    assert (float(last["dal"]), best["dal"]) == (pytest.approx(dal), "")
+    for row, run in zip(table("runs", "label"), row_of(task, "rloo").runs, strict=True):
+        means = run.episode_statistics["test"]["greedy"]
+        assert float(row["dal"]) == means["dal"]
+        assert float(row["episodes"]) == run.episodes  # a statistic cannot take a column's name
+        assert float(row["episode_episodes"]) == means["episodes"]
+
+
+def test_a_line_joins_the_variants_of_an_environment_option_or_of_a_method(plotted):
+    low, high = RESULTS.tasks
+    lines = plotted(FORMAT_3, "--x", "dal")
+    assert lines.keys() == {"rloo", "wait"}
+    assert lines["rloo"] == pytest.approx(np.array([point(high, "rloo"), point(low, "rloo")]))
+    assert lines["wait"] == pytest.approx(np.array([point(low, f"wait k={k}") for k in (1, 3)]))
+    (only,) = plotted(FORMAT_3, "--x", "dal", "--task", LOW, "--only", "rloo").values()
+    assert only == pytest.approx(np.array([point(low, "rloo")]))
+
+
+def test_points_of_different_test_sets_share_no_plot(tmp_path, cli):
+    low, high = RESULTS.tasks
+    other = replace(high, tests={"test": replace(high.tests["test"], digest="other")})
+    save_results(replace(RESULTS, tasks=(low, other)), tmp_path)
+    assert "Choose a --task" in cli("plot", tmp_path, "--x", "dal").err
+
+
+@pytest.mark.parametrize("name", ["dev_bleu", "dev_dal"])
+def test_a_curve_is_the_mean_over_seeds_of_what_was_logged(name, plotted):
+    curves = [run.curve for run in row_of(RESULTS.tasks[0], "rloo").runs]
+    expected = np.mean([[each["episodes"], each[name]] for each in curves], axis=0).T
+    lines = plotted(FORMAT_3, "--task", LOW, "--y", name, "--only", "rloo")
+    assert list(lines) == ["rloo"]
+    assert lines["rloo"] == pytest.approx(expected)
+
+
+def test_dev_reward_is_plotted_as_the_runs_logged_it(unbroken, plotted):
+    runs = {path.parent for path in unbroken.out.glob("runs/mine-*/test-*")}
+    logs = [
+        [each["dev_reward"] for each in RunFolder(run).metrics() if "dev_reward" in each]
+        for run in runs
+    ]
+    assert len(logs) == 2
+    line = plotted(unbroken.out, "--y", "dev_reward")["Mine"]
+    assert line[:, 1] == pytest.approx(np.mean(logs, axis=0))
+
+
+def test_a_method_with_a_teacher_is_ranked_apart():
+    results = load_results(FIXTURES.parents[1] / "benchmarks/results/feedback")
+    (task,) = results.tasks
+    plain = row_of(task, "rloo")
+    skyline = next(row for row in task.rows if row.role == "skyline")
+    taught = replace(plain, label="taught", uses_teacher=True)
+    control = replace(taught, label="shuffled", role="control", runs=skyline.runs)
+    rows = (*task.rows, taught, control)
+    (section,) = analyse(replace(results, tasks=(replace(task, rows=rows),)))
+    assert [entry.label for entry in section.groups[TEACHER]] == ["taught", "shuffled"]
+    assert section.groups[TEACHER][0].sees == "rewards and a teacher"
+    assert section.groups[TEACHER][0].against["last"] == "shuffled"
+    assert not any("shuffled" in entry.gains for entry in section.groups[REWARDS_ONLY])
+    (board,) = leaderboards([section])
+    assert [name for name, rows in board.groups.items() if "taught" in rows] == [
+        f"{TEACHER}: rewards and a teacher"
+    ]
+    assert TEACHER in [axes.get_title("left") for axes in learning_curves(section).axes]
+
+
+def test_showing_fewer_methods_makes_no_p_value_smaller():
+    results = load_results(FIXTURES / "baselines-study-format-1")
+    only = [row.label for row in results.tasks[0].rows if row.role == "method"][:2]
+    whole, part = analyse(results)[0], analyse(results, only)[0]
+    kept = [e for e in whole.entries if e.label in only or e.row.role != "method"]
+    assert [(e.label, e.holm) for e in part.entries] == [(e.label, e.holm) for e in kept]
+    (pair,) = pairs_of(part)
+    assert pair.holm == pairs_of(whole)[0].holm > pair.difference.p
+
+
+def test_a_wrong_label_is_refused_before_anything_is_written(tmp_path, cli):
+    for flag in ("--only", "--task"):
+        done = cli("report", FORMAT_3, "--out", tmp_path, flag, "rlo")
+        assert (done.status, list(tmp_path.iterdir())) == (1, [])
+        assert "'rlo'" in done.err
