@@ -32,9 +32,9 @@ def chinese_bleu(hypothesis):
 @pytest.fixture
 def task(tmp_path):
     (tmp_path / "task").mkdir()
-    rows = "".join(f"{s}\t{r}\n" for s, r in zip(SOURCES, REFERENCES, strict=True))
-    for split in ("train", "dev", "test"):
-        (tmp_path / "task" / f"{split}.tsv").write_text(rows, "utf-8")
+    for split, start in {"train": "", "dev": "And ", "test": "But "}.items():
+        rows = (f"{start}{s}\t{r}\n" for s, r in zip(SOURCES, REFERENCES, strict=True))
+        (tmp_path / "task" / f"{split}.tsv").write_text("".join(rows), "utf-8")
     return tmp_path / "task"
 
 

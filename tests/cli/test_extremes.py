@@ -52,14 +52,14 @@ def test_advice_suits_the_command(command, cli, monkeypatch):
         "train rloo --out run --task tiny --reward {}.py:f",
         "evaluate {}",
         "score {} --ref {}",
-        "bench {}",
+        "bench {} --out out",
         "report {}",
     ],
 )
 def test_an_impossible_path_is_one_message(command, path, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = cli(*command.replace("{}", path).split())
-    assert result.status in (1, 2) and "error" in result.err
+    assert result.status == 1 and "mtgym: error" in result.err
 
 
 def test_a_nul_in_a_files_path_is_one_message(cli, monkeypatch):
@@ -91,9 +91,9 @@ def test_a_setting_that_every_run_has_is_refused(tmp_path, cli):
         ("rloo --lr 1e30", "it has diverged"),
         ("rloo --temperature 1e-45", "temperature is too close to 0"),
         ("sb3-ppo --temperature 1e45", "temperature must be at most"),
-        ("rloo --batch-size 100000000", "the limit is 2,000,000"),
-        ("mle --accumulate 100000000", "the limit is 2,000,000"),
-        ("rloo --samples 100000000", "the limit is 2,000,000"),
+        ("rloo --batch-size 100000000", "the limit is 1,000,000"),
+        ("mle --accumulate 100000000", "the limit is 1,000,000"),
+        ("rloo --samples 100000000", "the limit is 1,000,000"),
         ("mle --model.width 100000000", "A new model has at most"),
         ("mle --model.encoder-layers 100000000", "A new model has at most"),
     ],
