@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import torch
 
-from mtgym import require
 from mtgym.models import Sequences
 from mtgym.training import Batch, Context
-from mtgym_baselines.rivals import RivalHinge, Rivals, first_true, right_and_wrong
+from mtgym_baselines.margin import Margin
+from mtgym_baselines.rivals import Rivals, first_true, right_and_wrong
 
 
 @dataclass(kw_only=True)
-class BeamSearchOptimization(RivalHinge):
+class BeamSearchOptimization(Margin):
     """Beam-search optimisation: a hinge loss whenever the reference risks leaving the beam.
 
     At each step of a beam search, the reference's prefix must outscore the beam's lowest wrong
@@ -27,11 +27,6 @@ class BeamSearchOptimization(RivalHinge):
     """Weight of an added maximum-likelihood loss on the references. 0 turns it off."""
     margin: float = 3.0
     """M: the log-probability, in nats, by which the reference's prefix must lead."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_non_negative("margin")
-        require(self.beam >= 2, "beam must be at least 2, to hold a wrong entry too.")
 
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
         beam, parts = self.start_beam(context, batch), []

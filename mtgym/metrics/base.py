@@ -17,8 +17,6 @@ FloatArray = NDArray[np.float64]
 Texts = Sequence[str]
 References = Sequence[Texts]
 
-CACHED_SENTENCES = 4096
-
 
 class Metric(ABC):
     """The base class of metrics: statistics for each sentence, and a score of their sum.

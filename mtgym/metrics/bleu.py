@@ -96,8 +96,6 @@ class Bleu(WordMetric):
             )
         return totals
 
-    check_spacing = WordMetric.fitted
-
     def words(self, text: str) -> list[str]:
         """Split text into the tokens that BLEU counts."""
         text = (text.lower() if self._lowercase else text).rstrip()
@@ -108,13 +106,17 @@ class Bleu(WordMetric):
         return tokenize(text).split()
 
     def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
-        fitted, rows = self.fitted(references), np.empty((len(hypotheses), self.width))
+        return self.fitted(references).count(hypotheses, references)
+
+    def count(self, hypotheses: Texts, references: References) -> FloatArray:
+        """Return `rows` under the present tokenizer, whatever the references' script."""
+        rows = np.empty((len(hypotheses), self.width))
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)
-            rows[block] = fitted._count(hypotheses[block], references[block])
+            rows[block] = self._count_block(hypotheses[block], references[block])
         return rows
 
-    def _count(self, hypotheses: Texts, references: References) -> FloatArray:
+    def _count_block(self, hypotheses: Texts, references: References) -> FloatArray:
         from mtgym.metrics.bleu_counts import count, encode
 
         distinct: dict[tuple[str, ...], int] = {}

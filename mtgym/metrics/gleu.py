@@ -1,21 +1,9 @@
 """GLEU (Wu et al., 2016), a relative of BLEU that suits single sentences."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+import numpy as np
 
-from mtgym.metrics.base import (
-    CACHED_SENTENCES,
-    FloatArray,
-    References,
-    Texts,
-    WordMetric,
-    divide,
-    row_by_row,
-    without_missing,
-)
+from mtgym.metrics.base import FloatArray, References, Texts, WordMetric, divide, without_missing
 from mtgym.metrics.bleu import ORDER, Bleu
-from mtgym.metrics.ngrams import count_matches, count_ngrams
 from mtgym.metrics.segmentation import Segmentation
 
 
@@ -42,15 +30,14 @@ class Gleu(WordMetric):
         self.segmentation, self._needs_spaces = self._bleu.segmentation, self._bleu._needs_spaces
 
     def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
-        return row_by_row(self.fitted(references)._row, hypotheses, references)
-
-    def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
-        ours = self._ngrams(hypothesis)
-        rows = [
-            (count_matches(ours, theirs), max(ours.total(), theirs.total()))
-            for theirs in (_reference_ngrams(self, reference) for reference in references)
-        ]
-        return max(rows, key=lambda row: row[0] / max(row[1], 1))
+        owners = np.arange(len(hypotheses)).repeat(list(map(len, references)))
+        each_alone = [(text,) for each in references for text in each]
+        counts = self._bleu.fitted(references).count([hypotheses[i] for i in owners], each_alone)
+        longer = counts[:, [Bleu.HYPOTHESIS_LENGTH, Bleu.REFERENCE_LENGTH]].max(axis=1)
+        ngrams = (longer[:, None] - np.arange(ORDER)).clip(min=0).sum(axis=1)
+        rows = np.stack([counts[:, Bleu.MATCHES].sum(axis=1), ngrams], axis=1)
+        best_first = np.lexsort((-divide(*rows.T), owners))
+        return rows[best_first[np.unique(owners, return_index=True)[1]]]
 
     def score(self, statistics: FloatArray) -> FloatArray:
         return 100 * divide(statistics[..., 0], statistics[..., 1])
@@ -60,14 +47,3 @@ class Gleu(WordMetric):
         counts = {len(each) for each in without_missing(references)}
         settings = f"case:{self._case}|tok:{self._bleu.segmentation.tokenize}"
         return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}|{settings}"
-
-    def _ngrams(self, text: str) -> Counter[Hashable]:
-        pooled: Counter[Hashable] = Counter()
-        for counts in count_ngrams(self._bleu.words(text), ORDER):
-            pooled.update(counts)
-        return pooled
-
-
-@lru_cache(CACHED_SENTENCES)
-def _reference_ngrams(gleu: Gleu, reference: str) -> Counter[Hashable]:
-    return gleu._ngrams(reference)

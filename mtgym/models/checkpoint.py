@@ -15,7 +15,7 @@ from mtgym.data.length_cap import LEAST_RATIO
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.words import WordTokenizer
-from mtgym.errors import MtgymError, require, warn
+from mtgym.errors import MtgymError, require
 from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
 from mtgym.models.checkpoint_files import SHIPPED as SHIPPED
 from mtgym.models.checkpoint_files import checkpoint_path as checkpoint_path
@@ -92,12 +92,11 @@ class Checkpoint:
         Args:
             merge: For a LoRA run, write the whole adapted model in place of an adapter for `peft`.
         """
+        require(not self.log_linear, "This run only tuned feature weights, which no export holds.")
         if not isinstance(self.decoder, LibraryDecoder):
             raise MtgymError("Only a run that began from --init hf:NAME can be exported.")
         folder, history = Path(folder).expanduser(), of_decoder(self.history)
         export_model(self.decoder, folder, self.pair, self.max_length, history, merge=merge)
-        if self.log_linear is not None:
-            warn("The export holds the decoder alone, without its tuned feature weights.")
         framing = self.decoder.tokenizer.framing
         return framing.prompt or framing.prefix
 

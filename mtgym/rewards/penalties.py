@@ -19,8 +19,7 @@ class _WordCost(Reward):
         self._bleu = self._bleu.adapted(segmentation)
 
     def _words(self, texts: Sequence[str], references: References) -> list[list[str]]:
-        self._bleu.check_spacing(without_missing(references))
-        return list(map(self._bleu.words, texts))
+        return list(map(self._bleu.fitted(references).words, texts))
 
 
 class Length(_WordCost):
@@ -41,10 +40,11 @@ class LengthError(_WordCost):
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
         lengths = map(len, self._words(hypotheses, references))
-        return np.array(list(map(self._error, lengths, without_missing(references))))
+        words = self._bleu.fitted(references).words
+        wanted = ([len(words(text)) for text in each] for each in without_missing(references))
+        return np.array(list(map(self._error, lengths, wanted)))
 
-    def _error(self, length: int, references: Sequence[str]) -> float:
-        wanted = (len(self._bleu.words(text)) for text in references)
+    def _error(self, length: int, wanted: list[int]) -> float:
         return min(abs(length - each) / max(each, 1) for each in wanted)
 
 

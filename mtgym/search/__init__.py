@@ -8,7 +8,8 @@ sources, K the hypotheses of each, T their padded length and V the actions.
 from mtgym.search.beam import Beam, NBest, beam_search
 from mtgym.search.decoding import Decoding
 from mtgym.search.decoding_names import make_decoding
-from mtgym.search.log_linear import LogLinear, load_features
+from mtgym.search.log_linear.features import load_features
+from mtgym.search.log_linear.scorer import LogLinear
 from mtgym.search.stepwise import Samples, greedy, sample
 from mtgym.search.translator import Hypothesis, Translator
 

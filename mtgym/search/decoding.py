@@ -2,30 +2,15 @@
 
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from mtgym.errors import MtgymError, require
 from mtgym.expressions import spell
-from mtgym.models import Scorer, Sequences
 from mtgym.search.beam import MAX_BEAM, beam_search
 from mtgym.search.stepwise import greedy
-
-
-class Searchable(Protocol):
-    """What the built-in decodings use of a `Translator`."""
-
-    @property
-    def scorer(self) -> Scorer: ...
-
-    def text_of(self, actions: Sequence[int]) -> str: ...
-
-    def batches(
-        self, texts: Sequence[str], width: int
-    ) -> Iterator[tuple[list[int], Sequences, Tensor]]: ...
 
 
 class Decoding(ABC):
@@ -64,7 +49,7 @@ class BeamDecoding(Decoding):
         )
         self.width, self.length_penalty = width, length_penalty
 
-    def __call__(self, translator: Searchable, sources: list[str]) -> list[str]:
+    def __call__(self, translator: Any, sources: list[str]) -> list[str]:
         return ranked_by_each(translator, sources, self.width, [self.length_penalty])[0]
 
     def __str__(self) -> str:
@@ -74,7 +59,7 @@ class BeamDecoding(Decoding):
 
 
 def ranked_by_each(
-    translator: Searchable, sources: list[str], width: int, penalties: Sequence[float]
+    translator: Any, sources: list[str], width: int, penalties: Sequence[float]
 ) -> list[list[str]]:
     """For each length penalty, the translations that it picks from the final beams."""
     translations = [[""] * len(sources) for _ in penalties]

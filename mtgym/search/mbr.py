@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +11,8 @@ import torch
 from mtgym.errors import require
 from mtgym.expressions import Term, files_in, spell
 from mtgym.metrics import Metric
-from mtgym.search.decoding import Decoding, Searchable
-from mtgym.search.log_linear import log_prob_weight
+from mtgym.search.decoding import Decoding
+from mtgym.search.log_linear.tuned import log_prob_weight
 from mtgym.search.stepwise import sample
 
 _MOST_SAMPLES = 1024  # every pair of them is scored
@@ -41,13 +42,13 @@ class MinimumBayesRisk(Decoding):
         self.metric, self._written, self.files = metric, written, files_in([written])
         self.samples, self.temperature, self.seed = samples, temperature, seed
 
-    def __call__(self, translator: Searchable, sources: list[str]) -> list[str]:
+    def __call__(self, translator: Any, sources: list[str]) -> list[str]:
         translations = [""] * len(sources)
         for position, drawn in self.draw(translator, sources):
             translations[position] = self._consensus(sources[position], drawn)
         return translations
 
-    def draw(self, translator: Searchable, sources: list[str]) -> Iterator[tuple[int, list[str]]]:
+    def draw(self, translator: Any, sources: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Each source's position, and its samples."""
         scorer, count = translator.scorer, self.samples
         temperature = self.temperature * log_prob_weight(scorer)

@@ -9,13 +9,12 @@ from torch import Tensor
 
 from mtgym.data.length_cap import length_cap
 from mtgym.errors import require, warn
-from mtgym.models import Checkpoint, Decoder, Sequences
+from mtgym.models import Checkpoint, Sequences
 from mtgym.scoring import segmentation_for
 from mtgym.search.beam import beam_search
 from mtgym.search.decoding import BeamDecoding, Decoding
 from mtgym.search.decoding_names import DecodingLike, make_decoding
-from mtgym.search.log_linear import LOG_PROB, LogLinear
-from mtgym.search.log_linear.features import load_features
+from mtgym.search.log_linear import tuned
 from mtgym.search.mbr import MinimumBayesRisk
 
 _TOKENS_IN_A_BATCH = 4096
@@ -58,12 +57,8 @@ class Translator:
         """The path or name that was given to `load`, or None if it was built directly."""
         self.tokenizer = checkpoint.decoder.tokenizer
         """The model's tokenizer."""
-        self.scorer: Decoder | LogLinear = checkpoint.decoder
+        self.scorer = tuned.scorer_of(checkpoint)
         """What searches score with: the decoder, or a `LogLinear` if weights were tuned."""
-        if checkpoint.log_linear is not None:
-            self.scorer = LogLinear.from_description(
-                checkpoint.decoder, checkpoint.log_linear, checkpoint.own_features
-            )
 
     @classmethod
     def load(
@@ -106,14 +101,9 @@ class Translator:
             prompt=prompt,
             dtype=dtype,
         )
-        checkpoint.own_features = load_features(features)
+        tuned.hand_over_features(checkpoint, features)
         translator = cls(checkpoint)
         translator.run = run
-        for name in checkpoint.own_features:
-            require(
-                name in (checkpoint.log_linear or {}).get("own_features", ()),
-                f"{run} was not tuned with the feature {name}.",
-            )
         return translator
 
     @property
@@ -164,21 +154,16 @@ class Translator:
         Unless given, the beam is the tuned one or `n`, whichever is wider.
         """
         width = max(n, self.checkpoint.beam or 1) if beam is None else beam
-        require(width >= 1, f"The beam must be at least 1, got {width}.")
         require(1 <= n <= width, f"The n-best size must be from 1 to the beam's {width}, got {n}.")
         scorer = self.scorer
-        names = list(scorer.weights) if isinstance(scorer, LogLinear) else [LOG_PROB]
+        names = tuned.feature_names(scorer)
         lists: list[list[Hypothesis]] = [[] for _ in texts]
         for positions, sources, caps in self.batches(texts, width):
             found = beam_search(scorer, sources, caps, width)
             owners, ranks = found.scores[:, :n].isfinite().nonzero(as_tuple=True)
             targets = found.sequences.select(owners * width + ranks)
             scores = found.scores[owners, ranks]
-            totals = (
-                scorer.totals(sources, targets, owners)
-                if isinstance(scorer, LogLinear)
-                else scores[:, None]
-            )
+            totals = tuned.feature_values(scorer, sources, targets, owners, scores)
             columns = owners.tolist(), targets.tolist(), scores.tolist(), totals.tolist()
             for owner, ids, score, values in zip(*columns, strict=True):
                 text, features = self.text_of(ids), dict(zip(names, values, strict=True))

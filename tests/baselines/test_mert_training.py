@@ -70,6 +70,8 @@ def test_it_starts_at_the_untuned_beam_and_ends_with_its_best_decoded_weights(
         Checkpoint.load(each).decoder.state_dict() for each in ("pretrained", run.last)
     )
     assert all(torch.equal(before[key], after[key]) for key in before)
+    with pytest.raises(MtgymError, match="only tuned feature weights"):
+        Checkpoint.load(run.last).export(tmp_path / "export")
 
 
 @pytest.mark.parametrize("name", NAMES[:4])

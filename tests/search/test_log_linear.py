@@ -12,7 +12,8 @@ from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Dataset
 from mtgym.data.words import WordTokenizer
 from mtgym.models import Checkpoint, Sequences
-from mtgym.search import Hypothesis, LogLinear, Translator, beam_search, lexicon, load_features
+from mtgym.search import Hypothesis, LogLinear, Translator, beam_search, load_features
+from mtgym.search.log_linear import lexicon
 from mtgym.search.log_linear.features import FunctionFeature
 from mtgym.search.log_linear.lexicon import FLOOR, TRANSLATIONS, Lexicon
 from mtgym.search.log_linear.ngram_model import DISCOUNT, Trigrams

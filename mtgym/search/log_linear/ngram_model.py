@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mtgym.data import Tokenizer
 from mtgym.models import Sequences
@@ -45,6 +46,14 @@ class Trigrams:
         lower = _interpolate(self.bigrams, self.bigram_counts, contexts % size, lower)
         return _interpolate(self.trigrams, self.trigram_counts, contexts, lower)
 
+    def feature(self, tokenizer: Tokenizer, sources: Sequences, prefixes: Tensor) -> Tensor:
+        """The feature Σₜ log p(yₜ | yₜ₋₂, yₜ₋₁), the end token included."""
+        before, last = functional.pad(prefixes, (2, 0), value=tokenizer.bos_id)[:, -2:].T
+        contexts, rows = (before * tokenizer.vocab_size + last).unique(return_inverse=True)
+        log_probs = self.next_word(contexts).log_()
+        log_probs[:, tokenizer.end_mask.nonzero()[0]] = log_probs[:, [tokenizer.eos_id]]
+        return log_probs.index_select(0, rows)
+
 
 def _interpolate(ngrams: Tensor, counts: Tensor, contexts: Tensor, lower: Tensor) -> Tensor:
     """(max(c(h, w) − D, 0) + D · |{w: c(h, w) > 0}| · lower(w)) / c(h), or `lower` for a new h."""
@@ -59,26 +68,3 @@ def _interpolate(ngrams: Tensor, counts: Tensor, contexts: Tensor, lower: Tensor
     mixed = lower * torch.where(followers > 0, DISCOUNT * followers / totals, 1.0)[:, None]
     mixed[rows, ngrams[found] % size] += (seen - DISCOUNT) / totals[rows]
     return mixed
-
-
-class NgramFeature:
-    """Σₜ log p(yₜ | yₜ₋₂, yₜ₋₁), the end token included. A state is each row's last two words."""
-
-    def __init__(self, model: Trigrams, tokenizer: Tokenizer) -> None:
-        self._model, self.tokenizer = model, tokenizer
-
-    def encode(self, sources: Sequences) -> Tensor:
-        start = self.tokenizer.bos_id
-        return torch.full_like(sources.lengths, start * self.tokenizer.vocab_size + start)
-
-    def step(self, state: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
-        if tokens is not None:
-            size = self.tokenizer.vocab_size
-            state = state % size * size + tokens
-        contexts, rows = state.unique(return_inverse=True)
-        log_probs, tokenizer = self._model.next_word(contexts).log_(), self.tokenizer
-        log_probs[:, tokenizer.end_mask.nonzero()[0]] = log_probs[:, [tokenizer.eos_id]]
-        return log_probs.index_select(0, rows), state
-
-    def select(self, state: Tensor, rows: Tensor) -> Tensor:
-        return state[rows]

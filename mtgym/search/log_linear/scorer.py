@@ -14,7 +14,7 @@ from mtgym.models import Decoder, Scorer, Sequences
 from mtgym.models.checkpoint import pack_decoder, unpack_decoder
 from mtgym.search.log_linear.features import FeatureFunction, FunctionFeature, length, repetition
 from mtgym.search.log_linear.lexicon import BackwardLexical, ForwardLexical, Lexicon
-from mtgym.search.log_linear.ngram_model import NgramFeature, Trigrams
+from mtgym.search.log_linear.ngram_model import Trigrams
 
 LOG_PROB = "LogProb"
 
@@ -54,7 +54,7 @@ class LogLinear:
             "Length": FunctionFeature(length, tokenizer),
             "LexForward": ForwardLexical(Lexicon(**lexicon), tokenizer),
             "LexBackward": BackwardLexical(Lexicon(**lexicon), tokenizer),
-            "Ngram": NgramFeature(Trigrams(**trigrams), tokenizer),
+            "Ngram": FunctionFeature(Trigrams(**trigrams).feature, tokenizer),
             "Repetition": FunctionFeature(repetition, tokenizer),
         }
         for number, packed in enumerate(models["decoders"], 1):

@@ -31,12 +31,11 @@ def feature_names(scorer: Scorer) -> list[str]:
 
 def feature_values(
     scorer: Scorer, sources: Sequences, targets: Sequences, owners: Tensor, scores: Tensor
-) -> list[dict[str, float]]:
-    """Each hypothesis's features by name. A decoder's only one is its score."""
-    totals = scores[:, None]
+) -> Tensor:
+    """(R, F) the features of R hypotheses. A decoder's only feature is its score."""
     if isinstance(scorer, LogLinear):
-        totals = scorer.totals(sources, targets, owners)
-    return [dict(zip(feature_names(scorer), row, strict=True)) for row in totals.tolist()]
+        return scorer.totals(sources, targets, owners)
+    return scores[:, None]
 
 
 def log_prob_weight(scorer: Scorer) -> float:
