@@ -16,7 +16,7 @@ from transformers.models.mbart.tokenization_mbart import (
 
 ARCHITECTURES = ["t5", "marian", "bart", "m2m100"]
 VARIANTS = [*ARCHITECTURES, "t5-untied", "marian-multilingual", "marian-two-vocabularies", "nllb"]
-VARIANTS += ["mbart", "t5-mt5"]  # these have no fast path
+VARIANTS += ["mbart", "t5-mt5"]
 SOURCES = ["Der Hund schläft hier.", "Der Bär isst.", "Fisch", "Der Mann singt, der Vogel wartet."]
 TARGETS = ["The dog sleeps here.", "The bear eats.", "fish", "The man sings, the bird waits."]
 _T5_PREFIX = "translate German to English: "

@@ -8,8 +8,10 @@ from tyro.conf import Positional
 
 from mtgym.cli import parse
 from mtgym.data import printable
+from mtgym.data.causal_tokenizer import CausalTokenizer
 from mtgym.data.huggingface import SOURCE
 from mtgym.models import Checkpoint
+from mtgym.models.huggingface.reading import ADAPTER_CONFIG
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,15 @@ def run(arguments: list[str]) -> None:
     framing = checkpoint.export(options.dir, merge=options.merge)
     if SOURCE in framing:
         advice = f" Its prompt is {framing!r}."
+        tokenizer = checkpoint.decoder.tokenizer
+        if isinstance(tokenizer, CausalTokenizer) and not tokenizer.framing.before_source:
+            advice += " Tokenize it with add_special_tokens=False."
     else:
         advice = f" Start each source with {framing.strip() + ' '!r}." if framing else ""
+    if (options.dir.expanduser() / ADAPTER_CONFIG).is_file():
+        advice += (
+            " An adapter runs with its base's generation settings, so give generate "
+            f"generation_config=GenerationConfig.from_pretrained({str(options.dir)!r}), "
+            "which has do_sample=False."
+        )
     print(printable(f"Exported to {options.dir}.{advice}"), file=sys.stderr)

@@ -67,6 +67,13 @@ class CausalTokenizer(HuggingFaceTokenizer):
         ]
         return ends
 
+    def _forced_tokens(self, source_tokens: int) -> int:
+        return self._prompt_tokens + (len(self._pieces) - 1) * source_tokens
+
+    @cached_property
+    def _prompt_tokens(self) -> int:
+        return len(self.framing.before_source) + sum(map(len, map(self._markup, self._pieces)))
+
     @cached_property
     def _pieces(self) -> list[str]:
         return (self.framing.prompt or SOURCE).split(SOURCE)

@@ -104,7 +104,7 @@ class Dataset:
 
     def cap(self, source_tokens: int) -> int:
         """Return the most actions, the end token included, for a source of this many tokens."""
-        return length_cap(source_tokens, self.max_length, self.length_ratio)
+        return length_cap(self.tokenizer, source_tokens, self.max_length, self.length_ratio)
 
     @cached_property
     def drawable(self) -> NDArray[np.int64]:

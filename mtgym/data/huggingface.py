@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,11 +54,13 @@ class Framing:
     prompt: str | None = None
     """The text around every source, with `SOURCE` in its place."""
     after_target: list[int] = field(default_factory=list)
-    """The tokens at which a causal model's own generation stops."""
+    """The tokens at which the model's own generation stops."""
+    positions: int | None = None
+    """The most tokens that the model reads, if its configuration or its tokenizer states it."""
 
 
 class HuggingFaceTokenizer(Tokenizer):
-    """Has an id for each logit. Those that would write nothing are masked, but for the end token.
+    """Has an id for each logit. Those that would write nothing are masked, but for the end tokens.
 
     Args:
         files: What the library's `save_pretrained` wrote, by name.
@@ -119,9 +122,23 @@ class HuggingFaceTokenizer(Tokenizer):
         return self._names.get(int(action), f"<unused {action}>")
 
     def action_mask(self) -> NDArray[np.bool_]:
-        allowed = np.zeros(self.vocab_size, dtype=np.bool_)
-        allowed[[self.eos_id, *self._writing]] = True
+        allowed = self.end_mask.copy()
+        allowed[list(self._writing)] = True
         return allowed
+
+    @cached_property
+    def end_mask(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(self.vocab_size), [self.eos_id, *self.framing.after_target])
+
+    def fitted(self, cap: int, source_tokens: int) -> int:
+        """Return the length cap, lowered to the actions that the model has positions for."""
+        if self.framing.positions is None:
+            return cap
+        return min(cap, max(self.framing.positions - self._forced_tokens(source_tokens), 0) + 1)
+
+    def _forced_tokens(self, source_tokens: int) -> int:
+        """The positions that are filled before the first action."""
+        return len(self.framing.before_target)
 
     def write_files(self, folder: Path) -> None:
         for name, content in self._files.items():

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.tasks import Task
 from mtgym.data.tokenizer import Tokenizer
 
@@ -15,12 +16,18 @@ _SAMPLE = 1000  # sentences, since some tokenizers are slow
 _SHARE_THAT_FITS = 0.995
 
 
-def length_cap(source_tokens: int, max_length: int | None, ratio: int | None = LEAST_RATIO) -> int:
+def length_cap(
+    tokenizer: Tokenizer, source_tokens: int, max_length: int | None, ratio: int | None
+) -> int:
     """Return `max_length`, or else `ratio` times the source's tokens plus 10.
 
-    A ratio of None has not been measured, so it leaves room for any pair of languages.
+    A ratio of None has not been measured, so it leaves room for any pair of languages. The cap
+    stays within the positions of a Hugging Face model.
     """
-    return max_length or (ratio or _UNMEASURED_RATIO) * source_tokens + _SLACK
+    cap = max_length or (ratio or _UNMEASURED_RATIO) * source_tokens + _SLACK
+    if isinstance(tokenizer, HuggingFaceTokenizer):
+        return tokenizer.fitted(cap, source_tokens)
+    return cap
 
 
 def measure_ratio(task: Task, tokenizer: Tokenizer) -> int | None:

@@ -1,6 +1,5 @@
 """A checkpoint: one file that holds all it takes to translate."""
 
-import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from mtgym.data import Tokenizer
 from mtgym.data.causal_tokenizer import CausalTokenizer
 from mtgym.data.huggingface import HuggingFaceTokenizer
-from mtgym.data.length_cap import LEAST_RATIO
+from mtgym.data.length_cap import LEAST_RATIO, length_cap
 from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.words import WordTokenizer
@@ -21,11 +20,13 @@ from mtgym.models.checkpoint_files import SHIPPED as SHIPPED
 from mtgym.models.checkpoint_files import checkpoint_path as checkpoint_path
 from mtgym.models.decoder import Decoder
 from mtgym.models.decoder_classes import identify, load_decoder_class, saved_class
-from mtgym.models.history import History, history_from_plain, of_decoder, read_history
+from mtgym.models.history import History, history_from_plain, of_decoder
 from mtgym.models.huggingface.export import export_model
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
-from mtgym.models.huggingface.loading import Opening, exported_settings, is_huggingface, load_model
+from mtgym.models.huggingface.loading import exported_settings, is_huggingface, load_model
+from mtgym.models.huggingface.opening import Opening
 from mtgym.models.storage import load_tree, save_tree
+from mtgym.models.upgrade import upgrade_checkpoint, upgrade_decoder, upgrade_export, upgrade_kind
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     WordTokenizer.kind: WordTokenizer,
@@ -33,6 +34,10 @@ _TOKENIZERS: dict[str, type[Tokenizer]] = {
     HuggingFaceTokenizer.kind: HuggingFaceTokenizer,
     CausalTokenizer.kind: CausalTokenizer,
 }
+_SAVED_AS_THEY_ARE = (
+    *("task", "pair", "max_length", "length_ratio", "training"),
+    *("bleu_tokenize", "log_linear", "beam", "problem"),
+)
 
 
 @dataclass
@@ -64,6 +69,12 @@ class Checkpoint:
 
     Training measures it. It is None for a Hugging Face model that has met no task, which gets 8.
     """
+    problem: dict[str, Any] | None = None
+    """Internal: how the run's environment differs from the plain one, as `env` and `wrapper`."""
+
+    def cap(self, source_tokens: int) -> int:
+        """Return the most actions, the end token included, for a source of this many tokens."""
+        return length_cap(self.decoder.tokenizer, source_tokens, self.max_length, self.length_ratio)
 
     def save(self, path: str | Path, *, half: bool = False) -> None:
         """Write the checkpoint to a file, atomically. `half` stores the weights as float16."""
@@ -71,14 +82,7 @@ class Checkpoint:
         tree = {
             "decoder": pack_decoder(self.decoder, half=half),
             "tokenizer": {"kind": tokenizer.kind, "model": tokenizer.to_bytes()},
-            "task": self.task,
-            "pair": self.pair,
-            "max_length": self.max_length,
-            "length_ratio": self.length_ratio,
-            "training": self.training,
-            "bleu_tokenize": self.bleu_tokenize,
-            "log_linear": self.log_linear,
-            "beam": self.beam,
+            **{name: getattr(self, name) for name in _SAVED_AS_THEY_ARE},
             "history": [asdict(each) for each in self.history],
         }
         save_tree(Path(path), tree, FORMAT_VERSION)
@@ -95,8 +99,9 @@ class Checkpoint:
         require(not self.log_linear, "This run only tuned feature weights, which no export holds.")
         if not isinstance(self.decoder, LibraryDecoder):
             raise MtgymError("Only a run that began from --init hf:NAME can be exported.")
-        folder, history = Path(folder).expanduser(), of_decoder(self.history)
-        export_model(self.decoder, folder, self.pair, self.max_length, history, merge=merge)
+        noted = {name: getattr(self, name) for name in ("pair", "max_length", "length_ratio")}
+        noted["history"] = [asdict(each) for each in of_decoder(self.history)]
+        export_model(self.decoder, Path(folder).expanduser(), noted, merge=merge)
         framing = self.decoder.tokenizer.framing
         return framing.prompt or framing.prefix
 
@@ -134,16 +139,17 @@ class Checkpoint:
         own_class = load_decoder_class(decoder_class) if decoder_class else None
         if is_huggingface(run):
             require(own_class is None, f"{run} brings its own decoder, so it takes no class.")
-            chosen = checked_device(device)
-            model, pair, max_length = load_model(str(run), pair, asked, chosen)
-            exported = exported_settings(str(run))
-            history = history_from_plain(exported.get("history", []))
-            ratio = exported.get("length_ratio", LEAST_RATIO) if exported else None
-            return cls(model, DEFAULT_TASK, pair, max_length, history=history, length_ratio=ratio)
+            noted = upgrade_export(exported_settings(str(run)), str(run))
+            model, pair = load_model(str(run), pair, asked, noted, checked_device(device))
+            caps = {name: noted.get(name) for name in ("max_length", "length_ratio")}
+            history = history_from_plain(noted.get("history", []))
+            return cls(model, DEFAULT_TASK, pair, history=history, **caps)
         asked.require_unused(run)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
         try:
+            tree = upgrade_checkpoint(tree, path)
+            saved = {name: tree[name] for name in _SAVED_AS_THEY_ARE}
             tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(
                 tree["tokenizer"]["model"]
             )
@@ -153,29 +159,7 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise MtgymError(f"{path} is damaged or from a newer mtgym ({error!r}).") from error
         decoder.to(checked_device(device))
-        return cls(
-            decoder,
-            tree["task"],
-            tree["pair"],
-            tree["max_length"],
-            tree["training"],
-            log_linear=tree.get("log_linear"),
-            beam=tree.get("beam"),
-            history=read_history(path),
-            bleu_tokenize=tree.get("bleu_tokenize") or _tokenizer_of_run(path),
-            length_ratio=tree.get("length_ratio", LEAST_RATIO),
-        )
-
-
-def _tokenizer_of_run(path: Path) -> str | None:
-    """For a checkpoint that names none: the one that its run was given. 13a was the default."""
-    if path not in (checkpoint_path(path.parent, last=last) for last in (True, False)):
-        return None
-    try:
-        name = json.loads(path.with_name("run.json").read_bytes())["settings"]["bleu_tokenize"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    return None if name == "13a" else name
+        return cls(decoder, history=history_from_plain(tree["history"]), **saved)
 
 
 def pack_decoder(decoder: Decoder, *, half: bool = False) -> dict[str, Any]:
@@ -190,7 +174,7 @@ def pack_decoder(decoder: Decoder, *, half: bool = False) -> dict[str, Any]:
 def unpack_decoder(
     packed: dict[str, Any], tokenizer: Tokenizer, own_class: type[Decoder] | None = None
 ) -> Decoder:
-    kind = saved_class(packed, own_class)
+    kind = saved_class(upgrade_kind(packed), own_class)
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
         decoder = kind.from_description(tokenizer, packed["shape"])
     try:
@@ -199,7 +183,8 @@ def unpack_decoder(
         if "code" not in packed:
             raise
         raise MtgymError(f"{kind.__name__} has changed since it was saved: {error}") from error
-    return decoder.eval()
+    upgrade_decoder(decoder.eval())
+    return decoder
 
 
 def checked_device(name: str) -> torch.device:

@@ -8,7 +8,6 @@ from typing import Any
 from mtgym.errors import MtgymError, require
 from mtgym.models.decoder import Decoder
 from mtgym.models.huggingface.causal import CausalDecoder
-from mtgym.models.huggingface.decoder import HuggingFaceDecoder
 from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
@@ -20,7 +19,6 @@ _BUILT_IN: list[type[Decoder]] = [
     Transformer,
     TableDecoder,
     WindowDecoder,
-    HuggingFaceDecoder,
     CausalDecoder,
     Seq2SeqDecoder,
 ]
@@ -39,7 +37,7 @@ def load_decoder_class(name: str) -> type[Decoder]:
 
 def identify(decoder: Decoder) -> dict[str, str]:
     """Its kind and, for a user's class, where the code was."""
-    own = vars(type(decoder)).get("float32_class", type(decoder))
+    own = type(decoder)
     if own.__module__.startswith("mtgym."):
         return {"kind": own.kind}
     module, file = own.__module__, getattr(sys.modules.get(own.__module__), "__file__", None)

@@ -1,17 +1,12 @@
 """What a model and its ancestors were trained on. Every checkpoint carries this."""
 
-import filecmp
-import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError
-from mtgym.models.checkpoint_files import FORMAT_VERSION, SHIPPED, checkpoint_path, find_checkpoint
+from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
 from mtgym.models.storage import load_tree
-
-_SHIPPED_SPLITS = {"pretrained": "warmup", "pretrained-full": "train"}
 
 
 @dataclass(frozen=True)
@@ -43,19 +38,9 @@ def read_history(path: Path, descendants: tuple[Path, ...] = ()) -> History:
     saved = load_tree(path, FORMAT_VERSION, only=("task", "pair", "history"))
     if "history" in saved:
         return history_from_plain(saved["history"])
-    for name, split in _SHIPPED_SPLITS.items():
-        if _same_content(path, SHIPPED[name]):
-            return (TrainedOn(DEFAULT_TASK, "es-en", split, references=True),)
-    path = path.resolve()
-    of_run = (checkpoint_path(path.parent, last=last) for last in (False, True))
-    if path not in descendants and any(_same_content(path, each) for each in of_run):
-        try:
-            run = json.loads((path.parent / "run.json").read_bytes())
-            before = _history_of(run["settings"]["init"], (*descendants, path))
-            return (*of_decoder(before), *added_by(run, (*descendants, path)))
-        except (OSError, ValueError, KeyError, TypeError):
-            pass  # a checkpoint opens whatever has become of its folder
-    return (TrainedOn(saved["task"], saved["pair"], None),)
+    from mtgym.models.upgrade import history_from_run  # it builds on this module
+
+    return history_from_run(saved, path, descendants)
 
 
 def history_from_plain(entries: list[dict[str, Any]]) -> History:
@@ -83,7 +68,7 @@ def added_by(run: dict[str, Any], descendants: tuple[Path, ...] = ()) -> History
     read = [
         each
         for decoder in own.get("decoder", ())
-        for each in of_decoder(_history_of(decoder, descendants))
+        for each in of_decoder(history_of(decoder, descendants))
     ]
     read += [replace(entry, split=split) for split in (own.get("feature_split", "dev"), "dev")]
     return tuple(replace(each, features_only=True) for each in read)
@@ -94,12 +79,9 @@ def of_decoder(history: History) -> History:
     return tuple(each for each in history if not each.features_only)
 
 
-def _history_of(run: str, descendants: tuple[Path, ...]) -> History:
+def history_of(run: str, descendants: tuple[Path, ...]) -> History:
+    """The history of a model that a run names, or nothing if it cannot be read."""
     try:
         return () if run == "none" else read_history(find_checkpoint(run), descendants)
     except MtgymError:  # hf:NAME, or a run that is gone
         return ()
-
-
-def _same_content(path: Path, other: Path) -> bool:
-    return other.is_file() and (path.samefile(other) or filecmp.cmp(path, other, shallow=False))

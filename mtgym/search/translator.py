@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mtgym.data.length_cap import length_cap
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.scoring import segmentation_for
@@ -61,46 +61,16 @@ class Translator:
         """What searches score with: the decoder, or a `LogLinear` if weights were tuned."""
 
     @classmethod
-    def load(
-        cls,
-        run: str | Path,
-        *,
-        last: bool = False,
-        device: str = "cpu",
-        features: Sequence[str] = (),
-        pair: str | None = None,
-        prefix: str | None = None,
-        languages: str | None = None,
-        prompt: str | None = None,
-        dtype: str | None = None,
-        decoder_class: str | None = None,
-    ) -> "Translator":
+    def load(cls, run: str | Path, *, features: Sequence[str] = (), **options: Any) -> "Translator":
         """Load a model to translate with.
 
         Args:
             run: A run folder, a checkpoint file, a bundled model such as `pretrained`, or `hf:NAME`
                 for a Hugging Face model.
-            last: From a run folder, load the `last` checkpoint in place of the `best`.
-            device: `cpu` or `cuda`.
             features: `FILE.py:FUNCTION` for each feature of your own that it was tuned with.
-            pair: The translation direction of `hf:NAME`. Any other model keeps its own.
-            prefix: With `hf:NAME`, the text before each source. For T5 it follows from the pair.
-            languages: With `hf:NAME`, its own codes for the pair, as in `eng_Latn-deu_Latn`.
-            prompt: With `hf:NAME`, a template in which `{source}` is replaced by the source.
-            dtype: With `hf:NAME`, the type of the weights: `float32` or `bfloat16`.
-            decoder_class: `FILE.py:CLASS`, for a decoder that is neither installed nor imported.
+            **options: Those of `Checkpoint.load`, such as `last`, `device`, `pair` and `prompt`.
         """
-        checkpoint = Checkpoint.load(
-            run,
-            last=last,
-            device=device,
-            decoder_class=decoder_class,
-            pair=pair,
-            prefix=prefix,
-            languages=languages,
-            prompt=prompt,
-            dtype=dtype,
-        )
+        checkpoint = Checkpoint.load(run, **options)
         tuned.hand_over_features(checkpoint, features)
         translator = cls(checkpoint)
         translator.run = run
@@ -184,7 +154,12 @@ class Translator:
         require(width >= 1, f"The beam must be at least 1, got {width}.")
         require(not isinstance(texts, str), "Give a list of sentences, not one string.")
         checkpoint = self.checkpoint
-        device, ratio = checkpoint.decoder.device, checkpoint.length_ratio
+        require(
+            not (checkpoint.problem or {}).get("env"),
+            "This model acts in an environment, and translates no text by itself. Score it with "
+            "`mtgym evaluate`.",
+        )
+        device = checkpoint.decoder.device
         encoded = [self.tokenizer.encode_source(text) for text in texts]
         order = sorted((i for i, ids in enumerate(encoded) if ids), key=lambda i: -len(encoded[i]))
         start = 0
@@ -192,7 +167,7 @@ class Translator:
             size = max(1, _TOKENS_IN_A_BATCH // (len(encoded[order[start]]) * width))
             positions = order[start : start + size]
             sources = [encoded[i] for i in positions]
-            caps = [length_cap(len(ids), checkpoint.max_length, ratio) for ids in sources]
+            caps = [checkpoint.cap(len(ids)) for ids in sources]
             yield (
                 positions,
                 Sequences.from_lists(sources, device),

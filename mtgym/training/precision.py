@@ -2,18 +2,37 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from mtgym.errors import require
-from mtgym.models import Decoder, PrefixTree, Sequences
+from mtgym.models import Decoder
+
+_METHODS = ("encode", "step", "read_tree", "_read_hidden")
+
+
+@dataclass(eq=False)
+class _InBfloat16:
+    """Calls one method of a decoder under autocast. A copy of the decoder gets its own."""
+
+    decoder: Decoder
+    method: str
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        with torch.autocast(self.decoder.device.type, torch.bfloat16):
+            result = getattr(type(self.decoder), self.method)(self.decoder, *arguments, **named)
+        # CUDA's autocast normalises in float32 by itself, and the CPU's does not.
+        if self.method == "step" and result[0].dtype != torch.float32:
+            return result[0].float().log_softmax(dim=-1), result[1]
+        if self.method == "read_tree":
+            return tuple(each.float() for each in result)
+        return result.float() if self.method == "_read_hidden" else result
 
 
 def use_bfloat16(decoder: Decoder) -> None:
-    """Change the decoder in place, and so also the frozen copies and critics made from it.
+    """Wrap the decoder's methods in place, and so also those of the copies and critics made of it.
 
     Autocast around a whole update would reach the losses, and would keep using its cached
     weights after an optimiser step.
@@ -22,44 +41,15 @@ def use_bfloat16(decoder: Decoder) -> None:
         decoder.device.type != "cuda" or torch.cuda.is_bf16_supported(),
         "This GPU has no bfloat16. Use --precision float32.",
     )
-    decoder.__class__ = _mixed(type(decoder))
+    vars(decoder).update({method: _InBfloat16(decoder, method) for method in _METHODS})
 
 
 @contextmanager
 def in_float32(decoder: Decoder) -> Iterator[None]:
-    """The decoder as it will be when its checkpoint is opened."""
-    kind = type(decoder)
-    decoder.__class__ = getattr(kind, "float32_class", kind)
+    """Run the decoder without `use_bfloat16`, as it will run when its checkpoint is opened."""
+    own = vars(decoder)
+    wrappers = {name: own.pop(name) for name in _METHODS if isinstance(own.get(name), _InBfloat16)}
     try:
         yield
     finally:
-        decoder.__class__ = kind
-
-
-@cache
-def _mixed(kind: type[Decoder]) -> type[Decoder]:
-    class Mixed(kind):  # type: ignore[valid-type, misc]
-        float32_class = kind
-
-        def encode(self, sources: Sequences) -> Any:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                return super().encode(sources)
-
-        def step(self, state: Any, tokens: Tensor | None) -> tuple[Tensor, Any]:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                log_probs, state = super().step(state, tokens)
-            # CUDA's autocast normalises in float32 by itself, and the CPU's does not.
-            if log_probs.dtype != torch.float32:
-                log_probs = log_probs.float().log_softmax(dim=-1)
-            return log_probs, state
-
-        def read_tree(self, state: Any, tree: PrefixTree) -> tuple[Tensor, Tensor]:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                logits, hidden = super().read_tree(state, tree)
-            return logits.float(), hidden.float()
-
-        def _read_hidden(self, state: Any, tree: PrefixTree) -> Tensor:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                return super()._read_hidden(state, tree).float()
-
-    return Mixed
+        own.update(wrappers)

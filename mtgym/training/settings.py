@@ -6,7 +6,7 @@ from typing import Literal
 
 from mtgym.errors import require
 from mtgym.models import TransformerConfig
-from mtgym.models.huggingface.loading import Opening
+from mtgym.models.huggingface.opening import Opening
 
 BUDGET_UNITS = ("steps", "episodes", "seconds")
 MOST_THREADS = 1024

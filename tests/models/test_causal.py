@@ -166,7 +166,7 @@ def test_a_line_break_ends_the_episode_and_keeps_what_came_before(llama, folder_
     [
         ("llama", {"prompt": "German: {src}"}, "must hold {source}"),
         ("llama", {}, "give --pair"),
-        ("llama", {"pair": "cy-en"}, "No prompt is known for cy-en"),
+        ("llama", {"pair": "xx-en"}, "No prompt is known for xx-en"),
         ("llama", {"prefix": "German: "}, "takes --prompt"),
         ("llama", {"prompt": PROMPT, "prefix": "a"}, "not both"),
         ("llama", {"prompt": PROMPT, "lora": 0}, "rank, from 1"),

@@ -26,10 +26,10 @@ from huggingface_models import (
     framing_options,
     saved_model,
 )
-from mtgym import MtgymError, MtgymWarning
+from mtgym import MtgymError
 from mtgym.models import Checkpoint, Sequences
-from mtgym.models.huggingface.architectures import BartStack
 from mtgym.models.huggingface.languages import excludes
+from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 from mtgym.search import Translator, beam_search, sample
 
 ROOT = Path(__file__).parents[2]
@@ -207,25 +207,25 @@ def test_format_1_still_opens(tmp_path):
         ("t5", {"pair": "xx-yy"}, "No prefix is known for xx-yy"),
         ("t5", {"pair": "de-en", "languages": "de-en"}, "no language tokens"),
         ("m2m100", {}, "needs the direction"),
-        ("nllb", {"pair": "de-en"}, "--languages.*deu_Latn"),
-        ("marian-multilingual", {"pair": "de-it"}, "--prefix with one of >>en<< >>fr<<"),
+        ("nllb", {"pair": "it-en"}, "--languages.*deu_Latn"),
+        ("marian-multilingual", {}, "--prefix with one of >>en<< >>fr<<"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The model translates")
 def test_an_unclear_direction_is_refused(folder_of, name, options, message):
     with pytest.raises(MtgymError, match=message):
         Checkpoint.load(f"hf:{folder_of(name)}", **options)
 
 
 @pytest.mark.parametrize("pair", ["en-de", "es-en", "de-fr"])
-def test_a_marian_model_of_another_direction_is_reported(folder_of, pair):
-    with pytest.warns(MtgymWarning, match=f"translates de-en, but the pair is {pair}"):
-        Checkpoint.load(f"hf:{folder_of('marian')}", pair=pair, prefix="")
+def test_a_marian_model_of_another_direction_needs_a_prefix(folder_of, pair):
+    with pytest.raises(MtgymError, match=f"translates de-en, but the pair is {pair}.*--prefix"):
+        Checkpoint.load(f"hf:{folder_of('marian')}", pair=pair)
+    assert Checkpoint.load(f"hf:{folder_of('marian')}", pair=pair, prefix="").pair == pair
 
 
 def test_marians_names_for_languages_and_groups():
-    assert all(excludes(declared, "es") for declared in ("de", "deu", "fr+it", "pt_BR"))
-    assert not any(excludes(each, "es") for each in ("es", "spa", "fr+es", "ROMANCE", "mul", None))
+    assert all(excludes(declared, "es") for declared in ("de", "deu", "fr+it", "pt_BR", "ceb"))
+    assert not any(excludes(each, "es") for each in ("es", "spa", "fr+es", "roa", "mul", None))
 
 
 def test_a_legacy_nllb_tokenizer_keeps_the_target_language(folder_of):
@@ -323,7 +323,7 @@ def test_a_source_beyond_the_models_positions_is_refused(folder_of):
 
 
 def test_a_model_that_we_would_run_wrongly_is_refused(folder_of, monkeypatch):
-    monkeypatch.setattr(BartStack, "normalizes_first", True)
+    monkeypatch.setattr(Seq2SeqDecoder, "_starts", lambda _, rows: torch.full((rows, 2), 7))
     with pytest.raises(MtgymError, match="does not reproduce"):
         Checkpoint.load(f"hf:{folder_of('bart')}")
 

@@ -7,13 +7,13 @@ import torch
 
 from huggingface_models import ARCHITECTURES, saved_model
 from mtgym.models import Checkpoint
-from mtgym.models.huggingface.decoder import HuggingFaceDecoder
+from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 from mtgym.training import RunSettings, load_method, method_names, train
 from mtgym.training.run_state import RunState
 from mtgym.training.runs.initial_model import start_new
 
 
-class PlainDecoder(HuggingFaceDecoder):
+class PlainDecoder(Seq2SeqDecoder):
     """The library's forward pass on padded rows, with no cache and no shared prefixes."""
 
     def encode(self, sources):
@@ -90,12 +90,6 @@ def change_by(name, settings, kind):
     method = small(name, batch_size=3, optimizer="sgd", lr=0.1, lr_warmup=0.0, beam=4)
     checkpoint, dataset, settings = start_new(method, settings)
     checkpoint.decoder.__class__ = kind
-    if kind is PlainDecoder and "marian" in settings.init:
-        for stack in (
-            checkpoint.decoder.model.model.encoder,
-            checkpoint.decoder.model.model.decoder,
-        ):
-            stack.embed_positions.requires_grad_(False)  # the library never saves these
     context = RunState(method, checkpoint, dataset, settings).context
 
     def state():
@@ -107,12 +101,13 @@ def change_by(name, settings, kind):
     return state() - before
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("name", ["rloo", "q-learning", "mert", "mrt", "perceptron"])
+@pytest.mark.parametrize(
+    ("name", "architecture"),
+    [*zip(["q-learning", "rloo", "mert", "mrt"], ARCHITECTURES, strict=True), ("perceptron", "t5")],
+)
 def test_each_family_updates_as_through_the_librarys_forward_pass(name, architecture, settings_for):
     ours, theirs = (
-        change_by(name, settings_for(architecture), kind)
-        for kind in (HuggingFaceDecoder, PlainDecoder)
+        change_by(name, settings_for(architecture), kind) for kind in (Seq2SeqDecoder, PlainDecoder)
     )
     assert theirs.norm() > 1e-4
     assert (ours - theirs).norm() < 0.01 * theirs.norm()

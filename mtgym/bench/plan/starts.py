@@ -14,7 +14,8 @@ from mtgym.data import Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require
 from mtgym.models.checkpoint import SHIPPED, Checkpoint, find_checkpoint
-from mtgym.models.huggingface.loading import Opening, is_huggingface, resolved_name
+from mtgym.models.huggingface.loading import is_huggingface, resolved_name
+from mtgym.models.huggingface.opening import Opening
 from mtgym.training import load_method
 from mtgym.training.runs.provenance import has_read_train
 

@@ -136,7 +136,7 @@ class CausalDecoder(PlainDecoder):
 
     def _packed(self, forest: Forest) -> dict[str, Any]:
         return {
-            "input_ids": to_device(forest.tokens, self.device),
+            "input_ids": to_device(forest.tokens.contiguous(), self.device),
             "attention_mask": self._additive(to_device(forest.visible, self.device)[:, None]),
             "use_cache": False,
             **self._positions(to_device(forest.positions, self.device)),
@@ -162,7 +162,7 @@ class CausalDecoder(PlainDecoder):
         """A target that outgrows the model's positions stays at the last one."""
         if not self._takes_positions:
             return {}
-        limit = self._max_positions
+        limit = self.tokenizer.framing.positions
         return {"position_ids": positions.clamp(max=limit - 1) if limit else positions}
 
     @cached_property

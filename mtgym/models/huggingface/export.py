@@ -2,7 +2,6 @@
 
 import json
 from copy import deepcopy
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +11,28 @@ from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.huggingface import import_transformers
 from mtgym.errors import require
 from mtgym.files import filling
-from mtgym.models.history import History
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.loading import EXPORT_FORMAT
 from mtgym.models.huggingface.reading import ADAPTER_CONFIG, EXPORT_FILE, hub_revision, is_adapter
 
+# `generate` takes what these leave open from an adapter's base, which may sample or penalise.
+_GREEDY = {
+    "do_sample": False,
+    "num_beams": 1,
+    "min_length": 0,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+}
+
 
 def export_model(
-    decoder: LibraryDecoder,
-    folder: Path,
-    pair: str | None,
-    max_length: int | None,
-    history: History,
-    *,
-    merge: bool,
+    decoder: LibraryDecoder, folder: Path, noted: dict[str, Any], *, merge: bool
 ) -> None:
-    """Write into a new or empty folder. The configuration, which makes it a model, comes last."""
+    """Write into a new or empty folder. The configuration, which makes it a model, comes last.
+
+    Args:
+        noted: What the checkpoint adds to the folder's notes: its pair, length cap and history.
+    """
     if decoder.lora and not merge:
         require(
             not is_adapter(decoder.lora.base),
@@ -37,24 +42,25 @@ def export_model(
     framing = decoder.tokenizer.framing
     settings = {
         "format": EXPORT_FORMAT,
-        "pair": pair,
+        **noted,
         "prefix": framing.prefix,
         "languages": framing.languages,
         "prompt": framing.prompt,
         "base_revision": decoder.lora.revision if decoder.lora and not merge else None,
-        "max_length": max_length,
-        "history": [asdict(each) for each in history],
+        "starts_prompt": bool(framing.before_source),
     }
-    generation, adapter = _greedy_generation(decoder, max_length), decoder.lora and not merge
+    generation = _greedy_generation(decoder, noted["max_length"])
+    adapter = decoder.lora and not merge
     with filling(folder, last=ADAPTER_CONFIG if adapter else "config.json") as partial:
         try:
             if adapter:
                 _write_adapter(decoder, partial)
                 generation.save_pretrained(partial)
             else:
-                # Merging writes into the base's weights, which the decoder's copies share.
+                # Merging writes into the base's weights, which the decoder's copies share. In
+                # bfloat16 it would round a small update away.
                 adapted = deepcopy(decoder.peft_model)
-                model = decoder.model if adapted is None else adapted.merge_and_unload()
+                model = decoder.model if adapted is None else adapted.float().merge_and_unload()
                 model.generation_config = generation
                 model.save_pretrained(partial)
         except safetensors.SafetensorError as error:  # how it reports a full disk
@@ -77,21 +83,18 @@ def _greedy_generation(decoder: LibraryDecoder, max_length: int | None) -> Any:
     tokenizer, configuration = decoder.tokenizer, import_transformers().GenerationConfig
     greedy = {
         "pad_token_id": tokenizer.pad_id,
+        "eos_token_id": tokenizer.end_mask.nonzero()[0].tolist(),
         # `suppress_tokens` would also suppress the forced token.
         "bad_words_ids": decoder.masked_bias.isinf().nonzero().tolist() or None,
-        "num_beams": 1,
-        "do_sample": False,
+        **_GREEDY,
     }
     if not decoder.model.config.is_encoder_decoder:
-        ends, cap = tokenizer.end_mask.nonzero()[0].tolist(), max_length or MAX_TRAINING_TOKENS
-        return configuration(eos_token_id=ends, max_new_tokens=cap, **greedy)
-    limit = getattr(decoder.model.config, "max_position_embeddings", 0)
+        return configuration(max_new_tokens=max_length or MAX_TRAINING_TOKENS, **greedy)
     start, *forced = tokenizer.framing.before_target
     length = 1 + len(forced) + (max_length or MAX_TRAINING_TOKENS)
     return configuration(
         decoder_start_token_id=start,
         forced_bos_token_id=forced[0] if forced else None,
-        eos_token_id=tokenizer.eos_id,
-        max_length=min(length, limit or length),
+        max_length=min(length, tokenizer.framing.positions or length),
         **greedy,
     )

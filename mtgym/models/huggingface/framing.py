@@ -1,56 +1,55 @@
 """Telling a model which way to translate: by a prompt, a prefix or language tokens."""
 
+import re
+from datetime import date
 from typing import Any
 
-from mtgym.data.folder import parse_pair
 from mtgym.data.huggingface import SOURCE, Framing
-from mtgym.errors import MtgymError, require, unknown_name, warn
-from mtgym.models.huggingface.languages import excludes, language_name, short_code
+from mtgym.data.languages import parse_pair
+from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.models.huggingface.languages import excludes, language_name, own_code
+from mtgym.models.huggingface.opening import Opening
 
 _INSTRUCTION = "Translate this from {} to {}. Answer with the translation alone.\n\n"
+_TODAY = date(2024, 7, 26)  # for chat templates, or each day would give another warm start
+_OPEN_REASONING = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])\s*\Z", re.I)
+_LIMITS = (
+    *("max_position_embeddings", "max_seq_len", "n_positions"),
+    *("max_encoder_position_embeddings", "max_decoder_position_embeddings"),
+)
+_NO_LIMIT = 10**9  # a tokenizer that has none states a huge number
 
 
-def checked_prompt(prompt: str | None, prefix: str | None) -> str | None:
-    """The template, with a line break for each `\\n`, which a shell leaves as two characters."""
-    if prompt is None:
-        return None
-    require(prefix is None, "Give --prompt or --prefix, not both.")
+def frame_causal(model: Any, library: Any, pair: str | None, asked: Opening) -> Framing:
+    """A language model's framing."""
     require(
-        SOURCE in prompt,
-        f"The prompt must hold {SOURCE} where the source goes, as in "
-        f"'Spanish: {SOURCE}\\nEnglish:'. Got {prompt!r}.",
+        asked.prefix is None and asked.languages is None,
+        "A language model takes --prompt, and not --prefix or --languages.",
     )
-    return prompt.replace("\\n", "\n")
-
-
-def frame_causal(model: Any, library: Any, pair: str | None, prompt: str | None) -> Framing:
     require(library.eos_token_id is not None, "The model's tokenizer has no end token.")
-    prompt = prompt or _default_prompt(library, pair)
-    # A chat template writes the start token itself.
-    start, _ = _around_text(library, "text")
-    if prompt.startswith(tuple(library.all_special_tokens)):
+    prompt = asked.prompt or _default_prompt(library, pair)
+    start, _ = around_text(library)
+    # A chat template writes the start token itself, if the model wants one.
+    is_chat = bool(library.chat_template) and _is_default_prompt(prompt, library, pair)
+    if is_chat or library(prompt, add_special_tokens=False)["input_ids"][: len(start)] == start:
         start = []
-    stops = model.generation_config.eos_token_id
-    stops = [stops] if isinstance(stops, int) else list(stops or ())
-    return Framing("", None, start, [], [], prompt, stops)
+    return Framing("", None, start, [], [], prompt, _ends(model), _positions(model, library))
 
 
-def frame(
-    model: Any,
-    library: Any,
-    pair: str | None,
-    prefix: str | None,
-    languages: str | None,
-    prompt: str | None,
-) -> Framing:
+def frame(model: Any, library: Any, pair: str | None, asked: Opening) -> Framing:
     """An encoder-decoder's framing. It sets the languages of the library's tokenizer, if any."""
+    prefix, languages, prompt = asked.prefix, asked.languages, asked.prompt
+    ends = _ends(model)
+    require(
+        not ends or library.eos_token_id in ends,
+        f"The model ends a translation with the id {' or '.join(map(str, ends))}, and its "
+        f"tokenizer with {library.eos_token_id}. Mend eos_token_id in its configuration.",
+    )
     has_languages = hasattr(library, "set_tgt_lang_special_tokens")
     if has_languages:
         languages = _set_languages(library, languages, pair)
     else:
         require(languages is None, "This model has no language tokens. Leave --languages out.")
-    if model.config.model_type == "marian" and pair:
-        _check_direction(library, pair)
     suffix = ""
     if prompt is not None:
         require(prompt.count(SOURCE) == 1, f"An encoder-decoder's prompt takes {SOURCE} once.")
@@ -59,7 +58,7 @@ def frame(
         prefix = _default_prefix(model.config, library, pair)
     prefix = prefix if prefix.strip() else ""
 
-    before, after = _around_text(library, "text")
+    before, after = around_text(library)
     before += library(prefix.strip(), add_special_tokens=False)["input_ids"]
     after = library(suffix, add_special_tokens=False)["input_ids"] + after
     generation = model.generation_config
@@ -67,7 +66,7 @@ def frame(
     if start is None:
         start = getattr(model.config, "decoder_start_token_id", None)
     # The model learned to write what its tokenizer puts before a target.
-    forced, closing = _around_text(library, "text_target")
+    forced, closing = around_text(library, "text_target")
     if has_languages and not forced:
         # These tokenizers put the language last. mBART starts from it, and NLLB writes it first.
         if model.config.model_type in ("mbart", "plbart"):
@@ -77,7 +76,23 @@ def frame(
     elif not forced and generation.forced_bos_token_id is not None:
         forced = [generation.forced_bos_token_id]
     require(isinstance(start, int), "The model's configuration has no decoder_start_token_id.")
-    return Framing(prefix, languages, before, after, [start, *forced], prompt)
+    positions = _positions(model, library)
+    return Framing(prefix, languages, before, after, [start, *forced], prompt, ends, positions)
+
+
+def _ends(model: Any) -> list[int]:
+    """The end tokens that the generation settings name, or else the configuration."""
+    ends = model.generation_config.eos_token_id
+    if ends is None:
+        ends = getattr(model.config.get_text_config(decoder=True), "eos_token_id", None)
+    return [ends] if isinstance(ends, int) else list(ends or ())
+
+
+def _positions(model: Any, library: Any) -> int | None:
+    """The least of the limits on a text's tokens that the configuration and tokenizer state."""
+    config = model.config.get_text_config()
+    stated = [library.model_max_length, *(getattr(config, name, None) for name in _LIMITS)]
+    return min((n for n in stated if isinstance(n, int) and 0 < n < _NO_LIMIT), default=None)
 
 
 def _default_prompt(library: Any, pair: str | None) -> str:
@@ -90,13 +105,27 @@ def _default_prompt(library: Any, pair: str | None) -> str:
     )
     if not library.chat_template:
         return f"{source}: {SOURCE}\n{target}:"
-    asked = [{"role": "user", "content": _INSTRUCTION.format(source, target) + SOURCE}]
-    return library.apply_chat_template(
-        asked, tokenize=False, add_generation_prompt=True, enable_thinking=False
+    prompt = library.apply_chat_template(
+        [{"role": "user", "content": _INSTRUCTION.format(source, target) + SOURCE}],
+        tokenize=False,
+        add_generation_prompt=True,
+        enable_thinking=False,
+        strftime_now=_TODAY.strftime,
     )
+    if opened := _OPEN_REASONING.search(prompt):  # or its first line would be the translation
+        prompt += f"\n{opened[1]}/{opened[2]}\n\n"
+    return prompt
 
 
-def _around_text(library: Any, side: str) -> tuple[list[int], list[int]]:
+def _is_default_prompt(prompt: str, library: Any, pair: str | None) -> bool:
+    """A run saves its default prompt, and may give it back as its own."""
+    try:
+        return prompt == _default_prompt(library, pair)
+    except Exception:  # a template may raise anything, and the user's prompt does without it
+        return False
+
+
+def around_text(library: Any, side: str = "text") -> tuple[list[int], list[int]]:
     """The special tokens that the library puts before and after a source or a target."""
     whole, text = (
         library(**{side: "a"}, add_special_tokens=added)["input_ids"] for added in (True, False)
@@ -108,61 +137,64 @@ def _around_text(library: Any, side: str) -> tuple[list[int], list[int]]:
 def _set_languages(library: Any, languages: str | None, pair: str | None) -> str:
     if languages is None and pair is None:
         raise MtgymError("This model needs the direction, as in --pair en-de.")
-    codes = languages.split("-") if languages else [*map(short_code, parse_pair(str(pair)))]
+    codes = languages.split("-") if languages else parse_pair(str(pair))
     require(len(codes) == 2, f"Give two language codes, as in en-de. Got {languages!r}.")
     known = getattr(library, "lang_code_to_id", None) or [
         token for token in library.all_special_tokens if not token.startswith("<")
     ]
-    # mBART has one region for each language, so that de is enough for de_DE.
-    spelled = {code[:2]: code for code in known if code[2:3] == "_" and code[0] != "_"}
-    spelled |= {code.lower(): code for code in known}
-    for code in codes:
-        if code.lower() not in spelled:
-            error = unknown_name("language", code, known)
-            raise MtgymError(f"Give the model's own codes as --languages SOURCE-TARGET. {error}")
-    source, target = (spelled[code.lower()] for code in codes)
+    source, target = found = [own_code(code, known) for code in codes]
+    if None in found:
+        error = unknown_name("language", codes[found.index(None)], known)
+        raise MtgymError(f"Give the model's own codes as --languages SOURCE-TARGET. {error}")
     library.src_lang, library.tgt_lang = source, target
     library.init_kwargs.update(src_lang=source, tgt_lang=target)  # what `save_pretrained` writes
     return f"{source}-{target}"
 
 
-def _check_direction(library: Any, pair: str) -> None:
-    declared = [getattr(library, side, None) for side in ("source_lang", "target_lang")]
-    if any(map(excludes, declared, parse_pair(pair))):
-        warn(f"The model translates {declared[0]}-{declared[1]}, but the pair is {pair}.")
-
-
 def _default_prefix(config: Any, library: Any, pair: str | None) -> str:
-    if config.model_type == "t5":
-        return _t5_prefix(config, pair)
-    if config.model_type != "marian":
+    """The prefix for this direction. A model that does not state the direction is refused."""
+    if config.model_type == "marian":
+        declared = [getattr(library, side, None) for side in ("source_lang", "target_lang")]
+        require(
+            not pair or not any(map(excludes, declared, parse_pair(pair))),
+            f"The model translates {declared[0]}-{declared[1]}, but the pair is {pair}. "
+            "To use it all the same, give --prefix, which may be empty.",
+        )
+        return _target_token(library.supported_language_codes, pair)
+    # MADLAD and its like are T5 models that are told the target by a token, such as <2de>.
+    if tokens := sorted(filter(re.compile(r"<2[a-z]{2,3}(_\w+)?>").fullmatch, library.get_vocab())):
+        return _target_token(tokens, pair)
+    return _t5_prefix(config, pair) if config.model_type == "t5" else ""
+
+
+def _target_token(tokens: list[str], pair: str | None) -> str:
+    if not tokens:
         return ""
-    target = parse_pair(pair)[1] if pair else None
-    tokens = library.supported_language_codes
-    require(
-        not tokens or f">>{target}<<" in tokens,
-        f"This model writes several languages. Give --prefix with one of {' '.join(tokens)}.",
+    codes = {token.removeprefix("<2").strip("<>"): token for token in tokens}
+    if code := pair and own_code(parse_pair(pair)[1], codes):
+        return f"{codes[code]} "
+    raise MtgymError(
+        f"This model writes several languages. Give --prefix with one of {' '.join(tokens)}."
     )
-    return f">>{target}<< " if tokens else ""
 
 
 def _t5_prefix(config: Any, pair: str | None) -> str:
     if pair is None:
         raise MtgymError("T5 needs its task: give --pair, as in en-de, or --prefix TEXT.")
-    source, target = parse_pair(pair)
-    tasks = getattr(config, "task_specific_params", None) or {}
-    if prefix := tasks.get(f"translation_{source}_to_{target}", {}).get("prefix"):
-        return prefix
-    names = language_name(source), language_name(target)
+    tasks, codes = getattr(config, "task_specific_params", None) or {}, parse_pair(pair)
+    names = [*map(language_name, codes)]
+    usual = f"translate {names[0]} to {names[1]}: "
+    for task, parameters in tasks.items():
+        sides = task.removeprefix("translation_").split("_to_")
+        if len(sides) == 2 and all(own_code(a, [b]) for a, b in zip(codes, sides, strict=True)):
+            return parameters.get("prefix", usual)
     require(
         None not in names,
         f"No prefix is known for {pair}. Give one, as in --prefix 'translate English to German: '.",
     )
-    learned = [
-        task.removeprefix("translation_").replace("_to_", "-")
-        for task in tasks
-        if task.startswith("translation_")
-    ]
-    if learned:
-        warn(f"The model's configuration lists the pairs {', '.join(learned)}, and not {pair}.")
-    return f"translate {names[0]} to {names[1]}: "
+    require(
+        not tasks,
+        f"The model's configuration lists the tasks {', '.join(tasks)}, and not {pair}. "
+        f"To use it all the same, give --prefix, as in --prefix {usual!r}.",
+    )
+    return getattr(config, "prefix", None) or usual

@@ -1,47 +1,71 @@
-"""What prompts and Marian's models call a language."""
+"""What prompts and multilingual models call a language, by Unicode's CLDR data."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
-_KNOWN = {
-    "ar": ("Arabic", "ara"),
-    "cs": ("Czech", "ces"),
-    "de": ("German", "deu"),
-    "en": ("English", "eng"),
-    "es": ("Spanish", "spa"),
-    "fi": ("Finnish", "fin"),
-    "fr": ("French", "fra"),
-    "hi": ("Hindi", "hin"),
-    "it": ("Italian", "ita"),
-    "ja": ("Japanese", "jpn"),
-    "ko": ("Korean", "kor"),
-    "nl": ("Dutch", "nld"),
-    "pl": ("Polish", "pol"),
-    "pt": ("Portuguese", "por"),
-    "ro": ("Romanian", "ron"),
-    "ru": ("Russian", "rus"),
-    "sv": ("Swedish", "swe"),
-    "tr": ("Turkish", "tur"),
-    "uk": ("Ukrainian", "ukr"),
-    "zh": ("Chinese", "zho"),
-}
-_SHORT_CODES = {long: short for short, (_, long) in _KNOWN.items()}
+from babel import Locale
+from babel.core import get_global
 
 
-def short_code(code: str) -> str:
-    """`pt` for pt-BR, pt_XX and por. An unknown code only loses its region or script."""
-    language = re.split("[-_]", code.lower())[0]
-    return _SHORT_CODES.get(language, language)
+class _Tag(NamedTuple):
+    language: str
+    script: str | None
+    region: str | None
+
+
+def _parse(code: str) -> _Tag:
+    """Read `pt-BR`, `por_Latn` or mBART's `pt_XX`, whose XX is no region."""
+    language, *rest = re.split("[-_]", code.lower())
+    return _Tag(
+        get_global("language_aliases").get(language, language).partition("_")[0],
+        next((each.title() for each in rest if len(each) == 4), None),
+        next((each.upper() for each in rest if len(each) in (2, 3) and each != "xx"), None),
+    )
+
+
+def _script(tag: _Tag) -> str | None:
+    """The script that the tag states, or else the usual one in its region or language."""
+    usual = get_global("likely_subtags")
+    full = usual.get(f"{tag.language}_{tag.region}") or usual.get(tag.language)
+    return tag.script or (_parse(full).script if full else None)
 
 
 def language_name(code: str) -> str | None:
-    known = _KNOWN.get(short_code(code))
-    return known[0] if known else None
+    """The name in English, such as `Portuguese (Brazil)`, or None for an unknown code."""
+    tag, english = _parse(code), Locale("en")
+    name = english.languages.get(tag.language)
+    found = english.scripts.get(tag.script), english.territories.get(tag.region)
+    details = ", ".join(filter(None, found))
+    return f"{name} ({details})" if name and details else name
+
+
+def own_code(code: str, known: Iterable[str]) -> str | None:
+    """Return a model's code for this language and script, unless it has none or several.
+
+    A code without a region serves every region that has none of its own.
+    """
+    wanted, tags = _parse(code), {each: _parse(each) for each in known}
+    alike = [
+        each
+        for each, tag in tags.items()
+        if (tag.language, _script(tag)) == (wanted.language, _script(wanted))
+    ]
+    for found in (
+        [each for each in tags if each.lower() == code.lower()],
+        [each for each in alike if tags[each].region == wanted.region],
+        [each for each in alike if None in (tags[each].region, wanted.region)],
+    ):
+        if len(found) == 1:
+            return found[0]
+    return None
 
 
 def excludes(declared: str | None, code: str) -> bool:
     """Whether a Marian model's side, as in de, deu or fr+es, surely lacks this language.
 
-    A longer code that is not known may be a group, such as mul or ROMANCE.
+    A code that names no single language may be a group, such as mul or ROMANCE.
     """
-    named = [short_code(each) for each in (declared or "").split("+")]
-    return all(len(each) == 2 for each in named) and short_code(code) not in named
+    named = [_parse(each).language for each in (declared or "").split("+")]
+    single = Locale("en").languages.keys() - {"mul", "und"}
+    return single.issuperset(named) and _parse(code).language not in named

@@ -1,4 +1,4 @@
-"""What every Hugging Face decoder shares: how it is saved and copied, whole or with LoRA."""
+"""How a Hugging Face decoder is saved and copied, whole or with LoRA."""
 
 import copy
 import json
@@ -12,11 +12,9 @@ from torch import Tensor, nn
 
 from mtgym.data import Tokenizer
 from mtgym.data.huggingface import HuggingFaceTokenizer
-from mtgym.errors import require
 from mtgym.models.decoder import Decoder
 from mtgym.models.huggingface.lora import Lora
 from mtgym.models.huggingface.reading import build_config, model_class, read_base
-from mtgym.models.sequences import Sequences
 
 
 class LibraryDecoder(Decoder):
@@ -32,6 +30,9 @@ class LibraryDecoder(Decoder):
     def __init__(self, tokenizer: HuggingFaceTokenizer, model: Any) -> None:
         super().__init__(tokenizer)
         self.model = model
+        for module in model.modules():
+            if "Sinusoidal" in type(module).__name__:  # an export would lose what these learned
+                module.requires_grad_(False)
         self.hidden_size = model.get_output_embeddings().weight.shape[1]
         self.lora: Lora | None = None
         self.peft_model: Any = None
@@ -83,12 +84,11 @@ class LibraryDecoder(Decoder):
         return copied
 
     def describe(self) -> dict[str, Any]:
-        found = {"abilities": self.abilities} if self.abilities else {}
         if self.lora:
-            return {"lora": asdict(self.lora), **found}
+            return {"lora": asdict(self.lora), "abilities": self.abilities}
         config = json.loads(self.model.config.to_json_string(use_diff=False))
         config.pop("_name_or_path", None)  # a checkpoint is shared, and its maker's paths are not
-        return {"config": config, "tied": _tied_weights(self.model), **found}
+        return {"config": config, "tied": _tied_weights(self.model), "abilities": self.abilities}
 
     @classmethod
     def from_description(cls, tokenizer: Tokenizer, description: dict[str, Any]) -> Self:
@@ -102,29 +102,6 @@ class LibraryDecoder(Decoder):
             decoder = cls(tokenizer, _empty_model(description["config"], description["tied"]))
         decoder.abilities = description.get("abilities", {})
         return decoder
-
-    @property
-    def _max_positions(self) -> int | None:
-        limit = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        return limit if isinstance(limit, int) and limit > 0 else None
-
-    def _require_room(self, what: str, tokens: int) -> None:
-        limit = self._max_positions
-        require(
-            limit is None or tokens <= limit,
-            f"{what} has {tokens:,} tokens, and this model reads at most {limit}. Split it.",
-        )
-
-    def _framed(self, sources: Sequences) -> Sequences:
-        """An encoder's input."""
-        framing = self.tokenizer.framing
-        rows = [[*framing.before_source, *ids, *framing.after_source] for ids in sources.tolist()]
-        self._require_room("A source", max(map(len, rows)))
-        return Sequences.from_lists(rows, self.device)
-
-    def _unchanging(self, weight: Tensor) -> Tensor:
-        """The weight as it is now, whatever an optimiser does next."""
-        return weight if self.lora else weight.clone()
 
 
 def _empty_model(settings: dict[str, Any], tied: dict[str, str]) -> Any:
@@ -148,7 +125,7 @@ def _tied_weights(module: nn.Module) -> dict[str, str]:
 
 
 def _drop_tied_weights(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Or a checkpoint would hold the embeddings four times."""
+    """Keep each tied tensor once in a state dict."""
     for name in _tied_weights(module):
         del state[prefix + name]
 

@@ -1,29 +1,28 @@
 """Opening `hf:NAME`, from the hub or a folder."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from mtgym.data.causal_tokenizer import CausalTokenizer
-from mtgym.data.folder import parse_pair
 from mtgym.data.huggingface import HuggingFaceTokenizer, read_tokenizer
-from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.data.languages import pair_name
+from mtgym.errors import MtgymError, require
 from mtgym.files import check_format
-from mtgym.models.huggingface.architectures import STACKS
 from mtgym.models.huggingface.causal import CausalDecoder
-from mtgym.models.huggingface.decoder import HuggingFaceDecoder
-from mtgym.models.huggingface.framing import checked_prompt, frame, frame_causal
+from mtgym.models.huggingface.framing import around_text, frame, frame_causal
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.lora import Lora
+from mtgym.models.huggingface.opening import Opening as Opening
 from mtgym.models.huggingface.reading import (
-    DTYPES,
     EXPORT_FILE,
     current_revision,
     hub_revision,
     import_peft,
+    is_adapter,
     opening,
     read_model,
     require_model_folder,
@@ -32,41 +31,6 @@ from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
 
 SCHEME = "hf:"
 EXPORT_FORMAT = 1
-MAX_RANK = 4096
-
-
-@dataclass(frozen=True)
-class Opening:
-    """Internal: the options for opening `hf:NAME`. `RunSettings` describes each field."""
-
-    prefix: str | None = None
-    languages: str | None = None
-    prompt: str | None = None
-    lora: int | None = None
-    dtype: str | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "prompt", checked_prompt(self.prompt, self.prefix))
-        require(
-            self.lora is None or 1 <= self.lora <= MAX_RANK,
-            f"lora is the adapter's rank, from 1 to {MAX_RANK:,}. Got {self.lora}.",
-        )
-        if self.dtype is not None and self.dtype not in DTYPES:
-            raise unknown_name("dtype", self.dtype, DTYPES)
-
-    def require_trainable(self) -> None:
-        require(
-            self.dtype != "bfloat16" or self.lora is not None,
-            "Weights in bfloat16 would round most updates away. Add --lora to freeze them, or "
-            "use --precision bfloat16.",
-        )
-
-    def require_unused(self, run: object) -> None:
-        require(
-            self == Opening(),
-            f"--prefix, --languages, --prompt, --lora and --dtype are for hf:NAME, not {run}. "
-            "A run keeps those it began with.",
-        )
 
 
 def is_huggingface(run: object) -> bool:
@@ -81,14 +45,13 @@ def resolved_name(run: str) -> str:
 
 
 def load_model(
-    run: str, pair: str | None, asked: Opening, device: torch.device
-) -> tuple[LibraryDecoder, str | None, int | None]:
-    """The decoder, its pair and its length cap. An exported folder remembers all of these."""
+    run: str, pair: str | None, asked: Opening, exported: dict[str, Any], device: torch.device
+) -> tuple[LibraryDecoder, str | None]:
+    """Return the decoder and its pair. An export's framing is in its `exported_settings`."""
     name = resolved_name(run).removeprefix(SCHEME)
     require(bool(name), "Name a model on the hub or a folder, as in hf:google-t5/t5-small.")
     require_model_folder(name)
-    pair = "-".join(parse_pair(pair)) if pair else None
-    exported = exported_settings(run)
+    pair = pair_name(pair) if pair else None
     if pair in (None, exported.get("pair")):
         pair = exported.get("pair")
         asked = replace(asked, languages=asked.languages or exported.get("languages"))
@@ -98,6 +61,10 @@ def load_model(
     if asked.lora:
         import_peft()
     dtype = asked.dtype or "float32"
+    require(
+        dtype == "float32" or not is_adapter(name),
+        f"Merging the adapter {name} into {dtype} weights would round it away. Leave --dtype out.",
+    )
     with opening(run):
         revision = current_revision(name) if asked.lora else None
         model = read_model(name, dtype, revision)
@@ -105,12 +72,19 @@ def load_model(
     # Without its files, the library makes up a tokenizer that has next to no vocabulary.
     words = len(library) - len(library.all_special_ids)
     require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
-    decoder = _wrap(model, library, pair, asked).to(device)
+    decoder = _wrap(model, library, pair, asked, exported).to(device)
+    framing = decoder.tokenizer.framing
+    is_told = asked.prefix is not None or framing.prefix or framing.languages or framing.prompt
+    require(
+        bool(is_told) or exported.get("pair") in (None, pair),
+        f"{run} translates {exported.get('pair')}, not {pair}. To use it all the same, give "
+        "--prefix, which may be empty.",
+    )
     with opening(run), torch.random.fork_rng(devices=[]):  # loading must not move the caller's seed
         decoder.probe()
         if asked.lora and revision:
             decoder.add_lora(Lora(asked.lora, 2 * asked.lora, name, revision, dtype))
-    return decoder, pair, exported.get("max_length")
+    return decoder, pair
 
 
 def exported_settings(run: str) -> dict[str, Any]:
@@ -126,24 +100,22 @@ def exported_settings(run: str) -> dict[str, Any]:
     check_format(path, found, EXPORT_FORMAT)
     for key in ("pair", "prefix", "languages", "prompt", "base_revision"):
         require(isinstance(settings.get(key), str | None), f"{path} is damaged: {key} is no text.")
-    cap = settings.get("max_length")
-    require(
-        cap is None or (isinstance(cap, int) and cap > 0),
-        f"{path} is damaged: max_length must be a positive whole number or null.",
-    )
+    for key in ("max_length", "length_ratio"):
+        require(
+            (cap := settings.get(key)) is None or (isinstance(cap, int) and cap > 0),
+            f"{path} is damaged: {key} must be a positive whole number or null.",
+        )
     return settings
 
 
-def _wrap(model: Any, library: Any, pair: str | None, asked: Opening) -> LibraryDecoder:
-    prompt, causal = asked.prompt, not model.config.is_encoder_decoder
-    if causal:
-        require(
-            asked.prefix is None and asked.languages is None,
-            "A language model takes --prompt, and not --prefix or --languages.",
-        )
-        framing = frame_causal(model, library, pair, prompt)
-    else:
-        framing = frame(model, library, pair, asked.prefix, asked.languages, prompt)
+def _wrap(
+    model: Any, library: Any, pair: str | None, asked: Opening, exported: dict[str, Any]
+) -> LibraryDecoder:
+    causal = not model.config.is_encoder_decoder
+    framing = (frame_causal if causal else frame)(model, library, pair, asked)
+    if causal and asked.prompt and asked.prompt == exported.get("prompt"):
+        start = around_text(library)[0] if exported["starts_prompt"] else []
+        framing = replace(framing, before_source=start)
     reader = model if causal else model.get_encoder()
     sizes = len(model.get_output_embeddings().weight), len(reader.get_input_embeddings().weight)
     tokenizer = (CausalTokenizer if causal else HuggingFaceTokenizer).wrap(library, framing, *sizes)
@@ -153,7 +125,4 @@ def _wrap(model: Any, library: Any, pair: str | None, asked: Opening) -> Library
         and max([tokenizer.eos_id, *framing.before_target]) < tokenizer.vocab_size,
         "The tokenizer has ids that the model has no embedding for. Are they of one model?",
     )
-    if causal:
-        return CausalDecoder(tokenizer, model)
-    fast = model.config.model_type in STACKS and model.dtype == torch.float32
-    return (HuggingFaceDecoder if fast else Seq2SeqDecoder)(tokenizer, model)
+    return (CausalDecoder if causal else Seq2SeqDecoder)(tokenizer, model)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mtgym.data.huggingface import import_transformers
-from mtgym.errors import MtgymError
+from mtgym.errors import MtgymError, require
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.predictions import LinearOutput
 from mtgym.models.prefix_tree import PrefixTree
@@ -37,17 +37,35 @@ class PlainDecoder(LibraryDecoder):
 
     def read_tree(self, state: Any, tree: PrefixTree) -> tuple[Tensor, Tensor]:
         output, hidden = self._forward(*self._tree_inputs(state, tree))
-        return self._masked_logits(output), hidden.float()
+        return self._masked_logits(output), self._unscaled(hidden)
 
     def _read_hidden(self, state: Any, tree: PrefixTree) -> Tensor:
-        return self._forward(*self._tree_inputs(state, tree), logits=False)[1].float()
+        return self._unscaled(self._forward(*self._tree_inputs(state, tree), logits=False)[1])
+
+    def _unscaled(self, hidden: Tensor) -> Tensor:
+        """T5 shrinks its states for the output layer. A critic reads them as they were."""
+        return hidden.float() / self.abilities.get("scale", 1.0)
 
     def _linear_output(self) -> LinearOutput | None:
         if not self.abilities.get("linear"):
             return None
         head = self.model.get_output_embeddings()
-        bias = self.masked_bias if head.bias is None else self.masked_bias + head.bias
-        return LinearOutput(self._unchanging(head.weight), bias)
+        bias = self.masked_bias + self._late_bias + (0 if head.bias is None else head.bias)
+        # A copy, unless the weight is frozen, so that no optimiser step changes the predictions.
+        weight = head.weight if self.lora else head.weight.clone()
+        return LinearOutput(weight, bias, self.abilities.get("scale", 1.0))
+
+    @property
+    def _late_bias(self) -> Tensor | int:
+        """What Marian and BART add to the logits after their output layer."""
+        return getattr(self.model, "final_logits_bias", [0])[0]
+
+    def _require_room(self, what: str, tokens: int) -> None:
+        limit = self.tokenizer.framing.positions
+        require(
+            limit is None or tokens <= limit,
+            f"{what} has {tokens:,} tokens, and this model reads at most {limit}. Split it.",
+        )
 
     def _forward(
         self, places: Tensor | None, inputs: dict[str, Any], *, logits: bool = True
@@ -107,6 +125,8 @@ class PlainDecoder(LibraryDecoder):
                 continue
             if (found - expected)[..., words].abs().max() <= tolerance:
                 self.abilities["linear"] = self._ends_linearly(alone[0])
+                if getattr(self.model.config, "scale_decoder_outputs", False):
+                    self.abilities["scale"] = self.hidden_size**-0.5
                 return
         raise MtgymError(
             f"mtgym does not reproduce this model's logits under transformers "
@@ -127,9 +147,10 @@ class PlainDecoder(LibraryDecoder):
 
     def _ends_linearly(self, inputs: dict[str, Any]) -> bool:
         head, (output, hidden) = self.model.get_output_embeddings(), self._forward(None, inputs)
-        return isinstance(head, nn.Linear) and torch.equal(
-            output.logits.float(), functional.linear(hidden[None], head.weight, head.bias).float()
-        )
+        if not isinstance(head, nn.Linear):
+            return False
+        logits = functional.linear(hidden[None], head.weight, head.bias) + self._late_bias
+        return torch.equal(output.logits.float(), logits.float())
 
 
 def forked(cache: Any, rows: Tensor | None = None) -> Any:

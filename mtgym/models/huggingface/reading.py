@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -162,7 +164,16 @@ def _read_adapter(folder: Path, dtype: str) -> Any:
     base = read_base(config.base_model_name_or_path, revision, dtype)
     with torch.random.fork_rng(devices=[]):
         adapted = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
-    return adapted.merge_and_unload().requires_grad_()
+    # Merging into a tied weight would also change the layers that share it.
+    uses = Counter(weight for _, weight in adapted.named_parameters(remove_duplicate=False))
+    for layer in adapted.modules():
+        if isinstance(layer, peft.tuners.lora.LoraLayer):
+            inner = layer.get_base_layer()
+            if uses[weight := getattr(inner, "weight", None)] > 1:
+                inner.weight = torch.nn.Parameter(weight.clone())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # untied above
+        return adapted.merge_and_unload().requires_grad_()
 
 
 @contextmanager

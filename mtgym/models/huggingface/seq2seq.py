@@ -1,4 +1,4 @@
-"""An encoder-decoder that has no fast path, behind the decoder protocol."""
+"""An encoder-decoder behind the decoder protocol."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -59,6 +59,12 @@ class Seq2SeqDecoder(PlainDecoder):
         places = row_of_node * tokens.shape[1] + starts.shape[1] - 1 + tree.depth
         inputs = {"decoder_input_ids": tokens, "use_cache": False}
         return places, self._reading(state, owners) | inputs
+
+    def _framed(self, sources: Sequences) -> Sequences:
+        framing = self.tokenizer.framing
+        rows = [[*framing.before_source, *ids, *framing.after_source] for ids in sources.tolist()]
+        self._require_room("A source", max(map(len, rows)))
+        return Sequences.from_lists(rows, self.device)
 
     def _reading(self, state: _State, owners: Tensor) -> dict[str, Any]:
         encoded = import_module("transformers.modeling_outputs").BaseModelOutput

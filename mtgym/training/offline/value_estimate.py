@@ -12,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 
 from mtgym.data.feedback_log import LogRow, read_log
-from mtgym.data.length_cap import length_cap
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
@@ -170,7 +169,7 @@ def _log_probs(checkpoint: Checkpoint, rows: list[LogRow], temperature: float) -
     """Of each translation under the policy: −inf if it cannot write that text within its cap."""
     decoder, tokenizer = checkpoint.decoder, checkpoint.decoder.tokenizer
     ids = [tokenizer.encode_source(row.source) for row in rows]
-    caps = [length_cap(len(each), checkpoint.max_length, checkpoint.length_ratio) for each in ids]
+    caps = [checkpoint.cap(len(each)) for each in ids]
     actions, have_ids = zip(*(actions_of(tokenizer, row) for row in rows), strict=True)
     targets = [each[:cap] for each, cap in zip(actions, caps, strict=True)]
     sources = Sequences.from_lists(ids, decoder.device)

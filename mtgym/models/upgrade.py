@@ -1,0 +1,89 @@
+"""Reading the checkpoints and exports of earlier releases as they were made."""
+
+import filecmp
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from mtgym.data.huggingface import read_tokenizer
+from mtgym.data.length_cap import LEAST_RATIO
+from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.models.checkpoint_files import SHIPPED, checkpoint_path
+from mtgym.models.decoder import Decoder
+from mtgym.models.history import History, TrainedOn, added_by, history_of, of_decoder
+from mtgym.models.huggingface.library_decoder import LibraryDecoder
+from mtgym.models.huggingface.loading import SCHEME, resolved_name
+from mtgym.models.huggingface.reading import opening
+
+_SHIPPED_SPLITS = {"pretrained": "warmup", "pretrained-full": "train"}
+_ADDED_KEYS = {"log_linear": None, "beam": None, "problem": None, "length_ratio": LEAST_RATIO}
+
+
+def upgrade_checkpoint(tree: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Return a checkpoint's content with every key of today."""
+    tree = _ADDED_KEYS | tree
+    if "history" not in tree:
+        tree["history"] = [asdict(each) for each in history_from_run(tree, path)]
+    tree["bleu_tokenize"] = tree.get("bleu_tokenize") or _tokenizer_of_run(path)
+    return tree
+
+
+def upgrade_kind(packed: dict[str, Any]) -> dict[str, Any]:
+    """Return a packed decoder under today's name for its class."""
+    return packed | {"kind": "seq2seq"} if packed["kind"] == "huggingface" else packed
+
+
+def upgrade_decoder(decoder: Decoder) -> None:
+    """Find out what a Hugging Face model's checkpoint did not record."""
+    if isinstance(decoder, LibraryDecoder):
+        tokenizer, config = decoder.tokenizer, decoder.model.config.get_text_config()
+        limit = getattr(config, "max_position_embeddings", None) or 0
+        if tokenizer.framing.positions is None and limit > 0:
+            tokenizer.framing = replace(tokenizer.framing, positions=limit)
+        if not decoder.abilities:
+            decoder.probe()
+
+
+def upgrade_export(noted: dict[str, Any], run: str) -> dict[str, Any]:
+    """Return what the export `hf:DIR` noted beside its model, with every key of today."""
+    if noted.get("prompt") and "starts_prompt" not in noted:
+        # Any special token at the head of a prompt took the place of the start token.
+        with opening(run):
+            specials = read_tokenizer(resolved_name(run).removeprefix(SCHEME)).all_special_tokens
+        noted = noted | {"starts_prompt": not noted["prompt"].startswith(tuple(specials))}
+    return noted and {"length_ratio": LEAST_RATIO} | noted
+
+
+def history_from_run(
+    saved: dict[str, Any], path: Path, descendants: tuple[Path, ...] = ()
+) -> History:
+    """The history of a checkpoint that was saved without one, as far as its run tells."""
+    for name, split in _SHIPPED_SPLITS.items():
+        if _same_content(path, SHIPPED[name]):
+            return (TrainedOn(DEFAULT_TASK, "es-en", split, references=True),)
+    path = path.resolve()
+    of_run = (checkpoint_path(path.parent, last=last) for last in (False, True))
+    if path not in descendants and any(_same_content(path, each) for each in of_run):
+        try:
+            run = json.loads((path.parent / "run.json").read_bytes())
+            before = history_of(run["settings"]["init"], (*descendants, path))
+            return (*of_decoder(before), *added_by(run, (*descendants, path)))
+        except (OSError, ValueError, KeyError, TypeError):
+            pass  # a checkpoint opens whatever has become of its folder
+    return (TrainedOn(saved["task"], saved["pair"], None),)
+
+
+def _tokenizer_of_run(path: Path) -> str | None:
+    """The BLEU tokenizer that a checkpoint's run was given. 13a was only the default."""
+    if path not in (checkpoint_path(path.parent, last=last) for last in (True, False)):
+        return None
+    try:
+        name = json.loads(path.with_name("run.json").read_bytes())["settings"]["bleu_tokenize"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return None if name == "13a" else name
+
+
+def _same_content(path: Path, other: Path) -> bool:
+    return other.is_file() and (path.samefile(other) or filecmp.cmp(path, other, shallow=False))
