@@ -1,32 +1,36 @@
-"""A log of rated translations, as JSON Lines or CSV. It is streamed, so it may be large."""
+"""A log of rated translations. It is streamed, so it may be large."""
 
-import csv
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mtgym.data.lines import iterate_lines, reading
-from mtgym.errors import MtgymError, require, warn
+from mtgym.data.language_names import words
+from mtgym.data.lines import File
+from mtgym.data.table import Table, as_text, listed
+from mtgym.errors import MtgymError, require
 from mtgym.files import check_format
 
 FORMAT_VERSION = 1
 
-_NAMES = {
-    "source": ("source", "src", "original"),
-    "translation": ("translation", "hypothesis", "mt", "output", "target"),
+_Roles = Mapping[str, Sequence[str]]
+"""What the column of each role may be called."""
+_RATED: _Roles = {
+    "source": ("source", "src", "original", "input"),
+    "translation": (
+        *("translation", "hypothesis", "hyp", "mt", "output", "target", "tgt"),
+        *("prediction", "pred", "candidate", "completion", "response"),
+    ),
     "rating": ("rating", "reward", "score"),
     "log_prob": ("log_prob", "logprob", "log_probability", "logp"),
-    "tokens": ("tokens",),
-    "format": ("mtgym_log",),
 }
-"""What each column may be called. Where a file has several of its names, the first counts."""
-_NEEDED = ("source", "translation", "rating")
-_LINES_ABOVE_HEADER = 10
-_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
+_OPTIONAL = ("log_prob",)
+_MAY_BE_REFERENCES = ("target", "tgt")
+_ROWS_LOOKED_AT = 20  # for sentences in a further column
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
 
 
 class LogRow(NamedTuple):
@@ -43,162 +47,150 @@ class LogRow(NamedTuple):
         return json.dumps(record, ensure_ascii=False)
 
 
-def log_columns(path: Path, columns: str | None = None) -> str:
-    """Return the columns that `read_log` takes, written as `columns` would choose them."""
-    return columns or "source=source,translation=translation,rating=rating"
-
-
 def read_log(path: Path, columns: str | None = None) -> Iterator[tuple[int, LogRow]]:
-    """Each row after its line number. A file that starts with { is JSON Lines, any other CSV."""
-    with reading(str(path), lambda: path.open("rb")) as stream:
-        lines = iterate_lines(stream, str(path))
-        top = list(islice(lines, _LINES_ABOVE_HEADER + 1))
-        start = "".join(top).lstrip()[:1]
-        require(bool(start), f"{path} holds no rows.")
-        require(start != "[", f"{path} is a JSON list. Write one object on each line.")
-        read = _json_records if start == "{" else _table_records
-        highest, ends_in_total = -math.inf, False
-        for number, record in read(path, top, lines):
-            try:
-                row = _row(path, record)
-            except MtgymError as error:
-                raise MtgymError(f"{path}, line {number}: {error}") from None
-            ends_in_total = not row.translation.strip() and row.rating > highest > -math.inf
-            highest = max(highest, row.rating)
-            yield number, row
-    if ends_in_total and read is _table_records:
-        warn(
-            f"{path}, line {number}: the last row has no translation, yet the highest rating. "
-            "If it is a spreadsheet's total, remove it."
-        )
+    """Yield each row after its line number.
 
-
-_Records = Iterator[tuple[int, dict[str, Any]]]
-
-
-def _json_records(path: Path, top: list[str], rest: Iterator[str]) -> _Records:
-    keys: list[str] = []
-    columns: dict[str, int] = {}
-    for number, line in enumerate(chain(top, rest), 1):
-        if not line.strip():
-            continue
+    Args:
+        columns: Which columns to take, as in `translation=prediction,rating=stars`, or as names in
+            the order source, translation, rating, log_prob. `a|b` is the first that the file has.
+    """
+    table, told = _open(path, _RATED, columns)
+    highest, is_total = -math.inf, False
+    for number, record, taken in _records(table, _RATED, told):
         try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise MtgymError(f"{path}, line {number}: not a JSON object on one line.")
-        if list(record) != keys:
-            keys, columns = list(record), _columns(list(record))
-        yield number, {name: record[keys[place]] for name, place in columns.items()}
-
-
-def _table_records(path: Path, top: list[str], rest: Iterator[str]) -> _Records:
-    skipped, delimiter, header = _find_header(path, top)
-    columns = _columns(header)
-    for place in columns.values():
-        twice = [_plain(name) for name in header].count(_plain(header[place])) > 1
-        require(not twice, f"{path}, line {skipped}: two columns are called {header[place]!r}.")
-    # Tabs often come without quoting, and then a quotation mark is text.
-    quoted = delimiter != "\t" or top[skipped - 1].startswith('"')
-    reader = csv.reader(
-        (line + "\n" for line in chain(top[skipped:], rest)),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=", " in top[skipped - 1],
-        strict=True,
-    )
-    number = skipped + 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)) and cells != header:
-                if any(map(str.strip, cells[len(header) :])):
-                    raise csv.Error(f"{len(cells)} cells under a header of {len(header)}")
-                record = {name: cells[at] for name, at in columns.items() if at < len(cells)}
-                for name in record.keys() & {"rating", "log_prob"} if delimiter == ";" else ():
-                    record[name] = record[name].replace(",", ".")  # such files have decimal commas
-                if not quoted:
-                    record = {name: _unquoted(path, cell) for name, cell in record.items()}
-                yield number, record
-            number = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise MtgymError(
-            f"{path}, line {number}: {error}. Check the row's separators and quotation marks."
-        ) from None
-
-
-def _unquoted(path: Path, cell: str) -> str:
-    """A cell between tabs. Doubled marks inside it show that its writer quoted it."""
-    if match := _QUOTED.fullmatch(cell):
-        if '"' in match[1]:
-            return match[1].replace('""', '"')
-        warn(
-            f"{path}: the quotation marks around a cell are kept as text. "
-            "If a spreadsheet added them, save the table as CSV."
+            row = _row(path, record, taken, table.separator)
+        except MtgymError as error:
+            raise MtgymError(f"{table.place(number)}: {error}") from None
+        is_total = not row.translation and (
+            row.rating > highest > -math.inf or bool(_TOTAL.fullmatch(row.source))
         )
-    return cell
+        highest = max(highest, row.rating)
+        yield number, row
+    if is_total and table.separator:
+        raise MtgymError(
+            f"{table.place(number)}: the last row has no translation, and looks like a "
+            "spreadsheet's total. Remove it or, if it is a rated translation, move it up."
+        )
 
 
-def _find_header(path: Path, top: list[str]) -> tuple[int, str, list[str]]:
-    """Its line number, the delimiter and the headings. Titles may stand above it."""
-    lacking: list[str] = list(_NEEDED)
-    for number, line in enumerate(top, 1):
-        for delimiter in ",;\t":
-            header = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter), [])
-            missing = [name for name in _NEEDED if name not in _columns(header)]
-            if not missing:
-                return number, delimiter, header
-            lacking = min(lacking, missing, key=len)
-    raise MtgymError(
-        f"{path}, line 1: no header names the column {_described(lacking[0])}. A log is JSON "
-        "Lines, or a table with the columns source, translation, rating and optionally log_prob."
+def log_columns(path: Path, columns: str | None = None) -> str:
+    """Return the columns that `read_log` takes from the first row, as `columns` would say it."""
+    table, told = _open(path, _RATED, columns)
+    for _, _, taken in _records(table, _RATED, told):
+        return ",".join(f"{role}={name}" for role, name in taken.items())
+    raise MtgymError(f"{path} holds no rows.")
+
+
+def _open(path: Path, roles: _Roles, columns: str | None) -> tuple[Table, dict[str, str]]:
+    """The table, and what `columns` says for each role."""
+    entries, told = columns.split(",") if columns else [], {}
+    for entry, next_role in zip(entries, [*roles, *entries], strict=False):
+        role, _, name = entry.partition("=") if "=" in entry else (next_role, "", entry)
+        role = words(role)
+        require(
+            role in roles and role not in told,
+            f"--columns takes ROLE=NAME once for any of {', '.join(roles)}, not {entry!r}.",
+        )
+        told[role] = name
+
+    def rate_header(names: list[str]) -> int:
+        return max(sum(bool(_called(role, roles, told, names)) for role in roles) - 1, 0)
+
+    return Table(File.at(path), rate_header), told
+
+
+def _records(
+    table: Table, roles: _Roles, told: dict[str, str]
+) -> Iterator[tuple[int, dict[str, Any], dict[str, str]]]:
+    """Each record with its number, and its column for each role."""
+    keys: list[str] = []
+    taken: dict[str, str] = {}
+    for index, (number, record) in enumerate(table):
+        if index < _ROWS_LOOKED_AT or not (table.separator or list(record) == keys):
+            keys = table.header or list(record)
+            try:
+                taken = _choose(roles, told, dict.fromkeys(keys) | record)
+            except MtgymError as error:
+                raise MtgymError(f"{table.place(table.header_line or number)}: {error}") from None
+        yield number, record, taken
+
+
+def _called(role: str, roles: _Roles, told: dict[str, str], names: Sequence[str]) -> list[str]:
+    if role not in told:
+        return [name for name in names if words(name).removesuffix("_text") in roles[role]]
+    found = ([n for n in names if n and words(n) == words(each)] for each in told[role].split("|"))
+    return next(filter(None, found), [])
+
+
+def _choose(roles: _Roles, told: dict[str, str], record: dict[str, Any]) -> dict[str, str]:
+    claimed = {name for role in told for name in _called(role, roles, told, list(record))}
+    free = [name for name in record if name not in claimed]
+    found = {
+        role: _called(role, roles, told, list(record) if role in told else free) for role in roles
+    }
+    unused = [name for name in free if not any(name in names for names in found.values())]
+    for role, names in found.items():
+        is_optional = role in _OPTIONAL and (not told.get(role) or "|" in told[role])
+        require(
+            bool(names) or is_optional,
+            f"no column is called {told.get(role) or ' or '.join(roles[role])}. A log is JSON "
+            f"Lines, or a table with a header. Name the column with --columns {role}=NAME.",
+        )
+        if names and role not in told and words(names[0]) != role:
+            # Beside `score` or `target`, a `human_rating` or a column of sentences may be meant.
+            takes_any_text = words(names[0]).startswith(_MAY_BE_REFERENCES)
+            names = names + [
+                name
+                for name in unused
+                if not words(name).startswith("ref")
+                and (
+                    re.sub(r"_\d+$", "", words(name)).rpartition("_")[2] in roles[role]
+                    or (takes_any_text and _is_sentence(record[name]))
+                )
+            ]
+        require(
+            len(names) < 2,
+            f"the columns {listed(names)} could each be the {role}. Choose one with --columns "
+            f"{role}=NAME.",
+        )
+    taken = {role: names[0] for role, names in found.items() if names}
+    require(len(set(taken.values())) == len(taken), "--columns gives one column two roles.")
+    return taken
+
+
+def _is_sentence(value: Any) -> bool:
+    return isinstance(value, str) and bool(
+        re.search(r"[^\W\d]\W* \w|[^\W\d][.!?]|[^\0-\x7f]", value)
     )
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", heading.strip().strip('"').lower())
-
-
-def _columns(headings: Sequence[str]) -> dict[str, int]:
-    plain = [_plain(heading) for heading in headings]
-    places = {
-        column: [plain.index(name) for name in names if name in plain]
-        for column, names in _NAMES.items()
-    }
-    return {column: found[0] for column, found in places.items() if found}
-
-
-def _described(column: str) -> str:
-    first, *others = _NAMES[column]
-    return f"{first} (or {', '.join(others)})"
-
-
-def _row(path: Path, record: dict[str, Any]) -> LogRow:
-    if record.get("format") not in (None, "", FORMAT_VERSION, str(FORMAT_VERSION)):
-        check_format(path, record["format"], FORMAT_VERSION)
-    for name in _NEEDED:
-        if record.get(name) is None:
-            raise MtgymError(f"the row has no {_described(name)}.")
-    source, translation = record["source"], record["translation"]
-    require(isinstance(source, str) and bool(source.strip()), "the source is blank or not text.")
-    require(isinstance(translation, str), "the translation is not text.")
-    try:
-        (source + translation).encode()
-    except UnicodeEncodeError:
-        raise MtgymError("the text holds half of a surrogate pair.") from None
-    log_prob, tokens = record.get("log_prob"), record.get("tokens")
+def _row(path: Path, record: dict[str, Any], taken: dict[str, str], separator: str) -> LogRow:
+    if (version := record.get("mtgym_log")) not in (None, "", str(FORMAT_VERSION)):
+        check_format(path, version, FORMAT_VERSION)
+    values = {role: record.get(name) for role, name in taken.items()}
+    for role, value in values.items():
+        require(value is not None or role in _OPTIONAL, f"the row has no {role}.")
+    source, translation = as_text(values["source"]), as_text(values["translation"])
+    if separator:  # typed or pasted text, where JSON holds exactly what a system wrote
+        source, translation = (
+            unicodedata.normalize("NFC", t.strip()) for t in (source, translation)
+        )
+    require(bool(source.strip()), "the source is blank.")
+    log_prob, tokens = values.get("log_prob"), record.get("tokens")
     is_blank = log_prob is None or (isinstance(log_prob, str) and not log_prob.strip())
-    log_prob = math.nan if is_blank else _number("log_prob", log_prob)
+    log_prob = math.nan if is_blank else _number("log_prob", log_prob, separator)
     if log_prob > 0:
         raise MtgymError(f"log_prob is {log_prob}, but a log-probability is 0 or less.")
     are_ids = isinstance(tokens, list) and all(type(each) is int for each in tokens)
-    rating = _number("rating", record["rating"])
+    rating = _number("rating", values["rating"], separator)
     return LogRow(source, translation, rating, log_prob, tokens if are_ids else None)
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: Any, separator: str) -> float:
+    # Files with semicolons have decimal commas. In others, 1,234 may be a thousand and more.
+    comma = "," if separator == ";" else r",(?!\d{3}\b)"
     try:
-        number = float(value.replace("−", "-") if isinstance(value, str) else value)
+        number = float(re.sub(comma, ".", value).replace("−", "-") if type(value) is str else value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):

@@ -11,13 +11,14 @@ from pathlib import Path
 from mtgym.data.corpus import Corpus, Languages
 from mtgym.data.languages import language_code, parse_pair
 from mtgym.data.lines import (
-    DECOMPRESSORS,
+    File,
     present_references,
     read_lines,
     read_references,
     warn_if_decomposed,
 )
-from mtgym.data.tsv import read_tsv
+from mtgym.data.parallel import Row, read_parallel
+from mtgym.data.table import Table
 from mtgym.errors import MtgymError, require
 
 Reader = Callable[[], Corpus]
@@ -35,7 +36,7 @@ def find_splits(folder: Path, pair: str | None) -> dict[str, Reader]:
     languages = parse_pair(pair) if pair else None
     splits = {}
     for split, files in _files_by_split(folder, languages).items():
-        readers = _readers(split, files, languages)
+        readers = _readers(files, languages)
         require(len(readers) < 2, f"{folder} holds the split {split!r} in two forms. Keep one.")
         if readers:
             splits[split] = readers[0]
@@ -83,7 +84,7 @@ def conversion_hint(path: Path, pair: str | None) -> str:
 
 def _unpacked(path: Path) -> str:
     """The name in lower case, without the ending of its compression."""
-    return (path.stem if path.suffix.lower() in DECOMPRESSORS else path.name).lower()
+    return File.at(path).path.name.lower()
 
 
 def _is_archived(path: Path) -> bool:
@@ -110,13 +111,9 @@ def _is_reversed(split: str, languages: Languages | None) -> bool:
     return languages is not None and language_code(split).endswith(".{1}_{0}".format(*languages))
 
 
-def _readers(split: str, files: _Files, languages: Languages | None) -> list[Reader]:
-    is_reversed = _is_reversed(split, languages)
+def _readers(files: _Files, languages: Languages | None) -> list[Reader]:
     readers: list[Reader] = [
-        *(
-            partial(read_tsv, path, languages, is_reversed=is_reversed)
-            for path in files["tsv"].values()
-        ),
+        *(partial(_read_tsv, path, languages) for path in files["tsv"].values()),
         *(partial(_read_jsonl, path, languages) for path in files["jsonl"].values()),
     ]
     if languages and -1 in files[languages[0]] and files[languages[1]]:
@@ -145,32 +142,38 @@ def _read_aligned(source: Path, references: list[Path]) -> Corpus:
     )
 
 
+def _read_tsv(path: Path, languages: Languages | None) -> Corpus:
+    _, rows = read_parallel(File.at(path), languages or ("source", "target"), is_task=True)
+    return _corpus(path, rows)
+
+
 def _read_jsonl(path: Path, languages: Languages | None) -> Corpus:
     if languages is None:
         raise MtgymError(f"{path} needs the direction, as in --pair de-en.")
-    lines = read_lines(path)
-    sources, references, records = [], [], []
-    unescaped = [""] * len(lines)
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+    rows = []
+    for number, record in Table(File.at(path)):
         try:
-            records.append(json.loads(line))
-            translation = records[-1].pop("translation")
-            texts = {language_code(key): text for key, text in translation.items()}
+            texts = {language_code(key): text for key, text in record.pop("translation").items()}
             source, target = (texts[language] for language in languages)
             targets = target if isinstance(target, list) else [target]
-            unescaped[number - 1] = " ".join([source, *targets])  # refuses non-strings
-            unescaped[number - 1].encode()  # refuses lone surrogates
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            " ".join([source, *targets]).encode()  # refuses non-strings and lone surrogates
+        except (ValueError, KeyError, TypeError, AttributeError):
             expected = json.dumps({"translation": dict.fromkeys(languages, "text")})
             hint = conversion_hint(path, "-".join(languages))
             raise MtgymError(
                 f"{path}, line {number}: expected JSON like {expected}. {hint}"
             ) from None
-        sources.append(source)
-        references.append(present_references(targets))
-    warn_if_decomposed(str(path), unescaped)
-    names = dict.fromkeys(name for record in records for name in record)
-    columns = {name: [record.get(name) for record in records] for name in names}
-    return Corpus(sources, references, str(path), columns)
+        rows.append(Row(source, targets, record, number))
+    return _corpus(path, rows)
+
+
+def _corpus(path: Path, rows: list[Row]) -> Corpus:
+    texts = {row.number: " ".join([row.source, *row.references]) for row in rows}
+    warn_if_decomposed(str(path), (texts.get(n + 1, "") for n in range(max(texts, default=0))))
+    names = dict.fromkeys(name for row in rows for name in row.others)
+    return Corpus(
+        [row.source for row in rows],
+        [present_references(row.references) for row in rows],
+        str(path),
+        {name: [row.others.get(name) for row in rows] for name in names},
+    )

@@ -8,12 +8,12 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from io import BufferedIOBase
-from pathlib import Path
-from typing import IO, Any
+from io import BufferedIOBase, BytesIO
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
 
-from mtgym.errors import MtgymError, warn
+from mtgym.errors import MtgymError, require, warn
 
 MAX_LINE_BYTES = 20_000
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {
@@ -27,15 +27,58 @@ _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, NotImp
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
+class File(NamedTuple):
+    """A file on the disk or in a zip, with the limit on the bytes in one of its lines."""
+
+    name: str
+    open_raw: Callable[[], IO[bytes]]
+    limit: int = MAX_LINE_BYTES
+
+    @classmethod
+    def at(cls, path: str | Path, limit: int = MAX_LINE_BYTES) -> "File":
+        return cls(str(path), lambda: Path(path).open("rb"), limit)
+
+    @property
+    def path(self) -> PurePosixPath:
+        """Its name without the ending of its compression."""
+        path = PurePosixPath(self.name.replace("\\", "/"))
+        return path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
+
+    @property
+    def ending(self) -> str:
+        return self.path.suffix.lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Its bytes, decompressed as its name says. A failure to read them names the file."""
+        decompress = DECOMPRESSORS.get(Path(self.name).suffix.lower(), nullcontext)
+        try:
+            with self.open_raw() as raw, decompress(raw) as stream:
+                yield stream
+        except _UNREADABLE as error:
+            cause = getattr(error, "strerror", None) or error
+            raise MtgymError(f"Cannot read {self.name}: {cause}") from error
+
+    def lines(self) -> Iterator[str]:
+        """Its lines, which may all end with CR alone, as in Excel's "CSV (Macintosh)"."""
+        with self.open() as stream:
+            start = stream.read(self.limit).rstrip()
+            stream.seek(0)
+            uses_cr = b"\r" in start and b"\n" not in start
+            source = BytesIO(stream.read().replace(b"\r", b"\n")) if uses_cr else stream
+            yield from iterate_lines(source, self.name, self.limit)
+
+
 def iterate_lines(
     stream: IO[bytes] | BufferedIOBase, name: str, limit: int = MAX_LINE_BYTES
 ) -> Iterator[str]:
     """UTF-8 lines, cut at LF alone so that U+2028 or a stray CR cannot shift the alignment."""
+    number, line, only_cr = 0, "", "lines end with CR alone. Save the file with LF or CRLF."
     for number, raw in enumerate(iter(lambda: stream.readline(limit + 3), b""), 1):
         content = raw.rstrip(b"\r\n")
         place = f"{name}, line {number}"
         if number == 1 and b"\r" in content and not raw.endswith(b"\n"):
-            raise MtgymError(f"{place}: lines end with CR alone. Save the file with LF or CRLF.")
+            raise MtgymError(f"{place}: {only_cr}")
         if len(content) > limit:
             raise MtgymError(
                 f"{place}: longer than the limit of {limit:,} bytes. Put one sentence on each line."
@@ -49,9 +92,8 @@ def iterate_lines(
             ) from None
         if "\0" in line:
             raise MtgymError(f"{place}: holds a NUL, as UTF-16 does. Save the file as UTF-8.")
-        if number == 1 and "\r" in line:  # perhaps the whole file, with only its last end an LF
-            warn(f"{place}: holds a CR, which does not end a line. Only LF and CRLF do.")
         yield line
+    require(number > 1 or "\r" not in line, f"{name}, line 1: {only_cr}")
 
 
 def read_lines(path: str | Path) -> list[str]:
@@ -60,21 +102,8 @@ def read_lines(path: str | Path) -> list[str]:
     Only LF and CRLF end a line, and they are removed. Raises `MtgymError` if the file cannot be
     read or a line is longer than 20,000 bytes.
     """
-    with reading(str(path), lambda: Path(path).open("rb")) as stream:
+    with File.at(path).open() as stream:
         return list(iterate_lines(stream, str(path)))
-
-
-@contextmanager
-def reading(name: str, open_raw: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
-    """A file's bytes, decompressed as its name says. A failure to read them names the file."""
-    decompress = DECOMPRESSORS.get(Path(name).suffix.lower(), nullcontext)
-    try:
-        with open_raw() as raw, decompress(raw) as stream:
-            yield stream
-    except _UNREADABLE as error:
-        raise MtgymError(
-            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}"
-        ) from error
 
 
 def read_references(

@@ -1,12 +1,10 @@
 """In a task's TSV, no score, id, label or header passes for a sentence in silence."""
 
-import warnings
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtgym import MtgymError, MtgymWarning
+from mtgym import MtgymError
 from mtgym.data import load_task
 
 PAIRS = [
@@ -44,9 +42,9 @@ def test_a_column_of_scores_or_ids_is_refused(tmp_path, form, position):
         ["Un chien dort.", "Deux enfants jouent au jardin.", "Il pleut depuis 1999."],
     ],
 )
-def test_a_column_of_other_text_is_named(tmp_path, cells, position):
+def test_a_column_of_other_text_is_refused(tmp_path, cells, position):
     rows = [[*r[:position], cell, *r[position:]] for cell, r in zip(cells, PAIRS, strict=True)]
-    with pytest.warns(MtgymWarning, match="little in common"):
+    with pytest.raises(MtgymError, match="little in common"):
         read(tmp_path, rows)
 
 
@@ -56,6 +54,7 @@ def test_a_column_of_other_text_is_named(tmp_path, cells, position):
     [
         *("source_text target_text", "sourceText targetText", "src_sentence tgt_sentence"),
         *("text_de text_en", "source(de) target(en)", "#source reference_1", "sources targets"),
+        *("deu eng", "de-DE en-US", "German English"),
     ],
 )
 def test_a_header_that_names_the_sides_is_skipped(tmp_path, header):
@@ -68,15 +67,38 @@ def test_a_header_that_names_the_sides_is_skipped(tmp_path, header):
         "Quelle Ziel",
         "input output",
         "sentence1 sentence2",
-        "deu eng",
-        "de-DE en-US",
         "0 1",
         "原文 译文",
     ],
 )
-def test_any_other_header_is_named(tmp_path, header):
-    with pytest.warns(MtgymWarning, match="If it is a header"):
+def test_any_other_header_is_refused(tmp_path, header):
+    with pytest.raises(MtgymError, match="may be a header"):
         read(tmp_path, [header.split(), *PAIRS])
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["de en mt", "de en en_hyp", "source reference translation", "src tgt ref", "de en label"],
+)
+def test_a_column_that_is_not_headed_as_a_reference_is_refused(tmp_path, header):
+    with pytest.raises(MtgymError, match="prepare --columns"):
+        read(tmp_path, [header.split(), *([*row, row[1]] for row in PAIRS)])
+
+
+@pytest.mark.parametrize("header", ["de en en", "de en ref2", "src ref_A ref_B", "de en1 en2"])
+def test_columns_that_are_headed_as_references_are_read(tmp_path, header):
+    corpus = read(tmp_path, [header.split(), *([*row, "Other."] for row in PAIRS)])
+    assert corpus.references == [(row[1], "Other.") for row in PAIRS]
+
+
+def test_a_short_first_pair_is_no_header(tmp_path):
+    assert len(read(tmp_path, [["Guten Morgen", "Good morning"], *PAIRS])) == 4
+
+
+def test_without_a_pair_no_direction_is_the_wrong_one(tmp_path):
+    (tmp_path / "de-en").mkdir()
+    (tmp_path / "de-en/dev.tsv").write_text("\t".join(PAIRS[0]), "utf-8")
+    assert load_task(tmp_path / "de-en").split("dev").sources == [PAIRS[0][0]]
 
 
 @pytest.mark.filterwarnings("error")
@@ -88,20 +110,17 @@ def test_real_sentences_and_second_references_raise_no_doubt(tmp_path, pair):
         assert read(tmp_path, kept).references == [tuple(row[1:]) for row in kept]
 
 
-_CELLS = st.sampled_from(["de", "en", "source", "ref 2", "", " ", "7", '"a"', "Ja."]) | st.text(
-    'aé "\r\ufeff\u2028,0', max_size=6
+_CELLS = st.sampled_from(["ref 2", "", " ", "7", 'a "b"', "Ja."]) | st.text(
+    "aé ,0\u2028", max_size=6
 )
 
 
 @given(st.lists(st.lists(_CELLS, min_size=1, max_size=4), max_size=6))
-def test_any_table_is_refused_or_read_as_its_last_rows(tmp_path_factory, rows):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MtgymWarning)
-        try:
-            corpus = read(tmp_path_factory.mktemp("table"), rows)
-        except MtgymError:
-            return
-    lines = ["\t".join(row).rstrip("\r").removeprefix("\ufeff") for row in rows]
-    kept = [line.split("\t") for line in lines if line.strip()][-len(corpus) :]
+def test_a_table_without_a_header_is_refused_or_read_cell_for_cell(tmp_path_factory, rows):
+    try:
+        corpus = read(tmp_path_factory.mktemp("table"), rows)
+    except MtgymError:
+        return
+    kept = [row for row in rows if "".join(row).strip()]
     assert corpus.sources == [row[0] for row in kept]
     assert corpus.references == [tuple(filter(str.strip, row[1:])) or ("",) for row in kept]

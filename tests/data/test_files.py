@@ -87,13 +87,15 @@ def test_split_aliases_and_warmup(folder_task):
         ({"train.tsv": "a\tb\r\n".encode("utf-16")}, "train.tsv, line 1: not UTF-8"),
         ({"train.tsv": "a\tb\n".encode("utf-16-le")}, "train.tsv, line 1: .*UTF-16"),
         ({"train.tsv": b"a\tb\n" + b"x" * 10**6}, "train.tsv, line 2: longer than"),
-        ({"train.tsv": b"a\tb\rc\td\r"}, "CR alone"),
-        ({"train.tsv": b"a\tb\nc,d\n"}, "line 2: no tab"),
-        ({"train.tsv": b"en\tde\na\tb\n"}, "first column must be the source"),
-        ({"train.tsv": b"Title\t\nen\tde\na\tb\n"}, "first column must be the source"),
-        ({"train.tsv": b"id\tde\ten\n1\ta\tb\n"}, "first column must be the source"),
-        ({"train.tsv": b"de\ten\tcomment\na\tb\tc\n"}, "every other a reference"),
-        ({"train.tsv": b'"de"\t"en"\n"a"\t"b"\n'}, "cells are quoted"),
+        ({"train.de": b"a\rb\r", "train.en": b"a\nb\n"}, "CR alone"),
+        ({"train.de": b"a\rb\n", "train.en": b"a\nb\n"}, "CR alone"),
+        ({"train.tsv": b"a\tb\nc,d\n"}, "line 2: expected 2 cells and found 1"),
+        ({"train.tsv": b"id\tde\ten\n1\ta\tb\n"}, "'id' is neither the source nor"),
+        ({"train.tsv": b"Corpus\t\na\tb\n"}, "line 1: .*If it is a title"),
+        ({"train.tsv": b"a\tb\nde\ten\nc\td\n"}, "line 1: a full row stands above the header"),
+        ({"train.tsv": b"de\ten\t\nein\tHund\tdog\n"}, "line 2: expected 2 cells and found 3"),
+        ({"train.tsv": b"Ja.\tYes.\nEin\tHund.\tA dog.\n"}, "sentence with a tab in it"),
+        ({"train.tsv": b"\ta\tb\n\tc\td\n"}, "column 1 holds numbers or ids, or nothing"),
         ({"train.tsv": b""}, "holds no sentences"),
         ({"train.tsv.gz": b"plain"}, "Cannot read .*train.tsv.gz"),
         ({"train.tsv.xz": b"plain text"}, "Cannot read .*train.tsv.xz"),
@@ -119,7 +121,10 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, files, message):
 
 def test_training_drops_pairs_aloud_and_evaluation_drops_none(tmp_path):
     rows = ["a\tb", "\tb", "a\t", "a " * 300 + "\tb", "a\t" + "b " * 300, "c\td"]
-    write(tmp_path, {"train.tsv": rows, "dev.tsv": rows})
+    write(
+        tmp_path,
+        {"train.tsv": rows, "dev.tsv": [row.replace("a", "x").replace("c", "y") for row in rows]},
+    )
     with pytest.warns(MtgymWarning, match="4 of 6 pairs dropped.*first is pair 2"):
         assert Dataset(tmp_path, tokenizer="words").drawable.tolist() == [0, 5]
     dev = Dataset(tmp_path, split="dev", tokenizer="words")
@@ -140,26 +145,19 @@ def test_decomposed_accents_behind_json_escapes_are_named(tmp_path):
         load_task(tmp_path, "de-en").split("dev")
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    ("rows", "sources", "message"),
+    ("rows", "sources"),
     [
-        (["German\tEnglish", "a\tb"], ["German", "a"], "first row is read as a sentence pair"),
-        (["Corpus\t", "a\tb"], ["Corpus", "a"], "line 1: .*If it is a title"),
-        (["Corpus\t2024", "de\ten", "a\tb"], ["Corpus", "de", "a"], "line 2: .*like a header"),
-        (["de\ten", "a\tb", "de\ten", "c\td"], ["a", "de", "c"], "line 3: .*like a header"),
-        (["a\tb", "c\tc\td"], ["a", "c"], "line 2: more than the table's 2 columns"),
-        (["de\ten", "c\tc\td"], ["c"], "line 2: more than the table's 2 columns"),
-        (["0\ta\tb", "1\tc\td"], ["0", "1"], "only numbers or blanks"),
-        (["\ta\tb", "\tc\td"], ["", ""], "only numbers or blanks"),
-        (["a\tb", '"""c"""\td'], ["a", '"""c"""'], "line 2: .*quoted by a spreadsheet"),
-        (['"a"\t"b"', '"c"\t"d"'], ['"a"', '"c"'], "line 1: .*quoted by a spreadsheet"),
+        (["en\tde", "b\ta"], ["a"]),
+        (["de\ten", "a\tb", "de\ten", "c\td"], ["a", "c"]),
+        (["de\ten", "a\tb", '"""c"""\td'], ["a", '"c"']),
+        (['"de"\t"en"', '"a"\t"b"'], ["a"]),
+        (["Ja.\tYes.", '"Nein."\t"No."'], ["Ja.", '"Nein."']),
     ],
 )
-def test_a_doubtful_row_is_kept_and_named(tmp_path, rows, sources, message):
-    write(tmp_path, {"dev.tsv": rows})
-    with pytest.warns(MtgymWarning, match=message) as caught:
-        assert load_task(tmp_path, "de-en").split("dev").sources == sources
-    assert len(caught) == 1
+def test_a_table_is_read_as_its_writer_meant_it(tmp_path, rows, sources):
+    assert load_task(write(tmp_path, {"dev.tsv": rows}), "de-en").split("dev").sources == sources
 
 
 @pytest.mark.filterwarnings("error")
@@ -179,23 +177,5 @@ def test_a_stray_carriage_return_does_not_end_a_line(tmp_path):
     assert read_lines(write(tmp_path, {"a": ["z", "x\ry"]}) / "a") == ["z", "x\ry"]
 
 
-def test_carriage_returns_before_a_final_line_feed_are_named(tmp_path):
-    with pytest.warns(MtgymWarning, match="line 1: holds a CR"):
-        assert read_lines(write(tmp_path, {"a": ["x\ry\rz"]}) / "a") == ["x\ry\rz"]
-
-
 def test_printable_text_is_one_inert_line():
     assert printable("a\nb\u2028\x1b[2Jü") == "a b \\x1b[2Jü"
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a\t\n" * 5 + "de\ten\nHund\tdog\n", "the 5 rows above the header"),
-        ("de\ten\t\nHund\tdog\t\nein\tBär\tbear\n", "line 3: more than the table's 2 columns"),
-    ],
-)
-def test_a_padded_export_hides_neither_skipped_rows_nor_a_cut_sentence(tmp_path, text, message):
-    (tmp_path / "train.tsv").write_text(text, encoding="utf-8")
-    with pytest.warns(MtgymWarning, match=message):
-        load_task(tmp_path, "de-en").split("train")

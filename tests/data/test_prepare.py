@@ -12,15 +12,14 @@ from xml.sax.saxutils import escape
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
 from mtgym import MtgymError, MtgymWarning
 from mtgym.data import load_task
 from mtgym.data.cutting import cut
-from mtgym.data.prepare.choice import Wanted
-from mtgym.data.prepare.reading import read_pairs
+from mtgym.data.prepare.reading import Inputs, read_splits
 
 PAIRS = [
     ("Hallo, du; Käse.", "Hello, you; cheese."),
@@ -76,8 +75,8 @@ FORMS = {
     "csv from a Mac": {"a.csv": table(HEADED, lineterminator="\r")},
     "joined csv": {"a.csv": table([*HEADED[:3], HEADED[0], *HEADED[3:]])},
     "two tables": {
-        "a.csv.gz": gzip.compress(table(HEADED[:3]).encode()),
-        "b.jsonl": json_lines(RECORDS[2:]),
+        "a.train.csv.gz": gzip.compress(table(HEADED[:3]).encode()),
+        "b.train.jsonl": json_lines(RECORDS[2:]),
     },
     "csv without header": {"a.csv": table(PAIRS, delimiter=";")},
     "tsv": {"a.tsv": "source_text\ttarget_text\n" + RAW_TSV},
@@ -92,7 +91,16 @@ FORMS = {
     "tmx in UTF-16": {"a.tmx.gz": gzip.compress(as_tmx(UNITS).encode("utf-16"))},
     "line files": {"a.en": ENGLISH + "\n", "b.DE.gz": gzip.compress(GERMAN.encode())},
     "line files by role": {"target.txt": ENGLISH, "source.txt": GERMAN},
-    "line files in order": {"z.txt": GERMAN, "a.txt": ENGLISH},
+    "line files with more endings": {"train.en.tok": ENGLISH, "train.de.tok": GERMAN},
+    "line files by language name": {"English.txt": ENGLISH, "deutsch.txt": GERMAN},
+    "line files in folders": {"eng/a.txt": ENGLISH, "deu/a.txt": GERMAN},
+    "line files by a folder's direction": {"eng-deu/a.src": ENGLISH, "eng-deu/a.trg": GERMAN},
+    "line files by a name's direction": {"mt_en_de.src": ENGLISH, "mt_en_de.tgt": GERMAN},
+    "line files of FLORES": {"eng_Latn.train": ENGLISH, "deu_Latn.train": GERMAN},
+    "shards": {
+        "a-00000-of-00002.parquet": as_parquet(RECORDS[:2]),
+        "a-00001-of-00002.parquet": as_parquet(RECORDS[2:]),
+    },
     "zip": {
         "de-en.txt.zip": as_zip(
             {"c/X.de-en.en": ENGLISH, "c/X.de-en.de": GERMAN, "README": "", "__MACOSX/._X.de": "?"}
@@ -104,6 +112,7 @@ FORMS = {
 
 def write(folder, files):
     for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return [folder / name for name in files]
 
@@ -160,10 +169,20 @@ def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
     ("files", "message"),
     [
         ({"a.csv": table(ROWS)}, "Choose two with --columns"),
-        (
-            {"a.csv": table([("English", "German"), *PAIRS])},
-            "found 'English' and 'German', but not",
-        ),
+        ({"a.csv": table([("English", "French"), *PAIRS])}, "may be a header or a pair"),
+        ({"a.csv": "src,tgt,ref\na,b,c\n"}, "could each be meant"),
+        ({"a.csv": "de,en-GB,en-US\na,b,c\n"}, "could each be meant"),
+        ({"a.csv": "src,tgt,src_lang\na,b,de\nc,d,en\n"}, "'src_lang' says 'en'"),
+        ({"z.txt": GERMAN, "a.txt": ENGLISH}, "--source FILE --target FILE"),
+        ({"a.de": GERMAN, "a.labels": ENGLISH}, "--source FILE --target FILE"),
+        ({"a.de": GERMAN, "a.hyp.en": ENGLISH}, "--source FILE --target FILE"),
+        ({"a2019.de": GERMAN, "a2020.en": ENGLISH}, "--source FILE --target FILE"),
+        ({"a.de-en.de": GERMAN, "a.en-de.en": ENGLISH}, "--source FILE --target FILE"),
+        ({"fr-en/a.src": GERMAN, "fr-en/a.tgt": ENGLISH}, "neither de nor en"),
+        ({"train.de": GERMAN, "test.en": ENGLISH}, "different splits"),
+        ({"a.tsv": 'de\ten\na\t"b\nc\td\ne\nf\tg"\nh\ti\n'}, "line 4: expected 2 cells"),
+        ({"a.tsv": 'de\ten\n"a\tb\nc\nd"\te\n'}, "line 3: expected 2 cells"),
+        ({"a.csv": 'de,en\na,"b\nc,d\ne,f"\n'}, "runs on over other rows"),
         ({"a.csv": "src,translation,reference\na,b,c\n"}, "could each be meant"),
         ({"a.csv": "de,en,en\na,b,c\n"}, "could each be meant"),
         ({"a.csv": "Eins, zwei;One, two\n"}, "commas or semicolons"),
@@ -174,13 +193,13 @@ def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
         ({"a.csv": "de,en\na,broken\nline\n"}, "line 3: expected 2 cells and found 1"),
         ({"a.csv": 'de,en\n"a,b\nc,d\n'}, "line 2: not valid CSV"),
         ({"a.csv": "de,en\nKäse,cheese\n".encode("cp1252")}, "line 2: not UTF-8"),
-        ({"a.csv": "de,en\n"}, "No pair is left"),
+        ({"a.csv": "de,en\n"}, "holds no sentences"),
+        ({"a.csv": "de,en\na,\n"}, "No pair is left"),
         ({"a.csv": ""}, "is empty"),
         ({"a.tsv": "0.5\tA dog sleeps.\n0.7\tIt rains.\n"}, "numbers or ids"),
         ({"news.en-de.tsv": RAW_TSV}, "opposite direction"),
         ({"en-de.csv": "source,target\ndog,Hund\n"}, "as in --columns target source"),
         ({"en_de.jsonl": '{"src": "dog", "tgt": "Hund"}'}, "as in --columns tgt src"),
-        ({"a.en-de.src": ENGLISH, "a.en-de.tgt": GERMAN}, "opposite direction"),
         ({"a.jsonl": '{"de": "a", "en": "b"}\n{"de": "a", "en": 3}'}, "line 2: expected text"),
         ({"a.jsonl": '{"de": "a", "en": "\\ud83d"}'}, "surrogate"),
         ({"a.jsonl": '{"de": "a", "fr": "b"}'}, "found 'de' and 'fr', but not"),
@@ -192,7 +211,7 @@ def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
         ({"a.de": GERMAN, "a.en": "One line\n"}, "Unequal line counts"),
         ({"a.fr": GERMAN, "a.en": ENGLISH}, "neither de nor en"),
         ({"a.de": "1\tJa\n", "a.en": "1\tYes\n"}, "holds a tab"),
-        ({"a.xlsx": "PK"}, "no partner for 'a.xlsx'"),
+        ({"a.xlsx": "PK"}, "Save its sheet as CSV"),
     ],
 )
 def test_a_doubtful_input_is_refused_by_its_cause_and_leaves_no_folder(prepare, files, message):
@@ -213,7 +232,7 @@ def test_it_cleans_and_cuts_by_linked_groups_and_says_so(prepare):
     sentences = [{text for pair in pairs for text in pair} for pairs in result.splits.values()]
     assert sum(map(len, sentences)) == len(set().union(*sentences))
     assert 16 < len(result.splits["test"]) <= 20 and 36 < len(result.splits["dev"]) <= 40
-    for line in ("Read 409 pairs", "Duplicates removed: 7.", "Removed for a blank side: 1."):
+    for line in ("Read 409 rows", "Duplicates removed: 7.", "Removed for a blank side: 1."):
         assert line in result.out
 
 
@@ -237,9 +256,144 @@ def test_mixed_apostrophes_are_kept_and_named(prepare):
     assert "1 references have a curly apostrophe" in result.err
 
 
-def test_files_that_are_taken_in_order_say_so(prepare):
-    assert "z.txt: sources in de, since it was given first" in (
-        prepare(FORMS["line files in order"]).out
+def test_flags_settle_what_names_leave_open(prepare, tmp_path):
+    german, english = write(tmp_path, {"z.txt": GERMAN, "a.txt": ENGLISH})
+    (held_out,) = write(tmp_path, {"b.csv": "de,en\nEins.,One.\n"})
+    result = prepare({}, "--target", english, "--source", german, "--test", held_out)
+    assert result.splits["test"] == [("Eins.", "One.")]
+    assert sorted(result.splits["train"] + result.splits["dev"]) == sorted(PAIRS)
+
+
+def test_the_working_folder_states_a_direction_too(cli, tmp_path, monkeypatch):
+    write(tmp_path, {"deu-eng/a.src": "Hund\n", "deu-eng/a.trg": "dog\n"})
+    monkeypatch.chdir(tmp_path / "deu-eng")
+    assert (
+        "'dog' -> 'Hund'" in cli("prepare", "a.src", "a.trg", "--pair", "eng-deu", "--out", "o").out
+    )
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        *("en-US,de-DE", "English,German", "Englisch,Deutsch", "eng,ger", "tgt_en,src_de"),
+        *("sentence_eng_Latn,sentence_deu_Latn", "translation.en,translation.de", "enText,deText"),
+        *("English (United States),German (Germany)", "EN_XX,DE_DE", "Reference,Source"),
+    ],
+)
+def test_a_header_may_spell_the_languages_in_any_usual_way(prepare, header):
+    text = table([header.split(","), *(pair[::-1] for pair in PAIRS)])
+    assert prepare({"a.csv": text}).pairs == sorted(PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("header", "pair"),
+    [
+        ("id,en,indonesian", "en-id"),
+        ("id,en,text", "en-id"),
+        ("sentence_id,en,text", "en-id"),
+        ("No.,en,text", "en-no"),
+    ],
+)
+def test_a_running_number_is_no_language(prepare, header, pair):
+    text = table([header.split(","), *((n, *each) for n, each in enumerate(PAIRS))])
+    assert "--columns" in prepare({"a.csv": text}, pair=pair).err
+
+
+def test_a_memory_may_spell_one_language_in_two_ways(prepare):
+    pairs = [(f"Satz {n}", f"Line {n}") for n in range(100)]
+    units = [{"de-DE" if n > 9 else "de": de, "en": en} for n, (de, en) in enumerate(pairs)]
+    assert prepare({"a.tmx": as_tmx(units)}).pairs == sorted(pairs)
+
+
+@pytest.mark.parametrize(
+    ("segment", "text"),
+    [
+        ('now<ph type="lb"/>Add', "now Add"),
+        ("now<ph>&lt;br/&gt;</ph>Add", "now Add"),
+        ('now<ph x="1"/>Add', "now Add"),
+        ('un<bpt type="bold">&lt;b&gt;</bpt>do<ept>&lt;/b&gt;</ept>ne', "undone"),
+        ("un<hi>do</hi>ne<ph/>.", "undone."),
+    ],
+)
+def test_a_break_in_a_memory_parts_words_and_a_style_does_not(prepare, segment, text):
+    assert prepare({"a.tmx": as_tmx([{"de": "a", "en": segment}])}).pairs == [("a", text)]
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "#REF!", "#NAME?", "#WERT!", "\\N", "NULL"])
+def test_a_missing_value_is_no_reference(prepare, cell):
+    text = table([("de", "en"), *PAIRS, ("Das ist neu.", cell)])
+    assert prepare({"a.csv": text}).pairs == sorted(PAIRS)
+
+
+def test_kept_columns_stay_with_their_sources(prepare, tmp_path):
+    records = [{"de": f"Satz {n}", "en": f"Line {n}", "Draft": [n], "x": 0} for n in range(30)]
+    prepare({"a.jsonl": json_lines(records)}, "--keep", "draft")
+    for name in ("train", "dev", "test"):
+        corpus = load_task(tmp_path / "task", "de-en").split(name)
+        assert corpus.columns == {"draft": [[int(each.split()[1])] for each in corpus.sources]}
+
+
+def test_a_column_to_keep_must_exist(prepare):
+    assert "further columns are 'id' and 'score'" in prepare(FORMS["csv"], "--keep", "draft").err
+
+
+PARTS = {
+    split: [(f"{split} Satz {n}", f"{split} line {n}") for n in range(20)]
+    for split in ("train", "dev", "test")
+}
+
+
+def split_files(names):
+    parts = zip(names.split(), PARTS.values(), strict=True)
+    return {name: table([("de", "en"), *pairs]) for name, pairs in parts if name != "-"}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "train/data.csv valid/data.csv test/data.csv",
+        "Train/de-en/0000.csv Validation/de-en/0000.csv TEST/de-en/0000.csv",
+        "trainset.csv devset.csv testset.csv",
+        "myTrainData.csv myValData.csv myTestData.csv",
+        "europarl.csv newsdev2018.csv newstest2019.csv",
+        "train.tags.csv TED.dev2010.csv TED.tst2013.csv",
+        "train-00000-of-00001.csv dev.csv devtest.csv",
+        "train.csv eval.csv test.csv",
+        "train.csv val.csv holdout.csv",
+    ],
+)
+def test_splits_that_paths_state_are_kept(prepare, names):
+    assert prepare(split_files(names)).splits == PARTS
+
+
+@pytest.mark.parametrize("name", ["test/0000.csv", "testset.csv"])
+def test_a_lone_test_set_is_not_cut_for_training(prepare, name):
+    assert prepare(split_files(f"- - {name}")).splits == {"test": PARTS["test"]}
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["a.csv - b.csv", "train.csv - gold.csv", "train.csv - eval.csv", "- - train_test.csv"],
+)
+def test_unclear_splits_are_refused(prepare, names):
+    assert "--train, --dev or --test" in prepare(split_files(names)).err
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [("split", "train dev test"), ("Set", "TRAIN Valid Test"), ("use", "training eval testing")],
+)
+def test_splits_that_a_column_states_are_kept(prepare, column, values):
+    parts = zip(values.split(), PARTS.values(), strict=True)
+    rows = [(*pair, value) for value, pairs in parts for pair in pairs]
+    assert prepare({"a.csv": table([("de", "en", column), *rows])}).splits == PARTS
+
+
+@pytest.mark.parametrize(("column", "values"), [("split", "0 1"), ("is_test", "no yes")])
+def test_a_column_of_unclear_splits_is_refused(prepare, column, values):
+    rows = [(*pair, value) for pair, value in zip(PAIRS, values.split() * 2, strict=True)]
+    assert (
+        "seems to state the splits" in prepare({"a.csv": table([("de", "en", column), *rows])}).err
     )
 
 
@@ -272,8 +426,9 @@ def read_back(folder, files):
     """The pairs, and whether there was a warning."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MtgymWarning)
-        found, _ = read_pairs(write(folder, files), Wanted(("de", "en")))
-    return [pair for each in found for pair in each.pairs], bool(caught)
+        splits = read_splits(Inputs(write(folder, files), ("de", "en")), [])
+    rows = [row for rows in splits.values() for row in rows]
+    return [(row.source, each) for row in rows for each in row.references], bool(caught)
 
 
 _TEXT = st.text("aß ,;|\t\n\"\\'<", max_size=6).map(lambda text: text.strip() or "x")
@@ -284,7 +439,11 @@ _TEXT_PAIRS = st.lists(st.tuples(_TEXT, _TEXT), min_size=1, max_size=4)
 @given(_TEXT_PAIRS, st.sampled_from(",;|\t"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
 def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, pairs, separator, quoting):
     text = table([("de", "en"), *pairs], delimiter=separator, quoting=quoting)
-    assert read_back(tmp_path_factory.mktemp("csv"), {"a.csv": text}) == (pairs, False)
+    assume(not any(separator in cell and "\n" in cell for pair in pairs for cell in pair))
+    try:
+        assert read_back(tmp_path_factory.mktemp("csv"), {"a.csv": text}) == (pairs, False)
+    except MtgymError as error:
+        assert separator == "\t" and '"' in text, error
 
 
 @given(st.lists(st.tuples(*[st.text('a ,"', min_size=1, max_size=4).filter(str.strip)] * 2)))

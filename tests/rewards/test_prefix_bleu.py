@@ -15,9 +15,8 @@ PAIRS = [
 @pytest.mark.parametrize("tokenizer", ["words", "subwords:320"])
 @pytest.mark.parametrize("reward", ["bleu", "bleu(lowercase=true)", "bleu(tokenize=char)"])
 def test_the_potential_is_sacrebleus_score_of_the_prefix(tmp_path, tokenizer, reward):
-    (tmp_path / "train.tsv").write_text(
-        "".join("\t".join(pair) + "\n" for pair in PAIRS), encoding="utf-8"
-    )
+    rows = [("source", "ref1", "ref2", "ref3", "ref4"), *PAIRS]
+    (tmp_path / "train.tsv").write_text("".join("\t".join(row) + "\n" for row in rows), "utf-8")
     options = {"task": tmp_path, "tokenizer": tokenizer, "reward": reward, "max_length": 40}
     envs = gym.make_vec("mtgym/Translation-v0", 30, shaping="potential", **options)
     index = np.arange(30) % 3

@@ -2,85 +2,80 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
+from mtgym.data.columns import SOURCE_WORDS, TARGET_WORDS
 from mtgym.data.corpus import Languages
-from mtgym.data.lines import require_same_length
-from mtgym.data.prepare.choice import listed
-from mtgym.data.prepare.inputs import Found, Input
-from mtgym.errors import MtgymError, require
+from mtgym.data.language_names import OWN_DIRECTION, direction, marked
+from mtgym.data.lines import File, require_same_length
+from mtgym.data.parallel import Row
+from mtgym.data.table import listed
+from mtgym.errors import require
 
-_ROLES = ("source|src", "target|tgt|trg|reference|ref")
-_ROLE_ENDING = re.compile(rf"({'|'.join(_ROLES)})(\.?\d+)?(\.txt)?$")
+ASK_FOR_SIDES = "Say which is which with --source FILE --target FILE"
 
-
-def side_of(file: Input, languages: Languages) -> tuple[str, int] | None:
-    """The rest of its name, and 0 if that ends in the source's language or 1 in the target's."""
-    name = str(file.plain_name).removesuffix(".txt").replace("-", "_")
-    for side in sorted((0, 1), key=lambda side: -len(languages[side])):  # pt_pt before pt
-        ending = f"{re.escape(languages[side])}|{_ROLES[side]}"
-        if match := re.fullmatch(rf"(.*[._ /]|)(?:{ending})(?:\.?\d+)?", name):
-            return match[1], side
-    return None
+_ROLE = re.compile(rf"(?<![a-z])(?:({'|'.join(SOURCE_WORDS)})|{'|'.join(TARGET_WORDS)})(?![a-z])")
+_SETS_APART = re.compile(r"[STX]+|\d+|\b(?:hyp|pred|out|sys)")  # directions, years, systems
+_MARKUP = (".sgm", ".sgml", ".xml", ".html", ".xlf", ".xliff", ".po", ".srt", ".docx", ".pdf")
+_BINARY = (".tar", ".tgz", ".7z", ".rar", ".arrow", ".pkl")
 
 
-def read_line_files(files: Sequence[Input], languages: Languages) -> Iterator[Found]:
-    for source, *references in _sets(files, languages):
-        by_role = all(_ROLE_ENDING.search(file.plain_name.name) for file in (source, *references))
+def side_of(file: File, own_path: PurePath, languages: Languages) -> tuple[str, str]:
+    """Return the mark of the language that a path states, or "", and the path's other words."""
+    names = [OWN_DIRECTION.sub("", marked(name, languages), count=1) for name in own_path.parts]
+    text, stated = "/".join(names), direction(file.path, languages)
+    rest = " ".join([stated, *re.findall(r"[^\W_STX]+", _ROLE.sub("", text.removesuffix(".txt")))])
+    if marks := re.findall("[ST]" if stated else "[STX]", names[-1]) or re.findall("[ST]", text):
+        return marks[-1], rest
+    roles = {(stated or "ST")[not source] for source in _ROLE.findall(text)}
+    return roles.pop() if len(roles) == 1 else "", rest
+
+
+def paired(paths: Mapping[File, PurePath], languages: Languages) -> list[list[File]]:
+    """Return each source file with its references."""
+    sides = {file: side_of(file, path, languages) for file, path in paths.items()}
+    for file, (side, _) in sides.items():
         require(
-            not (by_role and source.is_reversed(languages)),
-            f"{source.name} is named for the opposite direction. End each file's name in its "
-            f"language, as in NAME.{languages[0]} and NAME.{languages[1]}.",
+            file.ending not in _MARKUP + _BINARY,
+            f"{file.name}: mtgym does not read {file.ending} files. Unpack or convert it to CSV, "
+            "JSON Lines, TMX or files of one sentence a line.",
         )
-        sources = source.lines()
-        pairs: list[tuple[str, str]] = []
-        for reference in references:
-            pairs += _aligned((source.name, sources), (reference.name, reference.lines()))
-        names = " and ".join(each.name for each in references)
-        is_named = any(side_of(file, languages) for file in (source, *references))
-        why = "" if is_named else f" in {languages[0]}, since it was given first"
-        yield Found(source, f"sources{why}, with references from {names}", pairs)
+        require(
+            side != "X",
+            f"{file.name} is named for neither {' nor '.join(languages)}. {ASK_FOR_SIDES}.",
+        )
+    if len(sides) == 2:  # two files need not be namesakes
+        sides = {
+            file: (s, " ".join(_SETS_APART.findall(rest))) for file, (s, rest) in sides.items()
+        }
+    sets: dict[str, dict[str, list[File]]] = defaultdict(lambda: defaultdict(list))
+    sources = {rest for side, rest in sides.values() if side == "S"}
+    for file, (side, rest) in sides.items():
+        is_further = side == "T" and rest not in sources  # as in NAME.en.1
+        sets[re.sub(r"(^| )\d$", "", rest) if is_further else rest][side].append(file)
+    for files in sets.values():
+        require(
+            files.keys() == {"S", "T"} and len(files["S"]) == 1,
+            f"The names do not tell the language and the partner of "
+            f"{listed(str(paths[file]) for each in files.values() for file in each)}. Line files "
+            f"come in twos, such as NAME.{' and NAME.'.join(languages)}. {ASK_FOR_SIDES}.",
+        )
+    return [files["S"] + files["T"] for files in sets.values()]
 
 
-def _sets(files: Sequence[Input], languages: Languages) -> list[list[Input]]:
-    """Each source file with its references. Two files that say nothing are taken in order."""
-    sides = [side_of(file, languages) for file in files]
-    source, target = languages
-    if len(files) == 2:
-        for file, side in zip(files, sides, strict=True):
-            other = re.search(r"\.([a-z]{2}(?:[-_][a-z]{2,4})?)(\.txt)?$", file.plain_name.name)
-            require(
-                side is not None or not other,
-                f"{file.name} is named for neither {source} nor {target}.",
-            )
-        first, second = (side[1] if side else None for side in sides)
-        if first is None or first != second:
-            return [list(files[::-1] if first == 1 or second == 0 else files)]
-    by_name: dict[str, tuple[list[Input], list[Input]]] = defaultdict(lambda: ([], []))
-    for file, side in zip(files, sides, strict=True):
-        name, index = side or (file.name, 0)
-        by_name[name][index].append(file)
-    for sources, references in by_name.values():
-        if len(sources) != 1 or not references:
-            names = [file.plain_name.name for file in sources + references]
-            raise MtgymError(
-                f"Found no partner for {listed(names)}. "
-                f"Line files come in twos, such as NAME.{source} and NAME.{target}. A table ends "
-                "in .csv, .tsv, .jsonl, .json, .parquet or .tmx. Any of these may be in a .zip, or "
-                "be compressed as .gz, .xz or .bz2."
-            )
-    return [sources + references for sources, references in by_name.values()]
-
-
-def _aligned(*files: tuple[str, list[str]]) -> Iterator[tuple[str, str]]:
+def read_line_files(files: Sequence[File]) -> tuple[str, list[Row]]:
     """Blank lines at the end of one file do not count as a difference in length."""
-    shortest = min(len(lines) for _, lines in files)
-    for name, lines in files:
+    texts = [(file.name, list(file.lines())) for file in files]
+    for name, lines in texts:
         filled = [line for line in lines if line.strip()]
         require(
             not filled or not all("\t" in line.strip() for line in filled),
             f"Every line of {name} holds a tab, as in a table. If it is one, name it NAME.tsv.",
         )
-    if any(line.strip() for _, lines in files for line in lines[shortest:]):
-        require_same_length(*files)
-    return zip(files[0][1], files[1][1], strict=False)
+        shortest = min(texts, key=lambda text: len(text[1]))
+        if any(map(str.strip, lines[len(shortest[1]) :])):
+            require_same_length(shortest, (name, lines))
+    rows = zip(*(lines for _, lines in texts), strict=False)
+    how = f"sources, with references from {' and '.join(file.name for file in files[1:])}"
+    return how, [Row(source, references, {}) for source, *references in rows]

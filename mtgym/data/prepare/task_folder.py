@@ -3,118 +3,142 @@
 import json
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mtgym.data.corpus import Corpus, Languages, Pair
+from mtgym.data.columns import called
+from mtgym.data.corpus import Languages, Pair
 from mtgym.data.cutting import cut, plain
 from mtgym.data.lines import MAX_LINE_BYTES
-from mtgym.data.prepare.choice import Wanted
-from mtgym.data.prepare.inputs import Found
-from mtgym.data.prepare.reading import read_pairs
+from mtgym.data.parallel import Row
+from mtgym.data.prepare.reading import Inputs, read_splits
+from mtgym.data.table import MISSING, listed
 from mtgym.errors import require, warn
 from mtgym.files import filling
 
+_Pairs = dict[Pair, dict[str, None]]
+"""Distinct pairs, each with the distinct values of its kept columns, as JSON."""
+
 _DEFAULT_SIZES = {"test": 2000, "dev": 1000}
-_NAMED_SPLITS = {
-    "train": re.compile(r"(?<![a-z])train(ing)?(?![a-z])"),
-    "test": re.compile(r"(?<![a-z])(news|dev)?te?st(?![a-z])"),
-    "dev": re.compile(r"(?<![a-z])((news)?dev|val|valid|validation)(?![a-z])"),
-}
 _APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
+_NO_VALUE = ("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null")
 
 
 def prepare(
-    paths: Sequence[Path], wanted: Wanted, out: Path, sizes: dict[str, int | None], seed: int
+    inputs: Inputs, out: Path, sizes: dict[str, int | None], seed: int, keep: Sequence[str] = ()
 ) -> list[str]:
     """Write the task folder `out`, and return the lines of a report.
 
     Args:
         sizes: The pairs to cut for `test` and `dev`. None is a tenth, up to 2,000 and 1,000.
+        keep: The further columns to write beside each source.
     """
     with filling(out, last="train.jsonl") as scratch:
-        found, skipped = read_pairs(paths, wanted)
+        report: list[str] = []
         counts: Counter[str] = Counter()
-        splits = _splits(found, sizes, seed, counts)
+        stated = read_splits(inputs, report)
+        kept = _kept_columns(keep, stated.values())
+        cleaned = {name: _cleaned(rows, kept, counts) for name, rows in stated.items()}
+        splits = _with_held_out(cleaned, sizes, seed, counts)
         _warn_if_apostrophes_differ(pair[1] for pairs in splits.values() for pair in pairs)
-        report = [
-            *(
-                f"Read {len(each.pairs):,} pairs from {each.input.name}: {each.how}."
-                for each in found
-            ),
-            *(f"Passed over {name}." for name in skipped),
-            *(f"{what}: {count:,}." for what, count in counts.items() if count),
-        ]
-        for name in filter(splits.get, ("train", "dev", "test")):
-            corpus = Corpus.from_pairs(splits[name], name)
+        report += [f"{what}: {count:,}." for what, count in counts.items() if count]
+        names = list(filter(splits.get, ("train", "dev", "test")))
+        for name in names:
+            groups = defaultdict(list)
+            for (source, reference), values in splits[name].items():
+                for columns in values:
+                    groups[source, columns].append(reference)
             with (scratch / f"{name}.jsonl").open("wb") as file:
-                for source, references in zip(corpus.sources, corpus.references, strict=True):
-                    file.writelines(_lines(wanted.languages, source, references))
-            report.append(f"{name}: {len(splits[name]):,} pairs, {len(corpus):,} sources.")
-    source, reference = splits["train"][0]
-    return [*report, f"The first pair of train: {source[:80]!r} -> {reference[:80]!r}"]
+                for (source, columns), references in groups.items():
+                    file.writelines(_lines(inputs.languages, source, references, columns))
+            report.append(f"{name}: {len(splits[name]):,} pairs, {len(groups):,} sources.")
+    source, reference = next(iter(splits[names[0]]))
+    return [*report, f"The first pair of {names[0]}: {source[:80]!r} -> {reference[:80]!r}"]
 
 
-def _splits(
-    found: list[Found], sizes: dict[str, int | None], seed: int, counts: Counter[str]
-) -> dict[str, list[Pair]]:
-    """Files named for dev or test stay those splits. What is missing is cut from the rest."""
-    names = [_named_split(each) for each in found]
-    if "train" not in names:  # a lone test.csv is a corpus like any other
-        names = ["train"] * len(found)
-    splits: dict[str, list[Pair]] = {}
+def _kept_columns(keep: Sequence[str], splits: Iterable[list[Row]]) -> dict[str, list[str]]:
+    """How the files spell each column to keep."""
+    present = list({name: 0 for rows in splits for row in rows for name in row.others})
+    kept = {name: called(name, present) for name in keep}
+    for name, spellings in kept.items():
+        require(name != "translation", "--keep translation: a task has its sentences there.")
+        require(bool(spellings), f"--keep {name}: the further columns are {listed(present)}.")
+    return kept
+
+
+def _with_held_out(
+    splits: dict[str, _Pairs], sizes: dict[str, int | None], seed: int, counts: Counter[str]
+) -> dict[str, _Pairs]:
+    """A stated dev or test stays that split. What is missing is cut from train."""
     held_out: set[str] = set()
-    for name in filter(names.__contains__, ("test", "dev", "train")):
-        files = [each for each, split in zip(found, names, strict=True) if split == name]
-        pairs = list(_cleaned((pair for each in files for pair in each.pairs), counts))
-        distinct = dict.fromkeys(pairs)
-        splits[name] = [p for p in distinct if not held_out or held_out.isdisjoint(map(plain, p))]
-        counts["Duplicates removed"] += len(pairs) - len(distinct)
-        linked = len(distinct) - len(splits[name])
+    for name in filter(splits.__contains__, ("test", "dev", "train")):
+        pairs = splits[name]
+        if held_out:
+            splits[name] = {p: pairs[p] for p in pairs if held_out.isdisjoint(map(plain, p))}
+        linked = len(pairs) - len(splits[name])
         counts[f"Removed from {name} for sharing a sentence with a held-out split"] = linked
+        require(
+            bool(splits[name]),
+            f"No pair is left for {name}. Each has a blank side, or is in a held-out split.",
+        )
         if name != "train":
             require(
-                sizes[name] is None, f"{files[0].input.name} is {name}, so leave --{name}-size out."
+                sizes[name] is None,
+                f"The input states {name}. Leave --{name}-size out, or give it after --train.",
             )
             held_out.update(plain(text) for pair in splits[name] for text in pair)
-            counts[f"Kept as {name}, since the file's name says so"] = len(splits[name])
-    total = len(splits["train"])
-    require(total > 0, "No pair is left for train. Each has a blank side, or is held out.")
+            counts[f"Kept as {name}, as the input states"] = len(splits[name])
+    if "train" not in splits:
+        warn("The task has no train split. To cut one from a file, give the file after --train.")
+        return splits
+    train = splits["train"]
     wanted = {
-        name: min(_DEFAULT_SIZES[name], max(total // 10, 1)) if size is None else size
+        name: min(_DEFAULT_SIZES[name], max(len(train) // 10, 1)) if size is None else size
         for name, size in sizes.items()
         if name not in splits
     }
-    asked = sum(size for size in sizes.values() if size)
+    asked, total = sum(size for size in sizes.values() if size), len(train)
     require(asked < total, f"There are {total:,} distinct pairs, too few to hold out {asked:,}.")
-    splits |= cut(splits["train"], wanted, seed)
-    for name, size in wanted.items():
-        if len(splits[name]) < size / 2:
+    for name, part in cut(list(train), wanted, seed).items():
+        splits[name] = {pair: train[pair] for pair in part}
+        if len(part) < wanted.get(name, 0) / 2:
             warn(
-                f"{name} has {len(splits[name]):,} pairs, not {size:,}: too few pairs share no "
+                f"{name} has {len(part):,} pairs, not {wanted[name]:,}: too few pairs share no "
                 "sentence with the rest."
             )
     return splits
 
 
-def _named_split(found: Found) -> str:
-    name = found.input.plain_name.name
-    return next((split for split, word in _NAMED_SPLITS.items() if word.search(name)), "train")
+def _cleaned(rows: list[Row], kept: dict[str, list[str]], counts: Counter[str]) -> _Pairs:
+    pairs: _Pairs = defaultdict(dict)
+    for row in rows:
+        values = {
+            name: next((row.others[each] for each in spellings if each in row.others), None)
+            for name, spellings in kept.items()
+        }
+        columns = json.dumps(values, default=str)
+        for pair in ([row.source, reference] for reference in row.references):
+            spaced = [" ".join(text.split()) for text in pair]
+            source, reference = composed = [unicodedata.normalize("NFC", text) for text in spaced]
+            size = len(json.dumps(composed, ensure_ascii=False).encode()) + len(columns) - len("{}")
+            if _is_missing(source, reference) or _is_missing(reference, source):
+                counts["Removed for a blank side"] += 1
+            elif size > MAX_LINE_BYTES - 200:
+                counts[f"Removed for passing the limit of {MAX_LINE_BYTES:,} bytes"] += 1
+            else:
+                counts["Pairs whose line breaks, tabs or spaces were tidied"] += spaced != pair
+                counts["Pairs put into Unicode NFC"] += composed != spaced
+                counts["Duplicates removed"] += columns in pairs[source, reference]
+                pairs[source, reference][columns] = None
+    return pairs
 
 
-def _cleaned(pairs: Iterable[Pair], counts: Counter[str]) -> Iterator[Pair]:
-    for pair in pairs:
-        spaced = [" ".join(text.split()) for text in pair]
-        source, reference = composed = [unicodedata.normalize("NFC", text) for text in spaced]
-        if not (source and reference):
-            counts["Removed for a blank side"] += 1
-        elif len(json.dumps(composed, ensure_ascii=False).encode()) > MAX_LINE_BYTES - 200:
-            counts[f"Removed for passing the limit of {MAX_LINE_BYTES:,} bytes"] += 1
-        else:
-            counts["Pairs whose line breaks, tabs or spaces were tidied"] += spaced != list(pair)
-            counts["Pairs put into Unicode NFC"] += composed != spaced
-            yield source, reference
+def _is_missing(text: str, partner: str) -> bool:
+    """`NA` and `null` can translate a word or two, but not a sentence."""
+    return (
+        not text or bool(MISSING.fullmatch(text)) or (text in _NO_VALUE and partner.count(" ") > 1)
+    )
 
 
 def _warn_if_apostrophes_differ(references: Iterable[str]) -> None:
@@ -127,14 +151,17 @@ def _warn_if_apostrophes_differ(references: Iterable[str]) -> None:
         )
 
 
-def _lines(languages: Languages, source: str, references: Sequence[str]) -> Iterator[bytes]:
+def _lines(
+    languages: Languages, source: str, references: list[str], columns: str
+) -> Iterator[bytes]:
     """One line, unless a source has more references than a line can hold."""
     target = references[0] if len(references) == 1 else references
     record = {"translation": dict(zip(languages, (source, target), strict=True))}
-    line = json.dumps(record, ensure_ascii=False).encode()
+    record |= json.loads(columns, parse_constant=lambda _: None)  # NaN is no JSON
+    line = json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace")
     if len(line) <= MAX_LINE_BYTES or len(references) == 1:
         yield line + b"\n"
     else:
         half = len(references) // 2
-        yield from _lines(languages, source, references[:half])
-        yield from _lines(languages, source, references[half:])
+        yield from _lines(languages, source, references[:half], columns)
+        yield from _lines(languages, source, references[half:], columns)

@@ -1,20 +1,34 @@
 """Reading a translation memory in TMX."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import product
 from xml.etree import ElementTree
 
+from mtgym.data.corpus import Languages
+from mtgym.data.language_names import marked
 from mtgym.data.languages import language_code
-from mtgym.data.prepare.choice import ASK_FOR_COLUMNS, Wanted, listed
-from mtgym.data.prepare.inputs import Found, Input
+from mtgym.data.lines import File
+from mtgym.data.parallel import ASK_FOR_COLUMNS, Row
+from mtgym.data.table import listed
 from mtgym.errors import MtgymError, require
 
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_FORMATTING = ("bpt", "ept", "it", "ph", "ut")  # they hold the original file's markup
+_CODES = ("bpt", "ept", "it", "ph", "ut")  # they hold the original file's markup
+_BREAK = re.compile(
+    r"(?i)^(x-)?([lpc]b|br|tab|nbsp|\w*-?break|newline):|:\s+$|&(nbsp|#10|#160);"
+    r"|</?(\w:)?(br|hr|p|div|li|t[dhr]|h\d|tab)\b|\\(n|t|par|line|tab)\b"
+)
+_STYLE = re.compile(
+    r"(?i)^(x-)?(bold|italic|ulined|font|color|scap|index):|&shy;|\xad|\\(b|i|ul|-)"
+    r"|</?(b|i|u|em|strong|span|font|su[bp]|cf|g|wbr)\b"
+)
+_OBJECT = "\0"  # no XML holds one
 
 
-def read_tmx(file: Input, wanted: Wanted) -> Found:
+def read_tmx(
+    file: File, languages: Languages, columns: Languages | None = None
+) -> tuple[str, list[Row]]:
     units = []
     with file.open() as stream:
         try:
@@ -25,43 +39,49 @@ def read_tmx(file: Input, wanted: Wanted) -> Found:
         except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
             raise MtgymError(f"Cannot read {file.name} as TMX: {error}") from None
     present = dict.fromkeys(language for unit in units for language in unit)
-    source, target = (
-        _variety(file.name, language_code(code), present)
-        for code in wanted.columns or wanted.languages
-    )
-    require(source != target, f"{file.name} has only {source!r} for both. {ASK_FOR_COLUMNS}.")
-    pairs = [
-        pair for unit in units for pair in product(unit.get(source, [""]), unit.get(target, [""]))
-    ]
-    return Found(file, f"sources from {source!r}, references from {target!r}", pairs)
+    wanted = (language_code(columns[0]), language_code(columns[1])) if columns else languages
+    sides = [_spellings(file, wanted, side, present, bool(columns)) for side in (0, 1)]
+    rows = []
+    for unit in units:
+        sources, targets = (next(filter(None, map(unit.get, codes)), [""]) for codes in sides)
+        rows += [Row(source, targets, {}) for source in sources]
+    return f"sources from {listed(sides[0])}, references from {listed(sides[1])}", rows
 
 
 def _segments(unit: ElementTree.Element) -> dict[str, list[str]]:
     segments: dict[str, list[str]] = defaultdict(list)
     for variant in unit.findall("{*}tuv"):
         language = language_code(variant.get(_LANG) or variant.get("lang") or "")
-        segments[language] += map(_text, variant.findall("{*}seg"))
+        for text in map(_text, variant.findall("{*}seg")):
+            parted = re.sub(f"(?<=[\\w.,:;!?]){_OBJECT}+(?=\\w)", " ", text)
+            segments[language].append(parted.replace(_OBJECT, ""))
     return segments
 
 
 def _text(element: ElementTree.Element) -> str:
-    inner = (
-        ("" if _tag(child) in _FORMATTING else _text(child)) + (child.tail or "")
-        for child in element
-    )
-    return (element.text or "") + "".join(inner)
+    """A break becomes a space, and a style nothing. An image or a field only parts two words."""
+    if _tag(element) in _CODES:
+        code = f"{element.get('type', '')}:{element.text or ''}"
+        is_object = _tag(element) == "ph" and not _STYLE.search(code)
+        return " " if _BREAK.search(code) else _OBJECT * is_object
+    return (element.text or "") + "".join(_text(child) + (child.tail or "") for child in element)
 
 
 def _tag(element: ElementTree.Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _variety(name: str, code: str, present: Collection[str]) -> str:
-    """`de` finds `de-DE`, where the file has no other German."""
-    found = [code] if code in present else [each for each in present if each.startswith(f"{code}_")]
+def _spellings(
+    file: File, languages: Languages, side: int, present: Collection[str], is_told: bool
+) -> list[str]:
+    """`de` also finds `deu` and `de-DE`, where the file has no other variety of German."""
+    mark, code = "ST"[side], languages[side]
+    exact = [each for each in present if marked(each, languages) == mark]
+    varieties = [each for each in present if marked(each, languages) == f"{mark}~"]
+    found = exact + varieties if len(varieties) < 2 else exact * is_told
     require(
-        len(found) == 1,
-        f"{name} has the languages {listed(list(present))}, of which "
-        f"{'several are' if found else 'none is'} {code!r}. {ASK_FOR_COLUMNS}.",
+        bool(found),
+        f"{file.name} has the languages {listed(present)}, of which "
+        f"{'several are' if varieties else 'none is'} {code!r}. {ASK_FOR_COLUMNS}.",
     )
-    return found[0]
+    return found
