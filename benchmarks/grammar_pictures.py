@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mtgym.bench import load_results
-from mtgym.data.grammar import Grammar
+from mtgym.data.tasks.grammar import Grammar
 from mtgym.metrics import Bleu
 
 RESULTS, IMAGES = Path(__file__).parent / "results", Path(__file__).parents[1] / "docs/images"

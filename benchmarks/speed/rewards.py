@@ -10,7 +10,7 @@ from sacrebleu import BLEU
 
 from benchmarks.speed.timing import ROUNDS, Comparison, agreed, interleaved
 from benchmarks.speed.workload import SAMPLES, SOURCES, Workload
-from mtgym.data.spelling import decode_rows
+from mtgym.data.tokenizers.spelling import decode_rows
 from mtgym.envs import make_reward
 
 ROWS = 256

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.speed.folders import PAIR, multi30k
 from mtgym.data import Dataset
-from mtgym.data.words import WordTokenizer
+from mtgym.data.tokenizers.words import WordTokenizer
 
 Work = Callable[[], object]
 Prepare = Callable[[int, Path], Work]

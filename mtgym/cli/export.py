@@ -8,8 +8,8 @@ from tyro.conf import Positional
 
 from mtgym.cli import parse
 from mtgym.data import printable
-from mtgym.data.causal_tokenizer import CausalTokenizer
-from mtgym.data.huggingface import SOURCE
+from mtgym.data.tokenizers.causal import CausalTokenizer
+from mtgym.data.tokenizers.huggingface import SOURCE
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.reading import ADAPTER_CONFIG
 

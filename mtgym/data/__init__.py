@@ -9,7 +9,7 @@ from mtgym.data.corpus import Corpus, Source
 from mtgym.data.dataset import Dataset
 from mtgym.data.lines import printable, read_lines, read_references
 from mtgym.data.tasks import Task, load_task
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 
 __all__ = [
     "Corpus",

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.cutting import plain
-from mtgym.data.given_tokenizer import given_tokenizer
 from mtgym.data.length_cap import LEAST_RATIO, length_cap, measure_ratio
 from mtgym.data.reach import Reach
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.given import given_tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 from mtgym.errors import MtgymError, require, warn
 
 MAX_TRAINING_TOKENS = 256

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.tasks import Task
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 
 LEAST_RATIO = 2
 _LARGEST_RATIO = 16  # or a few misaligned pairs would make every episode long

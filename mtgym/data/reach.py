@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 
 _SAMPLE = 2000  # sentences, since some tokenizers are slow
 

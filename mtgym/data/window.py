@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 from mtgym.errors import require
 
 _Ids = NDArray[np.int64]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mtgym.data import Dataset
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
-from mtgym.data.spelling import SpellingTokenizer, decode_rows
+from mtgym.data.tokenizers.spelling import SpellingTokenizer, decode_rows
 from mtgym.envs.rules import BoolArray, IntArray, Rules
 from mtgym.errors import MtgymError
 from mtgym.metrics import Bleu

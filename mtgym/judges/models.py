@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mtgym.data.huggingface import import_transformers, read_tokenizer
+from mtgym.data.tokenizers.huggingface import import_transformers, read_tokenizer
 from mtgym.errors import require, unknown_name
 from mtgym.models.checkpoint import checked_device
 from mtgym.models.huggingface.reading import opening, read_weights, require_model_folder

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from mtgym.data import Tokenizer
-from mtgym.data.causal_tokenizer import CausalTokenizer
-from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.length_cap import LEAST_RATIO, length_cap
-from mtgym.data.subwords import SubwordTokenizer
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.data.words import WordTokenizer
+from mtgym.data.tokenizers.causal import CausalTokenizer
+from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
+from mtgym.data.tokenizers.subwords import SubwordTokenizer
+from mtgym.data.tokenizers.words import WordTokenizer
 from mtgym.errors import MtgymError, require
 from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
 from mtgym.models.checkpoint_files import SHIPPED as SHIPPED

@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from mtgym.data.huggingface import read_tokenizer
 from mtgym.data.length_cap import LEAST_RATIO
 from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.data.tokenizers.huggingface import read_tokenizer
 from mtgym.models.checkpoint_files import SHIPPED, checkpoint_path
 from mtgym.models.decoder import Decoder
 from mtgym.models.history import History, TrainedOn, added_by, history_of, of_decoder

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtgym.data.corpus import Corpus
-from mtgym.data.spelling import SpellingTokenizer
+from mtgym.data.tokenizers.spelling import SpellingTokenizer
 from mtgym.jit import compiled
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.bleu import ORDER, Bleu

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtgym.data import Corpus
-from mtgym.data.spelling import decode_rows
-from mtgym.data.subwords import SubwordTokenizer
-from mtgym.data.words import WordTokenizer
+from mtgym.data.tokenizers.spelling import decode_rows
+from mtgym.data.tokenizers.subwords import SubwordTokenizer
+from mtgym.data.tokenizers.words import WordTokenizer
 
 TEXTS = ["a cat, 3.5 cats", " Bär  &amp; \ufffd<b>\n", "the cat's hat"]
 CORPUS = Corpus(TEXTS, [(text,) for text in TEXTS], "three lines")

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtgym import MtgymError
-from mtgym.data import Corpus, load_task, multi30k
-from mtgym.data.subwords import SubwordTokenizer
-from mtgym.data.words import WordTokenizer
+from mtgym.data import Corpus, load_task
+from mtgym.data.tasks import multi30k
+from mtgym.data.tokenizers.subwords import SubwordTokenizer
+from mtgym.data.tokenizers.words import WordTokenizer
 
 
 def test_the_bundled_task_groups_references_and_keeps_splits_apart():

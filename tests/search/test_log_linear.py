@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Dataset
-from mtgym.data.words import WordTokenizer
+from mtgym.data.tokenizers.words import WordTokenizer
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import Hypothesis, LogLinear, Translator, beam_search, load_features
 from mtgym.search.log_linear import lexicon

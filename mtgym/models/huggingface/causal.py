@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mtgym.data.causal_tokenizer import CausalTokenizer
-from mtgym.data.huggingface import import_transformers
+from mtgym.data.tokenizers.causal import CausalTokenizer
+from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.models.huggingface.forest import Forest
 from mtgym.models.huggingface.plain import PlainDecoder, forked
 from mtgym.models.prefix_tree import PrefixTree

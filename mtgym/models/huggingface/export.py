@@ -8,7 +8,7 @@ from typing import Any
 import safetensors
 
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
-from mtgym.data.huggingface import import_transformers
+from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.errors import require
 from mtgym.files import filling
 from mtgym.models.huggingface.library_decoder import LibraryDecoder

@@ -4,8 +4,8 @@ import re
 from datetime import date
 from typing import Any
 
-from mtgym.data.huggingface import SOURCE, Framing
 from mtgym.data.languages import parse_pair
+from mtgym.data.tokenizers.huggingface import SOURCE, Framing
 from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.models.huggingface.languages import excludes, language_name, own_code
 from mtgym.models.huggingface.opening import Opening

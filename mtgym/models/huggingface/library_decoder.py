@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mtgym.data import Tokenizer
-from mtgym.data.huggingface import HuggingFaceTokenizer
+from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
 from mtgym.models.decoder import Decoder
 from mtgym.models.huggingface.lora import Lora
 from mtgym.models.huggingface.reading import build_config, model_class, read_base

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from mtgym.data.causal_tokenizer import CausalTokenizer
-from mtgym.data.huggingface import HuggingFaceTokenizer, read_tokenizer
 from mtgym.data.languages import pair_name
+from mtgym.data.tokenizers.causal import CausalTokenizer
+from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer, read_tokenizer
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format
 from mtgym.models.huggingface.causal import CausalDecoder

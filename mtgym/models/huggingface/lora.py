@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mtgym.data.huggingface import import_transformers
+from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.models.huggingface.reading import import_peft
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mtgym.data.huggingface import SOURCE
+from mtgym.data.tokenizers.huggingface import SOURCE
 from mtgym.errors import require, unknown_name
 from mtgym.models.huggingface.reading import DTYPES
 

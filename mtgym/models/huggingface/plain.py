@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mtgym.data.huggingface import import_transformers
+from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.errors import MtgymError, require
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.predictions import LinearOutput

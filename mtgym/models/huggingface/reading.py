@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from mtgym.data.huggingface import import_transformers
+from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.errors import MtgymError, require
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}

@@ -8,10 +8,10 @@ from typing import Any, get_origin, get_type_hints
 import torch
 
 from mtgym.data import Dataset, Task, load_task
-from mtgym.data.huggingface import HuggingFaceTokenizer
 from mtgym.data.languages import pair_name
 from mtgym.data.length_cap import measure_ratio
 from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from mtgym.data import Dataset, Task, load_task
-from mtgym.data.grammar import is_grammar
 from mtgym.data.languages import pair_name
+from mtgym.data.tasks.grammar import is_grammar
 from mtgym.errors import MtgymError, require
 from mtgym.metrics.segmentation import available_tokenizer, require_installed
 from mtgym.models import Checkpoint

@@ -4,7 +4,7 @@ import tempfile
 from typing import Any
 
 from mtgym.data.tasks import Task
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 from mtgym.errors import require
 
 
@@ -24,7 +24,7 @@ def given_tokenizer(task: Task, given: Any) -> Tokenizer:
 
 def _from_transformers(library: Any) -> Tokenizer:
     """Its ids become the actions. The user's object stays as it is."""
-    from mtgym.data.huggingface import Framing, HuggingFaceTokenizer, read_tokenizer
+    from mtgym.data.tokenizers.huggingface import Framing, HuggingFaceTokenizer, read_tokenizer
 
     require(
         library.eos_token_id is not None,

@@ -3,8 +3,8 @@
 from functools import partial
 
 from mtgym.data.corpus import Corpus
-from mtgym.data.download import download
-from mtgym.data.folder import Reader, find_splits
+from mtgym.data.tasks.download import download
+from mtgym.data.tasks.folder import Reader, find_splits
 
 _COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 URL = f"https://raw.githubusercontent.com/multi30k/dataset/{_COMMIT}/data/task1/raw/"

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 from mtgym.errors import MtgymError, require
 
 SOURCE = "{source}"

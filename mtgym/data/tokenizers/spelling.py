@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.data.tokenizer import Tokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
 
 _Ints = NDArray[np.int64]
 

@@ -1,4 +1,4 @@
-"""Tasks: the registered ones and users' folders."""
+"""A task, and opening one by its name or its folder."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,15 +6,15 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Pair
-from mtgym.data.folder import Reader, conversion_hint, find_splits, short_name
-from mtgym.data.grammar import Grammar, is_grammar
 from mtgym.data.languages import pair_name
-from mtgym.data.multi30k import later_tests, multi30k_splits
-from mtgym.data.subwords import SubwordTokenizer
-from mtgym.data.tanaka import tanaka_splits
-from mtgym.data.tatoeba import core_pairs, tatoeba_pairs
-from mtgym.data.tokenizer import Tokenizer
-from mtgym.data.words import WordTokenizer
+from mtgym.data.tasks.folder import Reader, conversion_hint, find_splits, short_name
+from mtgym.data.tasks.grammar import Grammar, is_grammar
+from mtgym.data.tasks.multi30k import later_tests, multi30k_splits
+from mtgym.data.tasks.tanaka import tanaka_splits
+from mtgym.data.tasks.tatoeba import core_pairs, tatoeba_pairs
+from mtgym.data.tokenizers.subwords import SubwordTokenizer
+from mtgym.data.tokenizers.tokenizer import Tokenizer
+from mtgym.data.tokenizers.words import WordTokenizer
 from mtgym.errors import MtgymError, require, unknown_name, warn
 
 DEFAULT_TASK = "tatoeba"

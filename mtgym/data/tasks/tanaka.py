@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Pair
 from mtgym.data.cutting import cut
-from mtgym.data.download import download
-from mtgym.data.folder import Reader
 from mtgym.data.lines import read_lines
+from mtgym.data.tasks.download import download
+from mtgym.data.tasks.folder import Reader
 
 _COMMIT = "312408a11c5fbcbc09443bebb18121f7efdcd61e"
 URL = f"https://raw.githubusercontent.com/odashi/small_parallel_enja/{_COMMIT}/"

@@ -10,7 +10,7 @@ from typing import Self
 import regex
 
 from mtgym.data.corpus import Corpus
-from mtgym.data.spelling import SpellingTokenizer
+from mtgym.data.tokenizers.spelling import SpellingTokenizer
 
 DEFAULT_SIZE = 32_000
 _SPECIALS = ["<pad>", "<s>", "</s>", "<unk>"]

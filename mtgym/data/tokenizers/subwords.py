@@ -9,7 +9,7 @@ import sentencepiece
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.lines import MAX_LINE_BYTES
-from mtgym.data.spelling import SpellingTokenizer
+from mtgym.data.tokenizers.spelling import SpellingTokenizer
 from mtgym.errors import MtgymError, require
 
 DEFAULT_SIZE = 4_000

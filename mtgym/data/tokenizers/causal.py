@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mtgym.data.huggingface import SOURCE, HuggingFaceTokenizer
+from mtgym.data.tokenizers.huggingface import SOURCE, HuggingFaceTokenizer
 
 _LINE_BREAK = re.compile("[\n\r]")
 

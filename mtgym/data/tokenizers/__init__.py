@@ -1,0 +1,1 @@
+"""Tokenizers: words, subwords, and those of Hugging Face models."""
