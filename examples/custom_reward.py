@@ -6,7 +6,7 @@ mtgym train rloo --out run --reward "chrf + 0.5*examples/custom_reward.py:keeps_
 import argparse
 import tempfile
 
-from mtgym.envs import batched
+from mtgym.rewards import batched
 from mtgym.training import RunSettings, train
 
 

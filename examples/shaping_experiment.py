@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 
-from mtgym.envs import Step
+from mtgym.rewards import Step
 from mtgym.training import RunSettings, load_method, train
 
 

@@ -85,7 +85,7 @@ class Odd(Method):
         draws = {"torch": torch.rand(1), "numpy": context.rng.random(), "noise": noise}
         own = draws | {"head": self.head.weight, "index": batches[0].indices[0]}
         context.log(**{f"{name}/{RANK}": value for name, value in own.items()})
-        context.spent.seconds += 100 * (RANK + 1)
+        context._budget._seconds += 100 * (RANK + 1)
         if here == "fails":
             raise ZeroDivisionError("here alone")
         if here != "skips" and self.oddity != "never optimises":

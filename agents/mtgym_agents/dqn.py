@@ -10,7 +10,6 @@ from torch import Tensor
 
 from mtgym.data import Tokenizer
 from mtgym.models import Decoder, Predictions, Sequences
-from mtgym.search import sample
 from mtgym.training import (
     Batch,
     Context,
@@ -161,8 +160,7 @@ class DeepQ(Method):
         epsilon = self.epsilon + (1 - self.epsilon) * left
         context.log(epsilon=epsilon)
         policy = EpsilonGreedy(context.decoder, self.warm_start, epsilon, self.temperature)
-        drawn = sample(policy, batch.sources, batch.caps, samples=self.samples)
-        rollout = context.play(batch, drawn.sequences, log=True)
+        rollout = context.rollout(batch, samples=self.samples, scorer=policy)
         rewards = rollout.rewards
         if self.anchor:
             start = self.warm_start.score(batch.sources, rollout.sequences)

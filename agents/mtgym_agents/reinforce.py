@@ -6,7 +6,6 @@ from typing import Literal
 from torch import Tensor, nn
 
 from mtgym import MtgymError
-from mtgym.search import greedy
 from mtgym.training import Batch, Context, PolicyGradient, Rollout
 from mtgym_agents.values import ValueHead, discounted_sums, explained_variance, require_shares
 
@@ -70,8 +69,7 @@ class Reinforce(PolicyGradient):
         elif self.baseline == "leave-one-out":
             baseline = leave_one_out_mean(totals)
         elif self.baseline == "greedy":
-            best_guesses = greedy(context.decoder, batch.sources, batch.caps)
-            baseline = context.play(batch, best_guesses).totals
+            baseline = context.rollout(batch, temperature=0, log=False).totals
         else:
             return discounted_sums(rollout.rewards, self.gamma)
         context.log(baseline=baseline.mean())

@@ -1,10 +1,10 @@
-"""Whole episodes from a store, with what each step was paid."""
+"""Batches of whole episodes to learn from again, with what each step was paid."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,40 +24,39 @@ class Replay:
     """The latest `capacity` batches. Each stays whole, so a source's episodes stay together."""
 
     def __init__(self, capacity: int) -> None:
-        self._batches, self._store = capacity, EpisodeStore()
-        self._shape = (0, 0)  # B and K of the latest batch
+        self._kept: deque[tuple[Any, ...]] = deque(maxlen=capacity)
 
     def add(self, episodes: Episodes) -> None:
-        self._add(episodes.batch.indices, episodes.sequences, episodes.rewards)
+        batch, played, rewards = episodes
+        self._kept.append((batch.indices, played.tokens, played.lengths, rewards, played.observed))
 
     def draw(self, context: Context) -> Episodes:
         """One of the batches, uniformly."""
-        sources, each = self._shape
-        rows = min(sources * each, len(self._store))
-        start = rows * int(context.rng.integers(len(self._store) // rows))
-        drawn = self._store[start : start + rows]
-        return _padded(context.batch([episode.source for episode in drawn[::each]]), drawn)
+        indices, *kept = self._kept[int(context.rng.integers(len(self._kept)))]
+        tokens, lengths, rewards, *seen = (x if x is None else x.to(context.device) for x in kept)
+        return Episodes(context.batch(indices), Sequences(tokens, lengths, *seen), rewards)
 
     def state_dict(self) -> dict[str, Any]:
-        store = self._store
-        return {"shape": self._shape, "capacity": store.capacity, "store": store.state_dict()}
+        return {"kept": list(self._kept)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._store = EpisodeStore(state.get("capacity", 1))
-        if "kept" in state:  # release 0.1 saved each batch as tensors
-            for indices, tokens, lengths, rewards in state["kept"]:
-                self._add(indices, Sequences(tokens, lengths), rewards)
-        else:
-            self._shape = state["shape"]
-            self._store.load_state_dict(state["store"])
+        self._kept.clear()
+        self._kept.extend(state["kept"] if "kept" in state else _batches_in_store(state))
 
-    def _add(self, indices: np.ndarray, sequences: Sequences, rewards: Tensor) -> None:
-        if not self._store:
-            self._store = EpisodeStore(self._batches * len(sequences))
-        self._shape = len(indices), len(sequences) // len(indices)
-        sources = indices.repeat(self._shape[1]).tolist()
-        for source, tokens, paid in zip(sources, sequences.tolist(), rewards.tolist(), strict=True):
-            self._store.add_episode(source, tokens, paid[: len(tokens)])
+
+def _batches_in_store(state: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    """Read the form that earlier runs saved: one store, and the B and K of a batch."""
+    store, (sources, each) = EpisodeStore(state["capacity"]), state["shape"]
+    store.load_state_dict(state["store"])
+    for start in range(0, len(store), max(sources * each, 1)):
+        episodes = store[start : start + sources * each]
+        played, rewards = _padded(episodes, "cpu")
+        yield (
+            [episode.source for episode in episodes[::each]],
+            played.tokens,
+            played.lengths,
+            rewards,
+        )
 
 
 def logged_episodes(context: Context, batch: Batch, samples: int) -> Episodes:
@@ -65,11 +64,11 @@ def logged_episodes(context: Context, batch: Batch, samples: int) -> Episodes:
     assert context.feedback is not None
     drawn = [context.feedback.draw(i, samples, context.rng) for i in batch.indices.tolist()]
     context.charge(sum(map(len, drawn)))
-    return _padded(batch, [each for group in drawn for each in islice(cycle(group), samples)])
+    episodes = [each for group in drawn for each in islice(cycle(group), samples)]
+    return Episodes(batch, *_padded(episodes, context.device))
 
 
-def _padded(batch: Batch, episodes: Sequence[Episode]) -> Episodes:
-    device = batch.caps.device
+def _padded(episodes: Sequence[Episode], device: torch.device | str) -> tuple[Sequences, Tensor]:
     sequences = Sequences.from_lists([episode.tokens for episode in episodes], device)
     steps = [reward for episode in episodes for reward in episode.step_rewards]
-    return Episodes(batch, sequences, sequences.unpack(torch.tensor(steps, device=device)))
+    return sequences, sequences.unpack(torch.tensor(steps, device=device))

@@ -8,8 +8,8 @@ from benchmarks.speed.folders import outside_data
 from benchmarks.speed.startup import MTGYM, process_seconds
 from benchmarks.speed.timing import ROUNDS, Comparison, Figure, agreed, interleaved
 from mtgym.data import read_references
-from mtgym.envs import MetricReward
 from mtgym.metrics import Bleu
+from mtgym.rewards import MetricReward
 from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
 from mtgym_baselines.mert.line_search import maximize
 from mtgym_baselines.mert.nbest_file import read_nbest

@@ -11,7 +11,7 @@ from sacrebleu import BLEU
 from benchmarks.speed.timing import ROUNDS, Comparison, agreed, interleaved
 from benchmarks.speed.workload import SAMPLES, SOURCES, Workload
 from mtgym.data.tokenizers.spelling import decode_rows
-from mtgym.envs import make_reward
+from mtgym.rewards import make_reward
 
 ROWS = 256
 _BATCHES_IN_A_ROUND = 5

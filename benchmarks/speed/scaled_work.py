@@ -59,7 +59,7 @@ def vocabulary(size: int, _: Path) -> Work:
 
 def pool(entries: int, _: Path) -> Work:
     """Lists of 100 entries with 15 random features."""
-    from mtgym.envs import make_reward
+    from mtgym.rewards import make_reward
     from mtgym_baselines.mert.objective import Objective
     from mtgym_baselines.mert.pool import Pool
     from mtgym_baselines.mert.sweep import sweep

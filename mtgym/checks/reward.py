@@ -10,6 +10,9 @@ import numpy as np
 from mtgym.checks.enumeration import all_episodes
 from mtgym.data import Dataset, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.envs.episodes import replay
+from mtgym.envs.problem import Problem
+from mtgym.envs.user_wrappers import Watched, wrap
 from mtgym.errors import MtgymError
 from mtgym.metrics.base import FloatArray
 from mtgym.models import Sequences
@@ -17,8 +20,6 @@ from mtgym.rewards import make_reward
 from mtgym.rewards.base import draws_at_random
 from mtgym.rewards.reward_names import RewardLike
 from mtgym.rewards.shaping_names import ShapingLike
-from mtgym.training.environment import rollout_environment
-from mtgym.training.rollout import play
 
 REFERENCE = "the reference"
 FLAWED = "the reference, every fifth token wrong"
@@ -146,7 +147,9 @@ class _Game:
     ) -> None:
         self.dataset, self.reward = dataset, make_reward(reward)
         self.reward.reset(0)
-        self._envs = rollout_environment(dataset, self.reward, shaping, wrappers, seed=0)
+        envs = wrap(Problem().make_rows(dataset, reward=self.reward, shaping=shaping), wrappers)
+        envs.reset(seed=0)
+        self._envs = Watched(envs, is_plain=True, fixed_source=False) if wrappers else envs
         self._rng = np.random.default_rng(0)
 
     def warm_up(self, episodes: list[Episode]) -> None:
@@ -158,8 +161,9 @@ class _Game:
         """Each one's reward and total. They are shuffled, so that a drifting scale favours none."""
         order = self._rng.permutation(len(episodes))
         indices, actions = zip(*(episodes[i] for i in order), strict=True)
-        played = play(self._envs, np.array(indices), Sequences.from_lists(actions))
-        scores, back = played.endings.get("score", np.zeros(len(order))), order.argsort()
+        given = Sequences.from_lists(actions)
+        played = replay(self._envs, np.array(indices), given.tokens.numpy(), given.lengths.numpy())
+        scores, back = np.nan_to_num(played.scores["score"]), order.argsort()
         return scores[back], played.rewards.sum(axis=1)[back]
 
 

@@ -47,11 +47,13 @@ def print_score(name: str, score: float, signature: str = "") -> None:
     print(f"{printable(name):4} {score:6.{digits}f}  {signature}".rstrip())
 
 
-def print_scores(scores: "Scores", *, as_json: bool, **counts: int) -> None:
-    """Print corpus scores. `counts` are further keys of the JSON form."""
+def print_scores(
+    scores: "Scores", *, as_json: bool, statistics: dict[str, float] | None = None, **counts: int
+) -> None:
+    """Print corpus scores and mean statistics. `counts` are further keys of the JSON form."""
     if as_json:
-        figures = asdict(scores) | counts
-        further = figures.pop("further")
+        figures = asdict(scores) | counts | ({"statistics": statistics} if statistics else {})
+        further = (statistics or {}) | figures.pop("further")
         print_json(figures | {name: further[name] for name in further if name not in figures})
         return
     print_score("BLEU", scores.bleu, scores.signature)
@@ -61,6 +63,8 @@ def print_scores(scores: "Scores", *, as_json: bool, **counts: int) -> None:
     for name, score in scores.further.items():
         if name not in ("bleu", "chrf", "ter"):
             print_score(name, score)
+    for name, mean in (statistics or {}).items():
+        print_score(name, mean)
     print(f"{scores.sentences:,} sentences, length ratio {scores.length_ratio:.3f}")
 
 

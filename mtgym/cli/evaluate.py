@@ -21,12 +21,20 @@ class Options(MetricOptions, DecodeOptions):
     """The split to translate, such as dev or test."""
     metric: tuple[str, ...] = ()
     """An extra metric to print, such as chrf++, gleu or FILE.py:NAME. Repeat the flag for more."""
+    env: str | None = None
+    """The environment to play in, as an id or FILE.py:FUNCTION. By default the run's own."""
+    env_option: tuple[str, ...] = ()
+    """An argument of the environment to change, as NAME=VALUE. Repeat the flag for more."""
+    wrapper: tuple[str, ...] = ()
+    """A wrapper to play under, as FILE.py:FUNCTION. By default the run's own, if they change the
+    source. Repeat the flag for more."""
 
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "evaluate", arguments)
+    translator = options.load(pair_for(options.run, options.task, options.pair))
     result = evaluate(
-        options.load(pair_for(options.run, options.task, options.pair)),
+        translator,
         task=options.task,
         pair=options.pair,
         split=options.split,
@@ -34,7 +42,13 @@ def run(arguments: list[str]) -> None:
         beam=options.beam,
         bleu=options.bleu(),
         metrics=options.metric,
+        env=options.env,
+        env_option=options.env_option,
+        wrapper=options.wrapper,
     )
+    if translator.checkpoint.problem or options.wrapper:
+        print_scores(result.scores, as_json=options.json, statistics=result.statistics)
+        return
     cut = count_cut(result.hypotheses)
     warn_of_cut(cut, len(result.hypotheses))
     print_scores(result.scores, as_json=options.json, cut=cut)

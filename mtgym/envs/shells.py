@@ -109,6 +109,10 @@ class SingleShell(_Shell, gymnasium.Env[Any, int | np.integer]):
         """
         return self._rules.render(self.render_mode)[0] if self.render_mode else None
 
+    def written(self) -> str:
+        """Return the text that the episode has written so far."""
+        return self._rules.written(self._rows)[0]
+
     def _observe(self) -> Any:
         return _row(self._rules.observe(), 0)
 
@@ -144,6 +148,8 @@ class VectorShell(_Shell, VectorEnv[Any, ArrayLike, NDArray[Any]]):
         self.single_observation_space = rules.observation_space
         self.action_space = batch_space(rules.action_space, self.num_envs)
         self.observation_space = batch_space(rules.observation_space, self.num_envs)
+        self.returns = np.zeros(self.num_envs)
+        """(B,) what each row has been paid since its episode began."""
         self._generators = [np.random.default_rng() for _ in self._rows]
         self._was_reset = False
 
@@ -200,6 +206,7 @@ class VectorShell(_Shell, VectorEnv[Any, ArrayLike, NDArray[Any]]):
         outcome = rules.advance(actions)
         ended, terminated = outcome.ended, np.zeros(self.num_envs, np.bool_)
         terminated[ended] = True
+        self.returns += outcome.rewards
         info = self._write(self._write({}, live, rules.progress(live)), ended, outcome.endings)
 
         final = {}
@@ -237,6 +244,7 @@ class VectorShell(_Shell, VectorEnv[Any, ArrayLike, NDArray[Any]]):
             drawn = [self._rules.draw(self._generators[row]) for row in rows.tolist()]
             indices = np.array(drawn, np.int64)
         opening = self._rules.start(rows, indices)
+        self.returns[rows] = 0
         return self._write(info, rows, opening | self._rules.progress(rows))
 
     def _final(self, numbers: Entries, ended: BoolArray) -> Entries:

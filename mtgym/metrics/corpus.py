@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mtgym.errors import warn
 from mtgym.metrics.base import Metric, divide
@@ -51,6 +52,10 @@ class Evaluation:
     """The translation of each source."""
     references: list[tuple[str, ...]] = field(repr=False)
     """The references of each source."""
+    statistics: dict[str, float] = field(default_factory=dict)
+    """The mean of each number that the environment reports of an episode, such as its latency."""
+    infos: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """From `evaluate_policy`: the last `info` of each episode."""
 
 
 def score_corpus(

@@ -70,7 +70,7 @@ class Checkpoint:
     Training measures it. It is None for a Hugging Face model that has met no task, which gets 8.
     """
     problem: dict[str, Any] | None = None
-    """Internal: how the run's environment differs from the plain one, as `env` and `wrapper`."""
+    """Internal: the environment that it must be scored in, if that decides what it sees."""
 
     def cap(self, source_tokens: int) -> int:
         """Return the most actions, the end token included, for a source of this many tokens."""

@@ -58,6 +58,8 @@ class Decoder(nn.Module, ABC):
 
     kind: ClassVar[str]
     """The name that identifies the class in checkpoints. By default a subclass's own name."""
+    remembers: ClassVar[bool] = True
+    """Internal: False for a policy that sees only the present observation."""
     hidden_size: int
     """H, the size of the hidden states that `read_tree` returns."""
     masked_bias: Tensor
@@ -111,7 +113,8 @@ class Decoder(nn.Module, ABC):
 
         Args:
             sources: B source sentences.
-            targets: R translations.
+            targets: R translations. If they hold what was `observed`, that is read at each step in
+                place of the sources.
             owners: (R,) the row in `sources` of each target. By default the first R / B targets
                 belong to the first source, and so on.
         """
@@ -119,12 +122,36 @@ class Decoder(nn.Module, ABC):
             each, left_over = divmod(len(targets), len(sources))
             require(not left_over, f"{len(targets)} targets do not divide among {len(sources)}.")
             owners = torch.arange(len(sources), device=self.device).repeat_interleave(each)
+        if targets.observed is not None:
+            # Equal actions need not lead to equal observations, so no two episodes share a state.
+            tree = PrefixTree(targets, torch.arange(len(targets), device=self.device), len(targets))
+            tree.owner = owners[tree.row]
+            return Predictions(tree, *self._read_observed(targets, targets.pack(targets.observed)))
         tree, actions = PrefixTree(targets, owners, len(sources)), len(self.masked_bias)
         state = self.encode(sources)
         large = actions >= _CHUNKED_VOCABULARY and len(tree) * actions > _CHUNKED_LOGITS
         if large and (output := self._linear_output()):
             return ChunkedPredictions(tree, self._read_hidden(state, tree), output)
         return Predictions(tree, *self.read_tree(state, tree))
+
+    def view(self, observations: Tensor) -> Sequences:
+        """Internal: return what `encode` takes, given an environment's (B, F) observations."""
+        lengths, ids = observations[:, 0], observations[:, 1:]
+        shown = Sequences(ids, lengths)
+        return Sequences(ids * shown.mask, lengths).select(slice(None))
+
+    def _read_observed(self, targets: Sequences, observed: Tensor) -> tuple[Tensor, Tensor]:
+        """Like `read_tree`, for the N real steps of targets, each with its own (N, F) source."""
+        rows, steps = targets.mask.nonzero().T
+        views, view = observed.unique(dim=0, return_inverse=True)
+        # A stretch is a target under one view, up to the last step at which that is shown.
+        keys, stretch = (view * len(targets) + rows).unique(return_inverse=True)
+        lengths = torch.zeros_like(keys).scatter_reduce(0, stretch, steps + 1, "amax")
+        written = Sequences(targets.tokens[keys % len(targets)], lengths)
+        written = Sequences(written.tokens * written.mask, lengths)
+        tree = PrefixTree(written, keys // len(targets), len(views))
+        logits, hidden = self.read_tree(self.encode(self.view(views)), tree)
+        return logits[tree.node[stretch, steps]], hidden[tree.node[stretch, steps]]
 
     def _linear_output(self) -> LinearOutput | None:
         """What turns `_read_hidden` into `read_tree`'s logits, if a linear layer does.

@@ -9,6 +9,7 @@ from mtgym.errors import MtgymError, require
 from mtgym.models.decoder import Decoder
 from mtgym.models.huggingface.causal import CausalDecoder
 from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
+from mtgym.models.observation_policy import ObservationPolicy
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
 from mtgym.models.window import WindowDecoder
@@ -19,6 +20,7 @@ _BUILT_IN: list[type[Decoder]] = [
     Transformer,
     TableDecoder,
     WindowDecoder,
+    ObservationPolicy,
     CausalDecoder,
     Seq2SeqDecoder,
 ]

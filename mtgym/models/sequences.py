@@ -28,6 +28,8 @@ class Sequences:
     """(B, T) token ids, 0 past each row's length."""
     lengths: Tensor
     """(B,) the number of tokens in each row."""
+    observed: Tensor | None = None
+    """(B, T, F) what was observed before each token, if the environment decided that."""
 
     @classmethod
     def from_lists(
@@ -45,7 +47,10 @@ class Sequences:
         """Join the rows of several batches into one, padded to the widest."""
         width = max(part.tokens.shape[1] for part in parts)
         tokens = [functional.pad(part.tokens, (0, width - part.tokens.shape[1])) for part in parts]
-        return cls(torch.cat(tokens), torch.cat([part.lengths for part in parts]))
+        seen = [part.observed for part in parts if part.observed is not None]
+        seen = [functional.pad(each, (0, 0, 0, width - each.shape[1])) for each in seen]
+        observed = torch.cat(seen) if len(seen) == len(parts) else None
+        return cls(torch.cat(tokens), torch.cat([part.lengths for part in parts]), observed)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -58,7 +63,9 @@ class Sequences:
     def select(self, rows: Tensor | slice) -> "Sequences":
         """Return these rows, padded only to the longest of them."""
         lengths = self.lengths[rows]
-        return Sequences(self.tokens[rows, : int(lengths.max()) if len(lengths) else 0], lengths)
+        steps = slice(int(lengths.max()) if len(lengths) else 0)
+        observed = None if self.observed is None else self.observed[rows, steps]
+        return Sequences(self.tokens[rows, steps], lengths, observed)
 
     @cached_property
     def mask(self) -> Tensor:

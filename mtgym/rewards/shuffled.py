@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mtgym.metrics.base import FloatArray
 from mtgym.metrics.checked_calls import References
 from mtgym.rewards.base import DerivedReward, Feedback, Reward
 
@@ -15,8 +16,8 @@ _STREAM = 2  # sets these draws apart from the environment's and from a noisy re
 class Shuffled(DerivedReward):
     """Pays each episode what another earned, drawn from the latest 1,024 of earlier updates.
 
-    The episodes of one call would not do: they end on the same step, so they would give away what
-    their length earns. Only the first update, which has nothing earlier, draws from its own.
+    The episodes of one call would not do: they may share a source or a length, and so give away
+    what that earns. Only the first update, which has nothing earlier, draws from its own.
     """
 
     is_random = True
@@ -30,9 +31,14 @@ class Shuffled(DerivedReward):
     def feedback(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> Feedback:
-        earned = self.children[0].feedback(sources, hypotheses, references).scores
+        return Feedback(
+            self.draw(self.children[0].feedback(sources, hypotheses, references).scores)
+        )
+
+    def draw(self, earned: FloatArray) -> FloatArray:
+        """Take in what some episodes earned, and return what they are paid in its place."""
         self._pending = (self._pending + earned.tolist())[-max(_POOL, len(earned)) :]
-        return Feedback(self._generator.choice(self._pool or self._pending, len(earned)))
+        return self._generator.choice(self._pool or self._pending, len(earned))
 
     def reset(self, seed: int) -> None:
         self.children[0].reset(seed)

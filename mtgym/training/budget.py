@@ -3,14 +3,12 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from mtgym.envs.meter import Meter
-from mtgym.errors import warn
 
 
-@dataclass
+@dataclass(frozen=True)
 class Spent:
     """How much of each budget unit a run has used."""
 
@@ -25,10 +23,7 @@ class Spent:
 
 
 class Budget:
-    """Spending is what the meter counted, or what the method declares if that is more.
-
-    A method can add to `context.spent` by hand. Taking the larger of the two counts means that
-    it can never lower its spending, and that nothing is counted twice.
+    """A run's spending. Its meter is the one count of episodes and reward calls.
 
     Args:
         ranks_factor: The whole batch over this rank's share of it.
@@ -43,16 +38,12 @@ class Budget:
     def set(self, spent: Spent) -> None:
         """Between updates: what all the ranks together have spent."""
         self.meter.episodes, self.meter.reward_calls = spent.episodes, spent.reward_calls
-        self._declared, self._episodes_before_update = replace(spent), spent.episodes
+        self._steps, self._seconds = spent.steps, spent.seconds
+        self._episodes_before_update = spent.episodes
 
     @property
     def spent(self) -> Spent:
-        declared, meter = self._declared, self.meter
-        return replace(
-            declared,
-            episodes=max(declared.episodes, meter.episodes),
-            reward_calls=max(declared.reward_calls, meter.reward_calls),
-        )
+        return Spent(self._steps, self.meter.episodes, self.meter.reward_calls, self._seconds)
 
     @property
     def progress(self) -> float:
@@ -79,37 +70,5 @@ class Budget:
             yield
         finally:
             self._progress_as_update_began = None
-        self.declare(steps=1, seconds=time.process_time() - started)
-
-    def declare(self, **amounts: float) -> None:
-        for unit, amount in amounts.items():
-            if amount < 0:
-                warn(f"A method cannot take {unit} back from context.spent, so they stay counted.")
-            else:
-                setattr(self._declared, unit, getattr(self._declared, unit) + amount)
-
-    @contextmanager
-    def declaring(self) -> Iterator[None]:
-        """What the meter counts in this block, the method is known not to add by hand."""
-        before = replace(self.meter)
-        yield
-        self.declare(
-            episodes=self.meter.episodes - before.episodes,
-            reward_calls=self.meter.reward_calls - before.reward_calls,
-        )
-
-    def view(self) -> Spent:
-        """What is spent now. Raising one of its fields declares the difference."""
-        view = _DeclaringSpent(**vars(self.spent))
-        object.__setattr__(view, "_budget", self)
-        return view
-
-
-class _DeclaringSpent(Spent):
-    __slots__ = ("_budget",)  # kept out of vars()
-    _budget: Budget
-
-    def __setattr__(self, unit: str, value: Any) -> None:
-        if hasattr(self, "_budget"):
-            self._budget.declare(**{unit: value - getattr(self, unit)})
-        super().__setattr__(unit, value)
+        self._steps += 1
+        self._seconds += time.process_time() - started

@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from mtgym.data import Dataset
-from mtgym.envs.rules import PART_PREFIX
+from mtgym.envs.episodes import Episodes, mean_statistics
 from mtgym.errors import require
-from mtgym.models import Checkpoint, Predictions, Sequences
+from mtgym.models import Checkpoint, Predictions, Scorer, Sequences
 from mtgym.search import sample
 from mtgym.training.budget import Budget, Spent
 from mtgym.training.environment import RunEnvironment
+from mtgym.training.interaction import Actor
 from mtgym.training.metered_reward import metered
 from mtgym.training.offline.logged_feedback import LogDataset
-from mtgym.training.rollout import Batch, Rollout, play, to_rollout
+from mtgym.training.rollout import Batch, Rollout, to_rollout
 from mtgym.training.settings import RunSettings
 from mtgym.training.source_stream import SourceStream
 from mtgym.training.step_log import StepLog
@@ -83,7 +84,7 @@ class Context:
     @property
     def spent(self) -> Spent:
         """The steps, episodes, reward calls and CPU seconds used so far."""
-        return self._budget.view()
+        return self._budget.spent
 
     @property
     def progress(self) -> float:
@@ -94,7 +95,8 @@ class Context:
     def envs(self) -> VectorEnv:
         """The run's vector environment, inside any wrappers and with autoreset disabled.
 
-        Episodes played in it count against the budget. A run on `--log` has none.
+        Episodes played in it count against the budget. Its `info` holds references only if the
+        method's `reads_references` is True. A run on `--log` has none.
         """
         return self._environment.envs
 
@@ -108,8 +110,7 @@ class Context:
             rewarded: Count each as a reward call too, as when a stored reward is used again.
         """
         require(episodes >= 0, f"A charge must not be negative, got {episodes}.")
-        with self._budget.declaring():
-            self._budget.meter.add(episodes, episodes * rewarded)
+        self._budget.meter.add(episodes, episodes * rewarded)
 
     def batch(self, indices: ArrayLike) -> Batch:
         """Return the batch of the sources with these (B,) indices in `dataset`."""
@@ -136,30 +137,45 @@ class Context:
         samples: int = 1,
         temperature: float = 1.0,
         prefixes: Sequences | None = None,
+        scorer: Scorer | None = None,
+        log: bool = True,
     ) -> Rollout:
-        """Sample episodes from the decoder, and play them in the environment for their rewards.
+        """Let the decoder play episodes in the environment, and return them with their rewards.
 
         Sampling uses no dropout and records no gradients: use `predict` for those. The episodes
-        count against the budget, and their mean reward, entropy and length ratio are logged.
+        count against the budget, and their mean reward, entropy, length and statistics are logged.
 
         Args:
             batch: B sources.
             samples: K, the number of episodes for each source.
             temperature: Divides the logits. 0 decodes greedily.
             prefixes: B · K rows of tokens that the episodes are forced to start with.
+            scorer: What chooses the actions in the decoder's place, such as an exploring policy.
+            log: False logs nothing, as for a baseline's episodes.
         """
-        drawn = sample(
-            self.decoder,
-            batch.sources,
-            batch.caps,
-            samples=samples,
-            temperature=temperature,
-            prefixes=prefixes,
-        )
-        rollout = self.play(batch, drawn.sequences, log=True)
+        scorer, environment = scorer or self.decoder, self._environment
+        if environment.is_interactive:
+            require(prefixes is None, "Only an episode of the plain problem can have a prefix.")
+            actor = Actor(self.decoder, scorer, temperature)
+            episodes, log_probs, entropy = environment.interact(
+                actor, batch.indices.repeat(samples)
+            )
+            rollout = self._as_rollout(batch, episodes, log=log)
+        else:  # nothing that is observed depends on the environment, so sample first
+            drawn = sample(
+                scorer,
+                batch.sources,
+                batch.caps,
+                samples=samples,
+                temperature=temperature,
+                prefixes=prefixes,
+            )
+            rollout = self.play(batch, drawn.sequences, log=log)
+            log_probs, entropy = drawn.log_probs, drawn.entropy
         mask = rollout.mask
-        self.log(entropy=drawn.entropy[:, : mask.shape[1]][mask].mean())
-        return replace(rollout, log_probs=drawn.log_probs[:, : mask.shape[1]] * mask)
+        if log:
+            self.log(entropy=entropy[:, : mask.shape[1]][mask].mean())
+        return replace(rollout, log_probs=log_probs[:, : mask.shape[1]] * mask)
 
     def play(self, batch: Batch, sequences: Sequences, *, log: bool = False) -> Rollout:
         """Play given sequences in the environment. Each counts as one episode of the budget.
@@ -172,16 +188,9 @@ class Context:
         """
         each, left_over = divmod(len(sequences), len(batch))
         require(not left_over, "Each source needs the same number of sequences.")
-        indices = batch.indices.repeat(each)
-        with self._budget.declaring():
-            played = play(self.envs, indices, sequences)
-        rollout = to_rollout(batch, sequences, played)
-        if log:
-            self.log(reward=rollout.totals.mean(), score=rollout.scores.mean())
-            parts = (key for key in played.endings if key.startswith(PART_PREFIX))
-            self.log(**{key: played.endings[key].mean() for key in parts})
-            self.log_length_ratio(batch, rollout.sequences)
-        return rollout
+        actions, lengths = sequences.tokens.cpu().numpy(), sequences.lengths.cpu().numpy()
+        episodes = self._environment.replay(batch.indices.repeat(each), actions, lengths)
+        return self._as_rollout(batch, episodes, log=log)
 
     def references(self, batch: Batch, *, charge: bool = True) -> Sequences:
         """Return one reference for each source, drawn uniformly, as B token sequences.
@@ -215,6 +224,11 @@ class Context:
             targets: B · K rows, with the K of each source together, such as `rollout.sequences`.
             dropout: Turn dropout on for this call.
         """
+        require(
+            targets.observed is not None or not self._environment.is_interactive,
+            "Here the environment decides what the policy sees, so it can be asked only about "
+            "episodes that were played. Pass a rollout's sequences.",
+        )
         self.decoder.train(dropout)
         try:
             return self.decoder.score(batch.sources, targets)
@@ -243,3 +257,13 @@ class Context:
             return
         wanted = [len(self.tokenizer.encode(references[i][0])) + 1 for i in batch.indices.tolist()]
         self.log(length_ratio=sequences.lengths.float().mean() / float(np.mean(wanted)))
+
+    def _as_rollout(self, batch: Batch, episodes: Episodes, *, log: bool) -> Rollout:
+        rollout = to_rollout(batch, episodes)
+        if log:
+            means = mean_statistics(episodes.statistics)
+            self.log(reward=rollout.totals.mean(), **mean_statistics(episodes.scores))
+            self.log(**{f"statistics/{name}": mean for name, mean in means.items()})
+            if not self.settings.env:  # whose actions are no tokens
+                self.log_length_ratio(batch, rollout.sequences)
+        return rollout

@@ -8,6 +8,7 @@ from pathlib import Path
 from mtgym.data import Task, load_task
 from mtgym.data.length_cap import measure_ratio
 from mtgym.data.tasks import DEFAULT_TASK
+from mtgym.envs.episodes import mean_statistics
 from mtgym.errors import require, warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.corpus import Evaluation
@@ -17,6 +18,7 @@ from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.search.decoding_names import DecodingLike
+from mtgym.training.played_split import SplitPlayer, problem_of
 from mtgym.training.runs.leaks import require_unread
 
 
@@ -30,8 +32,14 @@ def evaluate(
     beam: int | None = None,
     bleu: Bleu | None = None,
     metrics: Sequence[str] | Mapping[str, MetricLike] = (),
+    env: str | None = None,
+    env_option: Sequence[str] = (),
+    wrapper: Sequence[str] = (),
 ) -> Evaluation:
     """Translate every sentence of a split with a model, and score the translations.
+
+    A model that was trained with `--env`, or under a wrapper that changes the source, plays each
+    sentence in that environment, and always takes its best action.
 
     Args:
         run: A `Translator`, or anything that `Translator.load` opens, such as a run folder.
@@ -44,6 +52,9 @@ def evaluate(
         bleu: BLEU with options of your own. Its tokenizer is the run's unless it names one.
         metrics: What to report in `scores.further`: a list of names, or a dict from names of your
             own to anything that `make_metric` takes.
+        env: As in `RunSettings`, in place of the run's own.
+        env_option: Likewise. The run's other options stay.
+        wrapper: Likewise.
     """
     translator = (
         run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))
@@ -61,11 +72,19 @@ def evaluate(
     corpus.require_references("Evaluation")
     bleu = bleu.adapted(segmentation_for(loaded.pair, bleu.given_tokenize, translator.checkpoint))
     further = make_metrics(metrics, device=translator.checkpoint.decoder.device.type)
-    hypotheses = translator.translate(corpus.sources, decode=decode, beam=beam)
+    if problem := problem_of(own, env, env_option, wrapper):
+        require(
+            decode in (None, "greedy") and beam in (None, 1) and own.log_linear is None,
+            "In an environment a policy acts step by step, so it can only decode greedily.",
+        )
+        played = SplitPlayer(problem, own, loaded, split).play(own.decoder)
+        hypotheses, statistics = played.hypotheses, mean_statistics(played.statistics)
+    else:
+        hypotheses, statistics = translator.translate(corpus.sources, decode=decode, beam=beam), {}
     scores = score_corpus(
         hypotheses, corpus.references, bleu=bleu, further=further, sources=corpus.sources
     )
-    return Evaluation(scores, corpus.sources, hypotheses, corpus.references)
+    return Evaluation(scores, corpus.sources, hypotheses, corpus.references, statistics)
 
 
 def pair_for(run: str | Path, task: str | Path | Task | None, pair: str | None) -> str | None:

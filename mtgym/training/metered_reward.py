@@ -1,44 +1,46 @@
 """The run's reward as a method may call it: every hypothesis that it scores is counted."""
 
-from collections.abc import Sequence
-from typing import Any, cast
-
 from mtgym.envs.meter import Meter
-from mtgym.rewards import Reward
-
-_REWARD_CALLS = {"score": 1, "feedback": 1, "preview": 1}
-_METRIC_CALLS = {"statistics": 0, "corpus_score": 0}
-"""Each call that scores, and the place of the hypotheses among its arguments."""
+from mtgym.metrics.base import FloatArray, Metric, References, Texts
+from mtgym.rewards.base import DerivedReward, Feedback, MetricReward, Reward
 
 
 def metered(reward: Reward, meter: Meter) -> Reward:
-    """A stand-in that passes for the reward, and shares its state."""
-    return cast(Reward, _Metered(reward, meter, _REWARD_CALLS))
+    """Wrap a reward. A `MetricReward` stays one, for methods that tune on corpus statistics."""
+    if isinstance(reward, MetricReward):
+        return _MeteredMetricReward(reward, meter)
+    return _MeteredReward(reward, meter)
 
 
-class _Metered:
-    def __init__(self, target: Any, meter: Meter, calls: dict[str, int]) -> None:
-        vars(self).update(_target=target, _meter=meter, _calls=calls)
+class _MeteredReward(DerivedReward):
+    def __init__(self, reward: Reward, meter: Meter) -> None:
+        self.children, self._meter = (reward,), meter
+        self.is_random, self.needs_references = reward.is_random, reward.needs_references
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """Methods that tune on corpus statistics recognise a `MetricReward` by its type."""
-        return type(self._target)
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
+        self._meter.add(len(hypotheses), len(hypotheses))
+        return self.children[0].feedback(sources, hypotheses, references)
 
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(vars(self).get("_target"), name)
-        if name == "metric":
-            return _Metered(value, self._meter, _METRIC_CALLS)
-        if name not in self._calls:
-            return value
 
-        def counted(*arguments: Sequence[Any], **named: Any) -> Any:
-            place = self._calls[name]
-            count = len(arguments[place] if place < len(arguments) else named["hypotheses"])
-            self._meter.add(count, count)
-            return value(*arguments, **named)
+class _MeteredMetricReward(_MeteredReward, MetricReward):
+    def __init__(self, reward: MetricReward, meter: Meter) -> None:
+        super().__init__(reward, meter)
+        self.metric = _MeteredMetric(reward.metric, meter)
 
-        return counted
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._target, name, value)
+class _MeteredMetric(Metric):
+    def __init__(self, metric: Metric, meter: Meter) -> None:
+        self._metric, self._meter, self.width = metric, meter, metric.width
+        self.higher_is_better = metric.higher_is_better
+
+    def statistics(
+        self, hypotheses: Texts, references: References, *, sources: Texts | None = None
+    ) -> FloatArray:
+        self._meter.add(len(hypotheses), len(hypotheses))
+        return self._metric.statistics(hypotheses, references, sources=sources)
+
+    def score(self, statistics: FloatArray) -> FloatArray:
+        return self._metric.score(statistics)
+
+    def sentence_score(self, statistics: FloatArray) -> FloatArray:
+        return self._metric.sentence_score(statistics)

@@ -82,6 +82,15 @@ class BaseMethod:
         return False
 
     @property
+    def plays_any_problem(self) -> bool:
+        """Whether it learns only from `context.rollout`, and not by searching or from references.
+
+        Only such a method can train with `--env`, or under a wrapper that changes the source.
+        """
+        interacts = self.family in ("custom", "policy-gradient", "value-based")
+        return interacts and not self.reads_references
+
+    @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         """The `(lowest, highest)` value of each setting that a benchmark's tuning may try."""
         return {}

@@ -7,13 +7,17 @@ from typing import Any
 import torch
 
 from mtgym.data import Corpus
+from mtgym.envs.episodes import mean_statistics
+from mtgym.envs.user_wrappers import UNPAID
 from mtgym.errors import MtgymError, warn
-from mtgym.metrics import Bleu
+from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.metric_names import make_metrics
+from mtgym.models import Checkpoint
 from mtgym.rewards.base import needs_references
+from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.training.drift import Drift
-from mtgym.training.evaluation import evaluate
+from mtgym.training.played_split import SplitPlayer
 from mtgym.training.precision import in_float32
 from mtgym.training.run_state import RunState
 from mtgym.training.runs.leaks import require_unread
@@ -36,7 +40,7 @@ class DevMonitor:
         self._start: dict[str, float] = {}
         self._collapsed = False
         settings, task = context.settings, context.dataset.task
-        self._select_by = settings.select_by
+        self._select_by = settings.select_by or "bleu"
         names = [name for name in (*settings.metric, self._select_by) if name not in _ALWAYS_LOGGED]
         self._further = make_metrics(names, device=settings.device)
         self._dev = dev = task.split("dev") if task.has_split("dev") else None
@@ -59,6 +63,12 @@ class DevMonitor:
         )
         if settings.log and self._select_by != "reward":
             self._can_pay = False
+        self._player, environment = None, run.environment
+        if environment.is_interactive:
+            self._can_pay |= bool(settings.env)
+            reward = self._reward if self._can_pay else UNPAID
+            given = reward if environment.passes_reward else None
+            self._player = SplitPlayer(environment.problem, context.checkpoint, task, "dev", given)
         if self._select_by == "reward" and not self._can_pay:
             dev.require_references("Selecting by the reward")
         if self._select_by == "bleu" and not dev.has_references:
@@ -73,12 +83,10 @@ class DevMonitor:
             return {}, True
         checkpoint = self._method.decoded_checkpoint(self._context)
         with in_float32(self._context.decoder):
-            hypotheses, record = self._score(Translator(checkpoint), dev)
-        record |= self._drift.measure(checkpoint)
-        if self._can_pay:
-            paid = self._reward.preview(dev.sources, hypotheses, dev.references)
-            record["dev_reward"] = float(paid.scores.mean())
-            record |= {f"dev_reward/{name}": float(x.mean()) for name, x in paid.parts.items()}
+            hypotheses, record = (self._play if self._player else self._translate)(checkpoint, dev)
+        record |= self._score(hypotheses, dev)
+        record = {f"dev_{name}": value for name, value in record.items()}
+        record |= {} if self._player else self._drift.measure(checkpoint)
         record["translations"] = [
             {
                 "source": dev.sources[i],
@@ -87,24 +95,41 @@ class DevMonitor:
             }
             for i in range(0, len(dev), -(-len(dev) // _SAMPLE_TRANSLATIONS))
         ]
-        if dev.has_references:
+        if dev.has_references and not self._context.settings.env:  # that may pay for less BLEU
             record |= self._check_collapse({name: record[name] for name in _WATCHED})
         return record, self._is_best(record)
 
-    def _score(self, translator: Translator, dev: Corpus) -> tuple[list[str], dict[str, Any]]:
+    def _translate(self, checkpoint: Checkpoint, dev: Corpus) -> tuple[list[str], dict[str, Any]]:
+        hypotheses = Translator(checkpoint).translate(dev.sources)
+        record = {}
+        if self._can_pay:
+            paid = self._reward.preview(dev.sources, hypotheses, dev.references)
+            record["reward"] = float(paid.scores.mean())
+            record |= {f"reward/{name}": float(x.mean()) for name, x in paid.parts.items()}
+        return hypotheses, record
+
+    def _play(self, checkpoint: Checkpoint, dev: Corpus) -> tuple[list[str], dict[str, Any]]:
+        assert self._player
+        played = self._player.play(checkpoint.decoder)
+        numbers = {f"statistics/{name}": x for name, x in played.statistics.items()}
+        if self._can_pay:
+            numbers |= {name.replace("score", "reward", 1): x for name, x in played.scores.items()}
+            numbers["reward"] = played.returns
+        return played.hypotheses, mean_statistics(numbers)
+
+    def _score(self, hypotheses: list[str], dev: Corpus) -> dict[str, Any]:
         if not dev.has_references:
-            hypotheses = translator.translate(dev.sources)
-            return hypotheses, {
-                f"dev_{name}": metric.corpus_score(hypotheses, dev.references, sources=dev.sources)
+            return {
+                name: metric.corpus_score(hypotheses, dev.references, sources=dev.sources)
                 for name, metric in self._further.items()
             }
-        task = self._context.dataset.task
-        result = evaluate(
-            translator, task=task, split="dev", bleu=self._bleu, metrics=self._further
+        pair, checkpoint = self._context.dataset.task.pair, self._context.checkpoint
+        bleu = self._bleu.adapted(segmentation_for(pair, self._bleu.given_tokenize, checkpoint))
+        scores = score_corpus(
+            hypotheses, dev.references, bleu=bleu, further=self._further, sources=dev.sources
         )
         usual = ("bleu", "chrf", "ter", "length_ratio", "signature")
-        scores = {name: getattr(result.scores, name) for name in usual} | result.scores.further
-        return result.hypotheses, {f"dev_{name}": score for name, score in scores.items()}
+        return {name: getattr(scores, name) for name in usual} | scores.further
 
     def _is_best(self, record: dict[str, Any]) -> bool:
         """A tie goes to the later model: BLEU is 0 throughout where no sentence has four words."""

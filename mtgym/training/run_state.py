@@ -34,6 +34,8 @@ class RunState:
         dataset: Dataset,
         settings: RunSettings,
         ranks: Ranks | None = None,
+        *,
+        wrappers_act: bool = True,
     ) -> None:
         self.method, self.ranks = method, ranks or Ranks()
         # Separate streams, so that every method meets the same sentences under one seed.
@@ -53,6 +55,8 @@ class RunState:
             self.budget.meter,
             seed=own[2] if rank else for_env,
             gamma=getattr(method, "gamma", 1.0),
+            show_references=method.reads_references,
+            wrappers_act=wrappers_act,
         )
         self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
         self.context = Context(

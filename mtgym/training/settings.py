@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mtgym.envs.problem import PLAIN, Problem
 from mtgym.errors import require
 from mtgym.models import TransformerConfig
 from mtgym.models.huggingface.opening import Opening
@@ -56,6 +57,13 @@ class RunSettings:
     """The reward: a name, a weighted sum such as `bleu - 0.1*repetition`, or `FILE.py:FUNCTION`."""
     shaping: str | None = None
     """Reward shaping: `potential`, `potential(REWARD)`, `bonus(FILE.py:FUNCTION)` or a sum."""
+    env: str | None = None
+    """Another problem than plain translation: a Gymnasium id, or `FILE.py:FUNCTION`.
+
+    The policy is then a small network on the environment's observation.
+    """
+    env_option: tuple[str, ...] = ()
+    """With `--env`: an argument to pass to it, as in `lag_weight=0.08`. Repeat it for more."""
     wrapper: tuple[str, ...] = ()
     """A `FILE.py:FUNCTION` that wraps the vector environment. Repeat the flag for more."""
     log: str | None = None
@@ -80,8 +88,11 @@ class RunSettings:
     """`FILE.py:CLASS` of your own decoder, to load `--init` or to create with `--init none`."""
     metric: tuple[str, ...] = ()
     """A further metric to log on dev, such as `chrf++` or `FILE.py:NAME`. Repeat it for more."""
-    select_by: str = "bleu"
-    """The metric that chooses the best checkpoint on dev, or `reward` for the run's reward."""
+    select_by: str | None = None
+    """The metric that chooses the best checkpoint on dev, or `reward` for the run's reward.
+
+    By default `bleu`, and with `--env` `reward`, which counts what else the environment pays for.
+    """
     evaluations: int = 10
     """How many times to score dev and save checkpoints, spread evenly over the budget."""
     bleu_tokenize: str | None = None
@@ -115,11 +126,14 @@ class RunSettings:
             self.precision in ("float32", "bfloat16"),
             f"precision must be float32 or bfloat16, got {self.precision!r}.",
         )
-        for name in ("metric", "wrapper"):
+        for name in ("metric", "wrapper", "env_option"):
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
         for name, value in vars(self).items():
             require("\0" not in str(value), f"{name} holds a NUL character.")
+        if self.env == PLAIN and not self.env_option:
+            object.__setattr__(self, "env", None)
+        require(not (self.log and self.problem.env), "A run on --log plays in no --env.")
         require(bool(self.log) or not self.columns, "--columns names the columns of a --log.")
         require(
             not (self.shuffle_rewards and self.shaping),
@@ -137,6 +151,11 @@ class RunSettings:
     def opening(self) -> Opening:
         """Internal: the settings that apply only to `hf:NAME`."""
         return Opening(self.prefix, self.languages, self.prompt, self.lora, self.dtype)
+
+    @property
+    def problem(self) -> Problem:
+        """Internal: the settings that name the environment."""
+        return Problem(self.env, self.env_option, self.wrapper)
 
     @property
     def budget(self) -> tuple[str, float] | None:

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from mtgym.errors import require, warn
@@ -21,9 +22,10 @@ from mtgym.training.distributed.rank_state import (
 from mtgym.training.distributed.ranks import joined_ranks
 from mtgym.training.method import BaseMethod
 from mtgym.training.monitor import DevMonitor
+from mtgym.training.played_split import record_problem, require_fit
 from mtgym.training.registry import load_method, require_decorated
 from mtgym.training.run_state import RunState
-from mtgym.training.runs.initial_model import start_new
+from mtgym.training.runs.initial_model import require_plays, start_new
 from mtgym.training.runs.leaks import require_unread
 from mtgym.training.runs.resuming import record_of, relocated, start_resumed
 from mtgym.training.runs.run_folder import RunFolder
@@ -78,7 +80,9 @@ def train(
             require_unread(checkpoint.history, dataset.task)
         description = record_of(method, dataset, settings, folder if saved else None)
         description["ranks"] = ranks.count
-        loop = _Loop(RunState(method, checkpoint, dataset, settings, ranks), folder)
+        acts = description["wrappers_act"]
+        state = RunState(method, checkpoint, dataset, settings, ranks, wrappers_act=acts)
+        loop = _Loop(state, folder)
         if saved is not None:
             loop.restore(saved)
             if loop.is_over:  # its record stays, but for where its files lie
@@ -104,15 +108,22 @@ def train(
 class _Loop:
     def __init__(self, run: RunState, folder: RunFolder) -> None:
         self._run, self._context, self._ranks, self._folder = run, run.context, run.ranks, folder
-        self._monitor, context = DevMonitor(run), run.context
-        self._saved_at = time.monotonic()
+        context, environment = run.context, run.environment
         _ = context.dataset.drawable  # reports what is out of reach now, and outside the budget
+        require_plays(run.method, context.settings, environment.is_interactive)
+        context.checkpoint.problem = None
+        if environment.is_interactive:
+            context.checkpoint.problem = record_problem(environment.problem)
+            require_fit(context.decoder, environment.problem, context.envs)
+            if (own := context.envs.unwrapped.drawable) is not None:  # type: ignore[attr-defined]
+                context.dataset.drawable = np.intersect1d(context.dataset.drawable, own)
         is_unpaired = (
             not getattr(run.method, "learns_offline", False)
             and not context.dataset.corpus.has_references
         )
         if context.settings.wrapper or is_unpaired:  # creating it checks them
             _ = context.envs
+        self._monitor, self._saved_at = DevMonitor(run), time.monotonic()
 
     def restore(self, saved: dict[str, Any]) -> None:
         restore_state(self._run, saved["context"])

@@ -1,6 +1,8 @@
 """The state of users' wrappers and shapings, as plain data for a checkpoint."""
 
+import hashlib
 import random
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
@@ -13,10 +15,11 @@ from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 
-from mtgym.errors import require, warn
+from mtgym.errors import require
 from mtgym.rewards import BonusShaping, Shaping
 
 _DEPTH = 2  # an object's attributes, and theirs: NormalizeReward has `return_rms.var`
+_GENERATORS: dict[str, Any] = {"generator": np.random.default_rng, "random": random.Random}
 
 
 def save_objects(objects: Iterable[Any]) -> list[Any]:
@@ -76,10 +79,7 @@ def _save_object(value: Any, depth: int) -> tuple[str, Any]:
     for name, each in vars(value).items():
         is_container = isinstance(each, dict | set | deque) and not name.endswith("metadata")
         if is_container and not attributes[name]:
-            warn(
-                f"{type(value).__name__}.{name} holds more than plain data, so --resume would "
-                "lose it. Give the class state_dict() and load_state_dict()."
-            )
+            attributes[name] = "unsaved", _fingerprint(each)
     return "attributes", {name: saved for name, saved in attributes.items() if saved}
 
 
@@ -101,14 +101,25 @@ def _restore(current: Any, kind: str, content: Any) -> Any:
     else:
         attributes = vars(current)
         for name, saved in content.items():
-            if saved[0] in ("value", "scalar") or attributes.get(name) is not None:
+            if attributes.get(name) is None and saved[0] in _GENERATORS:  # as if made in `reset`
+                attributes[name] = _GENERATORS[saved[0]]()
+            if saved[0] == "unsaved":
+                can_resume = _fingerprint(attributes.get(name)) == saved[1]
+            elif can_resume := saved[0] in ("value", "scalar") or attributes.get(name) is not None:
                 attributes[name] = _restore(attributes.get(name), *saved)
-            else:
-                warn(
-                    f"{type(current).__name__}.{name} starts afresh. To resume it, create it in "
-                    "__init__, or give the class state_dict() and load_state_dict()."
-                )
+            require(
+                can_resume,
+                f"Cannot resume: {type(current).__name__}.{name} has changed during the run, and "
+                "is not plain data that __init__ creates. Give the class state_dict() and "
+                "load_state_dict(), and train into a new folder, with --init to continue.",
+            )
     return current
+
+
+def _fingerprint(value: Any) -> str:
+    """A hash of how a value prints, without memory addresses."""
+    printed = repr(sorted(map(repr, value)) if isinstance(value, set) else value)
+    return hashlib.sha256(re.sub(r" at 0x\w+", "", printed).encode()).hexdigest()
 
 
 def _saves_itself(value: Any) -> bool:

@@ -1,5 +1,6 @@
 import torch
 
+from mtgym.training.budget import Spent
 from mtgym_agents.mixer import Mixer
 from mtgym_agents.reinforce import Reinforce
 from mtgym_baselines.mle import MaximumLikelihood
@@ -8,7 +9,7 @@ from oracles import exact_log_probs, table_context, table_gradient, table_row
 
 def gradient(method, steps_spent=0):
     context = table_context(method, steps=10)
-    context.spent.steps = steps_spent
+    context._budget.set(Spent(steps=steps_spent))
     return table_gradient(method.loss(context, context.batch([0, 1, 2])), context.decoder)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mtgym import MtgymError
 from mtgym.models import PrefixTree, Sequences
 from mtgym.search import greedy, sample
+from mtgym.training.budget import Spent
 from mtgym_agents.actor_critic import ActorCritic, all_actions_loss, spread_penalty
 from mtgym_agents.dqn import DeepQ, EpsilonGreedy, n_step_targets
 from mtgym_agents.q_learning import QLearning, double_q_regret, log_advantages
@@ -73,7 +74,7 @@ def largest_error(found, q, hypotheses):
 def fit(agent, steps, shaping=None):
     context = table_context(agent, max_length=CAP, scale=0.3, steps=steps, shaping=shaping)
     for step in range(steps):
-        context.spent.steps = step
+        context._budget.set(Spent(steps=step))
         agent.update(context, [context.batch([SOURCE])])
     return context
 

@@ -12,7 +12,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from scipy.stats import kendalltau
 
-from mtgym.envs import make_reward
+from mtgym.rewards import make_reward
 from mtgym_baselines.mert.line_search import directions, maximize
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.pool import Pool

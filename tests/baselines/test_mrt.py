@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mtgym import MtgymError
 from mtgym.models import Sequences
 from mtgym.search import Samples
+from mtgym.training.budget import Spent
 from mtgym_baselines.candidates import first_occurrences
 from mtgym_baselines.mrt import MinimumRisk, expected_risk
 from oracles import (
@@ -135,7 +136,8 @@ def test_the_temperature_falls_by_equal_factors_over_the_budget(monkeypatch):
     context = table_context(method, steps=4)
     rows = written(context, "cat", "black cat")
     draw_instead(monkeypatch, rows)
-    for context.spent.steps, temperature in enumerate([8, 4, 2, 1, 0.5]):
+    for steps, temperature in enumerate([8, 4, 2, 1, 0.5]):
+        context._budget.set(Spent(steps=steps))
         risk = listed_risk(context, 1, rows, temperature).item()
         assert method.loss(context, context.batch([1])).item() == pytest.approx(risk)
 

@@ -114,7 +114,7 @@ from dataclasses import dataclass
 
 from gymnasium.wrappers.vector import TransformReward
 
-from mtgym.envs import batched
+from mtgym.rewards import batched
 from mtgym.training import Method
 
 def leave(*_):

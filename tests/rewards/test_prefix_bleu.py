@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from mtgym.envs import make_reward
+from mtgym.rewards import make_reward
 
 PAIRS = [
     ("eins", "A cat, 3.5 cats &amp; a hat."),

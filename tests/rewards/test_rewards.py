@@ -11,8 +11,8 @@ from sacrebleu.metrics import BLEU
 from stable_baselines3.common.env_checker import check_env as check_env_sb3
 
 from mtgym import MtgymError
-from mtgym.envs import MetricReward, RewardError, batched, make_reward
 from mtgym.metrics import Gleu
+from mtgym.rewards import MetricReward, RewardError, batched, make_reward
 
 ID = "mtgym/Translation-v0"
 TEXTS = st.lists(st.sampled_from(["a", "A", "cat", "sat", "猫在", "."]), max_size=7).map(" ".join)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtgym import MtgymError
-from mtgym.envs import BonusShaping, RewardError, Shaping, Step, batched
+from mtgym.rewards import BonusShaping, RewardError, Shaping, Step, batched
 
 ID = "mtgym/Translation-v0"
 END = 2

@@ -21,7 +21,7 @@ AGENT = load_method("reinforce")(batch_size=3, kl=0, lr=0.02)
 USER_FILE = """
 import numpy as np
 from gymnasium.vector import VectorRewardWrapper
-from mtgym.envs import Shaping
+from mtgym.rewards import Shaping
 
 class Curious(Shaping):
     def __init__(self):

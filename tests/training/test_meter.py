@@ -60,10 +60,6 @@ def play_four_by_hand(context):
     context.envs.step(np.full(len(indices), context.tokenizer.eos_id))
 
 
-def add_by_hand(context, episodes):
-    context.spent.episodes += episodes
-
-
 def score_two(context):
     context.reward.score(["gato"] * 2, hypotheses=["cat", "a"], references=[["cat"]] * 2)
 
@@ -85,11 +81,6 @@ def roll_out_six(context):
         (count_statistics, 1, 1),
         (lambda context: context.charge(5), 5, 0),
         (lambda context: (roll_out_six(context), score_two(context)), 8, 8),
-        # A method that keeps its own count is charged once for each episode, in either order.
-        (lambda context: (play_four_by_hand(context), add_by_hand(context, 4)), 4, 4),
-        (lambda context: (add_by_hand(context, 2), score_two(context)), 2, 2),
-        (lambda context: (roll_out_six(context), add_by_hand(context, 3)), 9, 6),
-        (lambda context: (roll_out_six(context), add_by_hand(context, -6)), 6, 6),
     ],
 )
 @pytest.mark.filterwarnings("ignore::mtgym.MtgymWarning")

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from mtgym import MtgymError, MtgymWarning
-from mtgym.envs import RewardError
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
 from mtgym.plugins import load_object
+from mtgym.rewards import RewardError
 from mtgym.training import RunFolder, RunSettings, evaluate, load_method, train
 from oracles import sentence_bleu, table_context, table_run
 
@@ -23,7 +23,7 @@ from collections import Counter, deque
 import numpy as np
 from gymnasium.vector import VectorRewardWrapper
 from gymnasium.wrappers import vector
-from mtgym.envs import Reward, batched
+from mtgym.rewards import Reward, batched
 
 calls, broken = [], []
 

@@ -6,8 +6,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from mtgym import MtgymError, MtgymWarning
-from mtgym.envs import Reward
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
+from mtgym.rewards import Reward
 from mtgym.training import Method, RunSettings, evaluate, load_method, method_names, train
 from mtgym.training.monitor import DevMonitor
 from mtgym.training.optimizer import lr_factor

@@ -28,6 +28,10 @@ class StableBaselines(Method):
         super().__post_init__()
         self.require_positive("samples")
 
+    @property
+    def plays_any_problem(self) -> bool:
+        return False  # SB3's own MlpPolicy does, from a script
+
     def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> Any:
         """The SB3 model. Whatever of it must be saved becomes an attribute of the method."""
         raise NotImplementedError

@@ -12,11 +12,13 @@ from mtgym.data.languages import pair_name
 from mtgym.data.length_cap import measure_ratio
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
+from mtgym.envs.user_wrappers import wrap
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
 from mtgym.models.checkpoint import SHIPPED, checked_device
 from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
+from mtgym.models.observation_policy import ObservationPolicy
 from mtgym.models.window import WindowDecoder
 from mtgym.scoring import tokenizer_for_run
 from mtgym.training.evaluation import pair_for, task_for
@@ -41,14 +43,17 @@ _WARM_STARTS = {
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     """The first model, its data, and the settings with every default resolved."""
     settings = with_log(method, settings)
-    init = settings.init or _default_init(method, settings)
+    require_plays(method, settings, bool(settings.env))
+    init = settings.init or ("none" if settings.env else _default_init(method, settings))
     torch.manual_seed(settings.seed % 2**64)  # for new weights; it is all that torch takes
     if init == "none":
         settings.opening.require_unused("random weights")
-        task = load_task(settings.task or DEFAULT_TASK, settings.pair)
-        decoder = (_own_decoder if settings.decoder_class else _random_decoder)(task, settings)
+        name = settings.task or (settings.env and settings.problem.default_task())
+        task = load_task(name or DEFAULT_TASK, settings.pair)
+        create = _own_decoder if settings.decoder_class else _random_decoder
+        decoder = (_observation_policy if settings.env else create)(task, settings)
         checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
-        if method.needs_warm_start and task.name != "tiny" and not task.radius:
+        if method.needs_warm_start and task.name != "tiny" and not (task.radius or settings.env):
             warn(
                 "Starting from random weights, where almost no translation earns a reward. "
                 "First run `mtgym train mle --split warmup --out WARM` on this task, "
@@ -67,6 +72,10 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
             decoder_class=settings.decoder_class,
             pair=settings.pair if alone else pair_for(init, settings.task, settings.pair),
             **vars(settings.opening),
+        )
+        require(
+            bool(settings.env) or not isinstance(checkpoint.decoder, ObservationPolicy),
+            f"{init} is a policy for another environment. Name that with --env.",
         )
         if checkpoint.log_linear is not None:
             warn(f"Starting from the decoder of {init} alone, without its tuned feature weights.")
@@ -105,10 +114,28 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         "bleu_tokenize": bleu_tokenize,
     }
     settings = replace(_with_budget(settings, method), init=init, **resolved)
+    settings = replace(
+        settings, select_by=settings.select_by or ("reward" if settings.env else "bleu")
+    )
     history = extended(checkpoint.history, describe(method, settings), task, dataset.corpus)
     history += (dataset.rows_read,) if isinstance(dataset, LogDataset) else ()
     resolved["length_ratio"] = dataset.length_ratio
     return replace(checkpoint, training=None, history=history, **resolved), dataset, settings
+
+
+def require_plays(method: BaseMethod, settings: RunSettings, is_interactive: bool) -> None:
+    """Refuse a method that would not meet the run's environment or its wrappers."""
+    name = name_of(type(method))
+    problem = f"--env {settings.env}" if settings.env else "a wrapper that changes the source"
+    need = "references" if method.reads_references else "a search or a loop of its own"
+    require(
+        method.plays_any_problem or not is_interactive,
+        f"{name} cannot train with {problem}: it learns from {need}. Try rloo, ppo or dqn.",
+    )
+    require(
+        not (settings.wrapper and method.family == "log-linear"),
+        f"{name} scores text without the environment, so a --wrapper would not reach it.",
+    )
 
 
 def describe(method: BaseMethod, settings: RunSettings) -> dict[str, Any]:
@@ -164,6 +191,23 @@ def _random_decoder(task: Task, settings: RunSettings) -> Decoder:
     if task.radius and settings.model == TransformerConfig() and tokenizer.kind == "words":
         return WindowDecoder(tokenizer, task.radius)
     return Transformer(tokenizer, settings.model)
+
+
+def _observation_policy(task: Task, settings: RunSettings) -> Decoder:
+    unused = settings.tokenizer, settings.decoder_class, settings.model != TransformerConfig()
+    require(
+        not any(unused) and settings.max_length in (None, task.max_length),
+        "With --env the policy is a small network on the observation, so the run takes no "
+        "--tokenizer, --max-length, --model.* or --decoder-class. See --env-option.",
+    )
+    with torch.random.fork_rng(devices=[]):
+        envs = wrap(
+            settings.problem.make_rows(Dataset(task, split=settings.split)), settings.wrapper
+        )
+    observations: Any = envs.single_observation_space
+    actions: Any = envs.single_action_space
+    settings.problem.require_playable(observations, actions)
+    return ObservationPolicy(task.tokenizer(None), observations.shape[0], int(actions.n))
 
 
 def _own_decoder(task: Task, settings: RunSettings) -> Decoder:

@@ -25,7 +25,7 @@ from mtgym.training.runs.upgrade import upgraded_state
 from mtgym.training.settings import RunSettings
 from mtgym.training.trainer import own_torch_state
 
-_CODE_SETTINGS = ("reward", "shaping")
+_CODE_SETTINGS = ("reward", "shaping", "env")
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,11 @@ def _settings(folder: RunFolder, given: dict[str, Any]) -> RunSettings:
     reset = ["wrapper", "decoder_class", "device", "precision", "shuffle_rewards"]
     reset += ["log", "columns"]
     for name in _CODE_SETTINGS:
-        if name not in given and is_file_reference(code := getattr(saved, name) or ""):
+        code = getattr(saved, name) or ""
+        if name not in given and (is_file_reference(code) or (name == "env" and ":" in code)):
             flag = f"--{name} {shlex.quote(code)}"
             warn(f"The run's {name} is code, so it is left out unless you add {flag}")
-            reset.append(name)
+            reset += [name, "env_option"] if name == "env" else [name]
     return replace(saved, **{name: getattr(plain, name) for name in reset} | given)
 
 

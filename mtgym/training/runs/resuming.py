@@ -90,7 +90,7 @@ def record_of(
     if resumed:
         before = {key: value for key, value in resumed.description().items() if key != "versions"}
     else:
-        before = {"filters_data": True}
+        before = {"filters_data": True, "wrappers_act": True}
     return (
         before
         | describe(method, settings)

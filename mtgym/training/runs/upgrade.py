@@ -17,6 +17,7 @@ _FIRST_NAME_COUNTS = (
 _ADDED_SINCE = {
     "uses_teacher": False,
     "filters_data": False,  # it draws held-out pairs, and cuts a log's rows at the length cap
+    "wrappers_act": False,  # they change only the pay, and see the references
     "reward_tokenize": DEFAULT_TOKENIZER,  # its setting chose the tokenizer of dev BLEU alone
 }
 

@@ -34,13 +34,13 @@ def own_translations(
 ) -> list[str]:
     """Ask a function of sources for them all at once, and play any other policy word by word."""
     if hasattr(policy, "predict") or hasattr(policy, "act"):
-        return play_split(policy, make_env())
+        return _played(policy, make_env())
     require(callable(policy), f"{_EXPECTED} Got {reprlib.repr(policy)}.")
     try:
         found = policy(list(sources))
     except Exception as on_sources:  # so it is a function of an observation, or it is broken
         try:
-            return play_split(policy, make_env())
+            return _played(policy, make_env())
         except Exception as on_observation:
             raise MtgymError(
                 f"The script's policy fails on a list of sources ({on_sources!r}) and on an "
@@ -54,4 +54,8 @@ def own_translations(
         require(len(found) == len(sources), f"The script's policy returned {count}.")
         return list(map(str, found))
     require(not isinstance(found, str), f"{_EXPECTED} Given a list, this one returns a string.")
-    return play_split(policy, make_env())
+    return _played(policy, make_env())
+
+
+def _played(policy: Any, env: TranslationEnv) -> list[str]:
+    return [info["hypothesis"] for info in play_split(policy, env, len(env.unwrapped.dataset))]  # type: ignore[attr-defined]

@@ -11,9 +11,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from mtgym.data import Task
 from mtgym.envs import Meter, TranslationEnv, TranslationVectorEnv
+from mtgym.envs.user_wrappers import wrap
 from mtgym.errors import MtgymError, require
 from mtgym.models import Checkpoint
-from mtgym.training.environment import wrap
 from mtgym.training.settings import RunSettings
 
 _ONE_PROCESS = (

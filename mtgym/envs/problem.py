@@ -1,0 +1,175 @@
+"""The problem that a run is posed: an environment, its options and the wrappers around it."""
+
+import ast
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from mtgym.data import Dataset
+from mtgym.envs.meter import Meter
+from mtgym.envs.translation import TranslationEnv, TranslationVectorEnv
+from mtgym.envs.user_envs import Copies, Counted
+from mtgym.errors import MtgymError, require
+from mtgym.plugins import is_file_reference, load_object
+
+PLAIN = "mtgym/Translation-v0"
+_ROWS = 256
+_COPIES = 16  # each loads its own data, and they are stepped one after another
+_SET_BY_THE_RUN = ("task", "pair", "split", "reward", "shaping")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An environment, by the settings of a run that name it. By default the plain problem."""
+
+    env: str | None = None
+    """A Gymnasium id, or `FILE.py:FUNCTION`."""
+    env_option: Sequence[str] = ()
+    """`NAME=VALUE` for each further argument of the environment."""
+    wrapper: Sequence[str] = ()
+    """`FILE.py:FUNCTION` for each wrapper of the vector environment, the first innermost."""
+
+    def __post_init__(self) -> None:
+        require(bool(self.env) or not self.env_option, "--env-option needs an --env to pass it to.")
+        for name in self.options.keys() & _SET_BY_THE_RUN:
+            raise MtgymError(f"The run sets the environment's {name}. Give it as --{name}.")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The environment's further arguments. A value is a Python literal, or else text."""
+        options = {}
+        for option in self.env_option:
+            name, equals, text = (part.strip() for part in option.partition("="))
+            require(bool(name and equals), f"--env-option takes NAME=VALUE, got {option!r}.")
+            name = name.replace("-", "_")
+            require(name not in options, f"--env-option gives {name} twice.")
+            options[name] = text
+            with suppress(ValueError, SyntaxError):
+                options[name] = ast.literal_eval(
+                    text.title() if text in ("true", "false") else text
+                )
+        return options
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the environment is one of mtgym's, which have a native vector form."""
+        if self.env is None or is_file_reference(self.env):
+            return self.env is None
+        return str(self._spec().vector_entry_point).startswith("mtgym.")
+
+    def default_task(self) -> str | None:
+        """Return the task that the environment plays if it is given none, if it has one."""
+        if self.is_ours:
+            return str(self.make().unwrapped.dataset.task.name)  # type: ignore[attr-defined]
+        registered = {} if is_file_reference(str(self.env)) else self._spec().kwargs
+        task = registered.get("task", getattr(self._parameters().get("task"), "default", None))
+        return str(task) if isinstance(task, str | Path) else None
+
+    def make(self, *, meter: Meter | None = None, **given: Any) -> gymnasium.Env[Any, Any]:
+        """Create a single environment, without the wrappers.
+
+        Args:
+            meter: Counts its episodes.
+            **given: Arguments of `TranslationEnv`. One that is not ours gets `task`, `pair` and
+                `split`, and a `reward` or `shaping` that is not None.
+        """
+        if self.env is None:
+            return TranslationEnv(meter=meter, **_without_none(given))
+        if self.is_ours:
+            env = self._created(gymnasium.make, self.env, meter=meter, **_without_none(given))
+        else:
+            task = getattr(given.get("task"), "name", given.get("task"))
+            own = {"task": task, "pair": given.get("pair"), "split": given.get("split", "train")}
+            own |= _without_none({name: given.get(name) for name in ("reward", "shaping")})
+            env = Counted(self._users_env(own), self.env, meter or Meter())
+        self.require_playable(env.observation_space, env.action_space)
+        return env
+
+    def make_rows(self, dataset: Dataset, **given: Any) -> VectorEnv:
+        """Create the vector environment that `play` takes, without the wrappers.
+
+        Its finished rows idle, and the caller resets and settles the reward.
+
+        Args:
+            dataset: The split to play.
+            **given: `reward`, `shaping`, `meter` and `show_references`.
+        """
+        rows = {"autoreset_mode": AutoresetMode.DISABLED, "manage_reward": False}
+        if self.env is None:
+            return TranslationVectorEnv(_ROWS, dataset, **_without_none(given | rows))
+        given |= {"task": dataset.task, "pair": dataset.task.pair, "split": dataset.split}
+        given |= {"bleu_tokenize": dataset.bleu_tokenize}
+        if self.is_ours:
+            return self._created(gymnasium.make_vec, self.env, _ROWS, **_without_none(given | rows))
+        return Copies([self.make(**given) for _ in range(_COPIES)])
+
+    def takes_reward(self) -> bool:
+        """Whether the environment names `reward` among its arguments."""
+        return self.is_ours or "reward" in self._parameters()
+
+    def require_playable(self, observations: gymnasium.Space[Any], actions: Any) -> None:
+        """Raise `MtgymError` unless a small network can act in these spaces."""
+        require(
+            isinstance(actions, spaces.Discrete),
+            f"{self.env} must have Discrete actions, and has {actions}.",
+        )
+        require(
+            isinstance(observations, spaces.Box) and len(observations.shape) == 1,
+            f"{self.env} must have a flat Box observation, and has a {type(observations).__name__} "
+            f"of the shape {observations.shape}. Gymnasium's FlattenObservation may help.",
+        )
+
+    def _users_env(self, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+        if is_file_reference(name := str(self.env)):
+            env = self._created(load_object(name), **arguments)
+        else:
+            env = self._created(gymnasium.make, name, **arguments)
+        require(isinstance(env, gymnasium.Env), f"{name} must return a single gymnasium.Env.")
+        return env
+
+    def _created(self, create: Callable[..., Any], *first: Any, **arguments: Any) -> Any:
+        try:
+            return create(*first, **arguments | self.options)
+        except MtgymError:
+            raise
+        except (Exception, SystemExit) as error:
+            cause = str(error).partition(" was raised from the environment creator")[0]
+            names = ", ".join(
+                name
+                for name in (*_SET_BY_THE_RUN, *self.options)
+                if name in arguments | self.options
+            )
+            raise MtgymError(
+                f"Cannot create {self.env} with {names or 'no arguments'}: "
+                f"{type(error).__name__}: {cause}"
+            ) from error
+
+    def _spec(self) -> EnvSpec:
+        try:
+            module, _, name = str(self.env).rpartition(":")
+            if module:
+                __import__(module)
+            return gymnasium.spec(name)
+        except (gymnasium.error.Error, ImportError) as error:
+            raise MtgymError(
+                f"--env takes a Gymnasium id or FILE.py:FUNCTION, got {self.env!r}. {error}"
+            ) from error
+
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        name = str(self.env)
+        create = load_object(name) if is_file_reference(name) else self._spec().entry_point
+        create = load_env_creator(create) if isinstance(create, str) else create
+        require(callable(create), f"{name} must be a function that returns an environment.")
+        return dict(inspect.signature(create).parameters)  # type: ignore[arg-type]
+
+
+def _without_none(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}

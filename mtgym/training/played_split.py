@@ -1,0 +1,147 @@
+"""Scoring a model by letting it play a split, for a run whose environment decides what it sees."""
+
+import shlex
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from mtgym.data import Dataset, Task
+from mtgym.envs.episodes import Episodes
+from mtgym.envs.problem import Problem
+from mtgym.envs.user_wrappers import Watched, wrap
+from mtgym.errors import require
+from mtgym.models import Checkpoint, Decoder
+from mtgym.models.observation_policy import ObservationPolicy
+from mtgym.plugins import is_file_reference
+from mtgym.rewards import Reward
+from mtgym.training.interaction import Actor
+
+
+class SplitPlayer:
+    """Plays each sentence of a split once, always taking the policy's best action.
+
+    Args:
+        reward: In place of the environment's default. Playing leaves its state as it was.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        checkpoint: Checkpoint,
+        task: Task,
+        split: str,
+        reward: Reward | None = None,
+    ) -> None:
+        dataset = Dataset(
+            task,
+            split=split,
+            tokenizer=checkpoint.decoder.tokenizer,
+            max_length=checkpoint.max_length,
+            length_ratio=checkpoint.length_ratio,
+            bleu_tokenize=checkpoint.bleu_tokenize,
+        )
+        self._problem, self._reward, self._indices = problem, reward, np.arange(len(dataset))
+        self._envs = problem.make_rows(dataset, reward=reward, show_references=False)
+
+    def play(self, decoder: Decoder) -> Episodes:
+        """Return an episode for each sentence. The wrappers are new, and seeded, at each call."""
+        problem, state = self._problem, deepcopy(self._reward.state_dict()) if self._reward else {}
+        envs = wrap(self._envs, problem.wrapper)
+        require_fit(decoder, problem, envs)
+        envs.reset(seed=0)
+        if problem.wrapper:
+            envs = Watched(envs, is_plain=problem.env is None, fixed_source=False)
+        try:
+            episodes, *_ = Actor(decoder, decoder, temperature=0).play(envs, self._indices)
+        finally:
+            if self._reward:
+                self._reward.load_state_dict(state)
+        require(
+            None not in episodes.hypotheses,
+            "A wrapper ended an episode before the environment did, so it has no text to score.",
+        )
+        return episodes
+
+
+def require_fit(decoder: Decoder, problem: Problem, envs: VectorEnv) -> None:
+    """Raise `MtgymError` unless the decoder is a policy for this environment of the problem."""
+    if problem.env is None:
+        return
+    observations: Any = envs.single_observation_space
+    actions: Any = envs.single_action_space
+    require(
+        isinstance(decoder, ObservationPolicy),
+        f"The model translates text, and {problem.env} needs a policy on its observations. "
+        "A frozen model for the environment goes in --env-option init=RUN.",
+    )
+    problem.require_playable(observations, actions)
+    shape = decoder.describe()
+    require(
+        (shape["features"], shape["actions"]) == (observations.shape[0], actions.n),
+        f"The policy has {shape['features']} inputs and {shape['actions']} actions, but "
+        f"{problem.env} has {observations.shape[0]} and {actions.n}.",
+    )
+
+
+def record_problem(problem: Problem) -> dict[str, Any]:
+    """Return what a checkpoint keeps of its problem, with paths that hold in any folder."""
+    options = problem.options
+    if Path(str(options.get("init"))).exists():
+        options["init"] = str(Path(options["init"]).resolve())
+    env, *wrapper = (_resolved(name) for name in (problem.env, *problem.wrapper))
+    return {
+        "env": env,
+        "env_option": [f"{name}={value!r}" for name, value in options.items()],
+        "wrapper": wrapper,
+        "stamps": {name: _stamp(name) for name in (env, *wrapper) if name and ":" in name},
+    }
+
+
+def problem_of(
+    checkpoint: Checkpoint,
+    env: str | None = None,
+    env_option: Sequence[str] = (),
+    wrapper: Sequence[str] = (),
+) -> Problem | None:
+    """Return the problem to score a checkpoint on, or None if it just translates.
+
+    What is given replaces what it was trained with. Code that only the checkpoint names is run only
+    if it is the very file, on this disk, that training ran.
+    """
+    saved = checkpoint.problem or {"env": None, "env_option": (), "wrapper": ()}
+    for flag, given, names in (
+        ("env", env, [saved["env"] or ""]),
+        ("wrapper", wrapper, saved["wrapper"]),
+    ):
+        unknown = (
+            ":" in name and _stamp(name) != (saved["stamps"].get(name) or 0) for name in names
+        )
+        require(
+            bool(given) or not any(unknown),
+            f"The run's {flag} is code that has changed or moved, or was not run on this machine. "
+            f"If you trust it, add {' '.join(f'--{flag} {shlex.quote(name)}' for name in names)}",
+        )
+    env = env or saved["env"]
+    options = Problem(env, saved["env_option"]).options | Problem(env, env_option).options
+    named = [f"{name}={value!r}" for name, value in options.items()]
+    problem = Problem(env, named, wrapper or saved["wrapper"])
+    return problem if problem.env or problem.wrapper else None
+
+
+def _resolved(name: str | None) -> str | None:
+    if not name or not is_file_reference(name):
+        return name
+    file, _, function = name.rpartition(":")
+    return f"{Path(file).expanduser().resolve()}:{function}"
+
+
+def _stamp(name: str) -> list[int] | None:
+    """A file's inode and the time of its last change, which no copy or download can repeat."""
+    path = Path(name.rpartition(":")[0])
+    if not (is_file_reference(name) and path.is_file()):
+        return None
+    return [path.stat().st_ino, path.stat().st_ctime_ns]
