@@ -65,13 +65,18 @@ class Problem:
             return self.env is None
         return str(self._spec().vector_entry_point).startswith("mtgym.")
 
-    def default_task(self) -> str | None:
-        """Return the task that the environment plays if it is given none, if it has one."""
+    def default_task(self) -> tuple[str | None, str | None]:
+        """Return the task and the pair that the environment plays if it is given none."""
         if self.is_ours:
-            return str(self.make().unwrapped.dataset.task.name)  # type: ignore[attr-defined]
-        registered = {} if is_file_reference(str(self.env)) else self._spec().kwargs
-        task = registered.get("task", getattr(self._parameters().get("task"), "default", None))
-        return str(task) if isinstance(task, str | Path) else None
+            task = self.make().unwrapped.dataset.task  # type: ignore[attr-defined]
+            return task.name, task.pair
+        defaults = {name: each.default for name, each in self._parameters().items()}
+        defaults |= {} if is_file_reference(str(self.env)) else self._spec().kwargs
+        task, pair = (defaults.get(name) for name in ("task", "pair"))
+        return (
+            str(task) if isinstance(task, str | Path) else None,
+            pair if isinstance(pair, str) else None,
+        )
 
     def make(self, *, meter: Meter | None = None, **given: Any) -> gymnasium.Env[Any, Any]:
         """Create a single environment, without the wrappers.

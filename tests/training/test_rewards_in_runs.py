@@ -54,6 +54,20 @@ class Late(VectorRewardWrapper):
         self.recent = deque([1])
         return rewards
 
+class SeededLate(VectorRewardWrapper):
+    def rewards(self, rewards):
+        self.rng = np.random.default_rng(5)
+        return rewards + self.rng.random()
+
+class Hoarding(VectorRewardWrapper):
+    def __init__(self, envs):
+        super().__init__(envs)
+        self.kept = {}
+
+    def rewards(self, rewards):
+        self.kept[len(self.kept)] = object()
+        return rewards
+
 class Counting(Late):
     count = 0
     def state_dict(self): return {"count": 7}
@@ -105,12 +119,23 @@ def test_a_resumed_run_equals_an_unbroken_one_and_evaluation_disturbs_nothing(mi
     assert outcome(train(RLOO, "unwatched", replace(settings, evaluations=1)))[0] == whole[0]
 
 
-def test_a_wrapper_may_save_itself_and_lost_state_is_announced(mine):
-    old, new = (table_run(RLOO, wrapper=("mine.py:Late", "mine.py:Counting")) for _ in range(2))
+def resumed_after_a_rollout(wrapper):
+    old, new = (table_run(RLOO, wrapper=f"mine.py:{wrapper}") for _ in range(2))
     old.context.rollout(old.context.batch([0]))
-    with pytest.warns(MtgymWarning, match=r"Late\.recent starts afresh"):
-        new.load_state_dict(old.state_dict())
-    assert new.context.envs.count == 7
+    new.load_state_dict(old.state_dict())
+    return old.context.envs, new.context.envs
+
+
+def test_a_wrapper_may_save_itself_or_make_its_generator_late(mine):
+    assert resumed_after_a_rollout("Counting")[1].count == 7
+    old, new = resumed_after_a_rollout("SeededLate")
+    assert old.rng.random() == new.rng.random()
+
+
+@pytest.mark.parametrize("lost", ["Late.recent", "Hoarding.kept"])
+def test_resuming_is_refused_where_it_would_lose_a_wrappers_state(mine, lost):
+    with pytest.raises(MtgymError, match=f"Cannot resume: {lost}"):
+        resumed_after_a_rollout(lost.split(".")[0])
 
 
 def test_parts_and_the_dev_reward_are_logged_beside_the_true_metrics(tmp_path):

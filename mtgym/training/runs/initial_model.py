@@ -48,8 +48,9 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
     torch.manual_seed(settings.seed % 2**64)  # for new weights; it is all that torch takes
     if init == "none":
         settings.opening.require_unused("random weights")
-        name = settings.task or (settings.env and settings.problem.default_task())
-        task = load_task(name or DEFAULT_TASK, settings.pair)
+        is_left_to_env = settings.env and not settings.task
+        name, pair = settings.problem.default_task() if is_left_to_env else (settings.task, None)
+        task = load_task(name or DEFAULT_TASK, settings.pair or pair)
         create = _own_decoder if settings.decoder_class else _random_decoder
         decoder = (_observation_policy if settings.env else create)(task, settings)
         checkpoint = Checkpoint(decoder.to(checked_device(settings.device)), task.name, task.pair)
