@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from mtgym import MtgymError
+from mtgym import require
 from mtgym.models import Predictions, Sequences
 from mtgym.training import (
     Batch,
@@ -21,14 +21,7 @@ from mtgym.training import (
 )
 from mtgym_agents.critic import Critic, Critique
 from mtgym_agents.reinforce import leave_one_out_mean
-from mtgym_agents.temporal_difference import (
-    Estimates,
-    Target,
-    check_target,
-    fit_loss,
-    move_towards,
-    unexplained_rewards,
-)
+from mtgym_agents.temporal_difference import Estimates, FittedQ, move_towards, unexplained_rewards
 from mtgym_agents.values import require_shares
 
 _CriticInput = tuple[Sequences, Predictions, Sequences | None]
@@ -51,7 +44,7 @@ def spread_penalty(policy: Predictions, action_values: Tensor) -> Tensor:
 
 
 @dataclass(kw_only=True)
-class ActorCritic(PolicyGradient):
+class ActorCritic(FittedQ, PolicyGradient):
     """Actor-critic with a Q-value for every token, plus a REINFORCE term that removes its bias.
 
     The actor maximises the critic's expected value at each visited state hₜ:
@@ -89,30 +82,14 @@ class ActorCritic(PolicyGradient):
     spread: float = 0.0
     """Weight of a penalty on Q's squared deviations from its mean over the vocabulary, which
     restrains the values of rarely sampled tokens. 0 turns it off."""
-    target: Target = "episode"
-    """How the critic is trained. episode: without bootstrapping, so that the total reward minus the
-    summed advantages is the same for all samples of a source. td: on temporal-difference targets
-    from target networks."""
-    trace_decay: float = 0.0
-    """λ of the td target: 0 bootstraps after one step, and 1 uses the rewards up to the episode's
-    end."""
-    target_rate: float = 0.1
-    """For the td target: the fraction by which the target networks move towards the actor and the
-    critic after each update. 1 copies them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("scale")
         self.require_non_negative("critic_lr_factor", "spread")
         require_shares(self, "critic_warmup")
-        if self.correction and self.samples < 2:
-            raise MtgymError("The correction needs at least 2 samples for a source.")
-        check_target(
-            self.target,
-            samples=self.samples,
-            trace_decay=self.trace_decay,
-            target_rate=self.target_rate,
-        )
+        if self.correction:
+            require(self.samples > 1, "The correction needs at least 2 samples for a source.")
 
     @property
     def reads_references(self) -> bool:
@@ -151,16 +128,7 @@ class ActorCritic(PolicyGradient):
         context.log(baseline=critique.values[:, 0].mean())
 
         slow = self._slow_estimates(rollout, seen) if self.target == "td" else None
-        loss = fit_loss(
-            context,
-            rollout.rewards,
-            rollout.mask,
-            online,
-            slow,
-            samples=self.samples,
-            trace_decay=self.trace_decay,
-            gamma=self._discount(),
-        )
+        loss = self.fit_loss(context, rollout.rewards, rollout.mask, online, slow)
         if self.spread:
             loss = loss + self.spread * spread_penalty(policy, critique.scores)
         if critic_alone:
@@ -174,9 +142,6 @@ class ActorCritic(PolicyGradient):
 
     def values(self, context: Context, rollout: Rollout) -> Tensor:
         return self.critic(*self._critic_input(context, rollout)).values
-
-    def _discount(self) -> float:
-        return 1.0
 
     def _critic_input(self, context: Context, rollout: Rollout) -> _CriticInput:
         batch = rollout.batch

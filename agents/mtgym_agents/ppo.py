@@ -17,11 +17,6 @@ def td_errors(rewards: Tensor, values: Tensor, gamma: float = 1.0) -> Tensor:
     return rewards + gamma * following(values) - values
 
 
-def generalised_advantages(errors: Tensor, decay: float) -> Tensor:
-    """Aₜ = Σₗ (γλ)ˡ · δₜ₊ₗ (Schulman et al., 2016). λ = 0 gives δₜ, and λ = 1 gives Gₜ − V(hₜ)."""
-    return discounted_sums(errors, decay)
-
-
 @dataclass(kw_only=True)
 class ProximalPolicy(ClippedPolicyGradient):
     """PPO: a clipped policy gradient with a value head and generalised advantage estimation.
@@ -72,7 +67,8 @@ class ProximalPolicy(ClippedPolicyGradient):
             values = (uncentred - uncentred[:, :1] + others) * mask
         if experience.advantages is None:  # the first pass, before any optimiser step
             errors = td_errors(rollout.rewards, values.detach(), self.gamma)
-            experience.advantages = generalised_advantages(errors, self.gamma * self.gae_lambda)
+            # GAE (Schulman et al., 2016): Aₜ = Σₗ (γλ)ˡ · δₜ₊ₗ, which at λ = 1 is Gₜ − V(hₜ).
+            experience.advantages = discounted_sums(errors, self.gamma * self.gae_lambda)
             experience.value_targets = experience.advantages + values.detach()
             context.log(
                 baseline=values[:, 0].mean(),

@@ -9,23 +9,9 @@ import torch
 from torch import Tensor
 
 from mtgym.models import Predictions
-from mtgym.training import (
-    Batch,
-    Context,
-    Method,
-    Rollout,
-    by_start,
-    frozen_copy,
-    usual_rate,
-)
+from mtgym.training import Batch, Context, Rollout, by_start, frozen_copy, usual_rate
 from mtgym_agents.replay import Episodes, Replay, logged_episodes
-from mtgym_agents.temporal_difference import (
-    Estimates,
-    Target,
-    check_target,
-    fit_loss,
-    move_towards,
-)
+from mtgym_agents.temporal_difference import Estimates, FittedQ, move_towards
 from mtgym_agents.values import ValueHead
 
 
@@ -52,7 +38,7 @@ def double_q_regret(online: Predictions, slow: Predictions, *, soft: bool) -> Te
 
 
 @dataclass(kw_only=True)
-class QLearning(Method):
+class QLearning(FittedQ):
     """Soft Q-learning by path consistency over whole episodes, with a replay buffer.
 
     The translation model's log-probabilities serve as advantages (Nachum et al., 2017):
@@ -70,8 +56,6 @@ class QLearning(Method):
 
     lr: float = usual_rate(7e-4)
     """The peak learning rate."""
-    samples: int = 4
-    """Translations sampled for each source sentence. Each is one episode."""
     temperature: float = 0.7
     """Episodes are sampled from softmax(logits / temperature). This affects only exploration, not
     the definition of Q."""
@@ -85,16 +69,6 @@ class QLearning(Method):
     """Add this value times the token's log-probability under the initial model to each step's
     reward, to keep the policy near that model. With --no-soft, the log-probability is relative to
     the likeliest token's. By default equal to --scale; 0 turns it off."""
-    target: Target = "episode"
-    """How Q is trained. episode: without bootstrapping, so that the total reward minus the summed
-    advantages is the same for all samples of a source. td: on temporal-difference targets, with a
-    target network and double Q-learning."""
-    trace_decay: float = 0.0
-    """λ of the td target: 0 bootstraps after one step, and 1 uses the rewards up to the episode's
-    end."""
-    target_rate: float = 0.1
-    """For the td target: the fraction by which the target network moves towards the online network
-    after each optimiser step. 1 copies it."""
     replays: int = 1
     """Optimiser steps on batches from the replay buffer, after each step on a new batch. 0 turns
     replay off. It is not used with --log."""
@@ -103,14 +77,8 @@ class QLearning(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_positive("samples", "temperature", "scale", "replay_size")
+        self.require_positive("temperature", "scale", "replay_size")
         self.require_non_negative("replays", *(() if self.kl is None else ("kl",)))
-        check_target(
-            self.target,
-            samples=self.samples,
-            trace_decay=self.trace_decay,
-            target_rate=self.target_rate,
-        )
 
     def setup(self, context: Context) -> None:
         self.value = ValueHead(context.decoder)
@@ -158,15 +126,7 @@ class QLearning(Method):
         predictions = context.predict(batch, sequences)
         online = Estimates(self.value(predictions), self._advantages(predictions))
         slow = self._slow_estimates(batch, predictions) if self.target == "td" else None
-        return fit_loss(
-            context,
-            rewards,
-            sequences.mask,
-            online,
-            slow,
-            samples=self.samples,
-            trace_decay=self.trace_decay,
-        )
+        return self.fit_loss(context, rewards, sequences.mask, online, slow)
 
     def _advantages(self, predictions: Predictions) -> Tensor:
         return self.scale * log_advantages(predictions, soft=self.soft)

@@ -7,13 +7,7 @@ from torch import Tensor
 
 from mtgym import MtgymError
 from mtgym.search import sample
-from mtgym.training import (
-    Batch,
-    Context,
-    Method,
-    likelihood_loss,
-    usual_rate,
-)
+from mtgym.training import Batch, Context, Method, likelihood_loss, usual_rate
 
 
 @dataclass(kw_only=True)

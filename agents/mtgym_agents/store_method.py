@@ -7,14 +7,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from mtgym import MtgymError
-from mtgym.training import (
-    Batch,
-    Context,
-    EpisodeStore,
-    Groups,
-    Method,
-    usual_batch,
-)
+from mtgym.training import Batch, Context, EpisodeStore, Groups, Method, usual_batch
 
 
 @dataclass(kw_only=True)

@@ -48,6 +48,3 @@ class TdActorCritic(ActorCritic):
     def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
         actor, body, *heads = super().parameter_groups(context)
         return [actor, body, *(head | {"lr": self.head_lr_factor * self.lr} for head in heads)]
-
-    def _discount(self) -> float:
-        return self.gamma

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mtgym import MtgymError
-from mtgym.training import Context
-from mtgym_agents.values import explained_variance
+from mtgym import require
+from mtgym.training import Context, Method
+from mtgym_agents.values import explained_variance, require_shares
 
 Target = Literal["episode", "td"]
 
@@ -78,26 +78,6 @@ def episode_loss(rewards: Tensor, online: Estimates, targets: Tensor, *, samples
     return disagreement.mean() / 2 + td_loss(targets, online.values + online.advantages.detach())
 
 
-def fit_loss(
-    context: Context,
-    rewards: Tensor,
-    mask: Tensor,
-    online: Estimates,
-    slow: Estimates | None,
-    *,
-    samples: int,
-    trace_decay: float,
-    gamma: float = 1.0,
-) -> Tensor:
-    """The td target's loss if there are `slow` estimates, or else the episode target's."""
-    decay = trace_decay if slow else 1.0
-    targets = td_targets(rewards, slow or online, trace_decay=decay, gamma=gamma)
-    log_fit(context, targets, online.action_values, mask)
-    if slow:
-        return td_loss(targets, online.action_values)
-    return episode_loss(rewards, online, targets, samples=samples)
-
-
 @torch.no_grad()
 def move_towards(slow: nn.Module, current: nn.Module, rate: float) -> None:
     """θ′ ← θ′ + rate · (θ − θ′)."""
@@ -105,12 +85,43 @@ def move_towards(slow: nn.Module, current: nn.Module, rate: float) -> None:
         behind.lerp_(ahead, rate)
 
 
-def check_target(target: Target, *, samples: int, trace_decay: float, target_rate: float) -> None:
-    if not 0 <= trace_decay <= 1:
-        raise MtgymError(f"trace_decay must be in [0, 1], got {trace_decay}.")
-    if not 0 < target_rate <= 1:
-        raise MtgymError(f"target_rate must be in (0, 1], got {target_rate}.")
-    if target == "episode" and samples < 2:
-        raise MtgymError("The episode target needs at least 2 samples for a source.")
-    if target == "episode" and trace_decay:
-        raise MtgymError("trace_decay belongs to the td target. Add --target td.")
+@dataclass(kw_only=True)
+class FittedQ(Method):
+    """A method that fits Q = V + A to whole episodes, or to temporal-difference targets."""
+
+    samples: int = 4
+    """The number of episodes sampled for each source."""
+    target: Target = "episode"
+    """How Q is trained. episode: without bootstrapping, so that the total reward minus the summed
+    advantages is the same for all samples of a source. td: on temporal-difference targets from
+    target networks."""
+    trace_decay: float = 0.0
+    """λ of the td target: 0 bootstraps after one step, and 1 uses the rewards up to the episode's
+    end."""
+    target_rate: float = 0.1
+    """For the td target: the fraction by which the target networks move towards the online ones
+    after each optimiser step. 1 copies them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("samples", "target_rate")
+        require_shares(self, "trace_decay", "target_rate")
+        if self.target == "episode":
+            require(self.samples > 1, "The episode target needs at least 2 samples for a source.")
+            require(not self.trace_decay, "trace_decay belongs to the td target. Add --target td.")
+
+    def fit_loss(
+        self,
+        context: Context,
+        rewards: Tensor,
+        mask: Tensor,
+        online: Estimates,
+        slow: Estimates | None,
+    ) -> Tensor:
+        """The td target's loss if there are `slow` estimates, or else the episode target's."""
+        decay, gamma = self.trace_decay if slow else 1.0, getattr(self, "gamma", 1.0)
+        targets = td_targets(rewards, slow or online, trace_decay=decay, gamma=gamma)
+        log_fit(context, targets, online.action_values, mask)
+        if slow:
+            return td_loss(targets, online.action_values)
+        return episode_loss(rewards, online, targets, samples=self.samples)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from mtgym import MtgymError
+from mtgym import require
 from mtgym.models import Decoder, Predictions
 
 _WIDTH = 128
@@ -34,8 +34,7 @@ def discounted_sums(per_step: Tensor, decay: float) -> Tensor:
 def require_shares(method: object, *names: str) -> None:
     for name in names:
         value = getattr(method, name)
-        if value is not None and not 0 <= value <= 1:
-            raise MtgymError(f"{name} must be in [0, 1], got {value}.")
+        require(0 <= value <= 1, f"{name} must be in [0, 1], got {value}.")
 
 
 def explained_variance(values: Tensor, targets: Tensor, mask: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ from mtgym.training import RunSettings
 from mtgym.training.run_state import RunState
 from mtgym_agents.clipped import clipped_loss
 from mtgym_agents.grpo import GroupRelative, standardise
-from mtgym_agents.ppo import ProximalPolicy, generalised_advantages, td_errors
+from mtgym_agents.ppo import ProximalPolicy, td_errors
 from mtgym_agents.reinforce import Reinforce
 from mtgym_agents.rloo import LeaveOneOut
+from mtgym_agents.values import discounted_sums
 from oracles import expected_reward, table_context, table_gradient, take_log
 
 
@@ -49,7 +50,7 @@ def test_gae_equals_the_backward_recursion(steps, decay, gamma):
         advantage = reward + gamma * next_value - value + gamma * decay * advantage
         expected, next_value = [advantage, *expected], value
     rewards, values = torch.tensor([[*steps, (0, 0), (0, 0)]]).unbind(dim=-1)
-    found = generalised_advantages(td_errors(rewards, values, gamma), gamma * decay)
+    found = discounted_sums(td_errors(rewards, values, gamma), gamma * decay)
     assert found[0].tolist() == pytest.approx([*expected, 0, 0], abs=1e-5)
 
 

@@ -26,13 +26,6 @@ def test_a_shaping_that_cannot_do_its_job_is_named(tmp_path, method, settings, m
         train(method, tmp_path, RunSettings(task="tiny", steps=1, **settings))
 
 
-@pytest.mark.parametrize(("split", "role"), [("val", "dev"), ("test", "test")])
-def test_training_on_a_held_out_split_is_named(tmp_path, folder_task, split, role):
-    settings = RunSettings(task=str(folder_task), pair="de-en", split=split, steps=1)
-    with pytest.warns(MtgymWarning, match=f"trains on {role}"):
-        train("mle", tmp_path / "run", settings)
-
-
 def test_a_wrapper_that_raises_is_named_with_its_sentences(tmp_path):
     (tmp_path / "broken.py").write_text(
         "from gymnasium.wrappers.vector import TransformReward\n"

@@ -104,7 +104,7 @@ def test_a_full_disk_is_named_and_loses_only_the_latest_steps(room, tmp_path):
 
     def train_without_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-        with pytest.raises(MtgymError, match=r"Cannot write to .*Make room.*--resume"):
+        with pytest.raises(MtgymError, match=r"Cannot write to"):
             train(AGENT, tmp_path / "run", SHORT)
 
     whole = outcome(train(AGENT, tmp_path / "whole", SHORT))

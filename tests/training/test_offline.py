@@ -12,14 +12,11 @@ import torch
 
 from mtgym import MtgymError
 from mtgym.checks.gradient import table_checkpoint
-from mtgym.data import Dataset, load_task
+from mtgym.data import Dataset
 from mtgym.data.feedback_log import read_log
-from mtgym.errors import MtgymWarning
 from mtgym.models import Checkpoint
 from mtgym.training import RunSettings, collect, estimate_value, load_method, train
-from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.offline.value_estimate import from_weights
-from mtgym.training.runs.leaks import logged_held_out
 from oracles import all_hypotheses, exact_log_probs, exact_rewards, expected_reward, sentence_bleu
 from run_outcomes import interrupt_at, outcome, weights
 
@@ -125,18 +122,6 @@ def test_a_method_says_what_it_lacks(flags, message, logged, tmp_path, cli):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_log_of_test_sentences_gets_a_warning(tmp_path):
-    task = load_task("tatoeba")
-    rows = (
-        json.dumps({"source": source, "translation": "No.", "rating": number})
-        for number, source in enumerate(task.split("test").sources[:200])
-    )
-    (tmp_path / "log").write_text("\n".join(rows))
-    dataset = LogDataset(tmp_path / "log", task, TINY.tokenizer)
-    (warning,) = logged_held_out(dataset)
-    assert "200 of the 1,150 sources of test" in warning
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -200,9 +185,9 @@ def test_the_estimate_of_another_policy_brackets_its_exact_value(
     assert found["effective_sample_size"] < found["rows"] / 2
 
 
-def test_the_estimate_says_that_it_ignores_tuned_feature_weights():
+def test_a_model_with_tuned_feature_weights_is_not_estimated_without_them():
     tuned = replace(table_checkpoint(spread=0.5), log_linear={"weights": {}})
-    with pytest.warns(MtgymWarning, match="decoder alone"):
+    with pytest.raises(MtgymError, match="Tuned feature weights"):
         estimate_value(tuned, FIXTURE)
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from mtgym import MtgymWarning
+from mtgym import MtgymError, MtgymWarning
 from mtgym.data import Corpus, load_task
 from mtgym.models import Checkpoint, TransformerConfig
 from mtgym.models.checkpoint_files import SHIPPED
 from mtgym.models.history import TrainedOn
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.training import RunSettings, load_method, train
-from mtgym.training.runs.leaks import leaks
+from mtgym.training.runs.leaks import require_unread
 from mtgym.training.runs.provenance import has_read_train, share_seen
 
 ROWS = [f"Satz {n}\tsentence {n}\n" for n in range(64)]
@@ -69,8 +69,8 @@ def test_sentences_count_and_paths_do_not(family, tmp_path):
     assert not has_read_train(full, corpus(tmp_path / "other", [f"Ein {r}" for r in ROWS]))
     assert not has_read_train(full, load_task())
     anew = corpus(tmp_path / "cut anew", ROWS[4:], ROWS[:4])
-    (leak,) = leaks(anew, str(shutil.copy(full / "best.safetensors", tmp_path)))
-    assert "trained on about 100% of the pairs of dev" in leak
+    with pytest.raises(MtgymError, match="about 100% of dev"):
+        require_unread(Checkpoint.load(full).history, anew)
 
 
 def test_the_shipped_warm_starts_and_their_copies(family, tmp_path):
@@ -92,8 +92,8 @@ def test_runs_without_a_history_are_known_by_their_run_json(family, tmp_path):
     for run, has_read in runs.items():
         assert has_read_train(tmp_path / run.name / "best.safetensors", task) == has_read, run.name
     bare = shutil.copy(tmp_path / "full/best.safetensors", tmp_path)
-    with pytest.warns(MtgymWarning, match="without a record"):
-        assert not has_read_train(bare, task)
+    with pytest.raises(MtgymError, match="without a record"):
+        has_read_train(bare, task)
 
 
 @pytest.mark.parametrize("shared", [0, 2_000, 10_000, 20_000])

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-import filelock
 
 from mtgym.data.feedback_log import LogRow
 from mtgym.data.lines import DECOMPRESSORS
-from mtgym.errors import MtgymError, require
+from mtgym.errors import require
 from mtgym.files import partial_path
 from mtgym.training.method import BaseMethod
 from mtgym.training.run_state import RunState
 from mtgym.training.runs.initial_model import start_new
+from mtgym.training.runs.run_folder import locked
 from mtgym.training.settings import RunSettings
 
 _ROWS = 256
@@ -39,30 +37,19 @@ def collect(
     compress = DECOMPRESSORS.get(path.suffix.lower())
     kind = (path.with_suffix("") if compress else path).suffix.lower()
     require(kind not in _OTHER_FORMATS, f"{path}: name it FILE.jsonl, or FILE.jsonl.xz.")
-    with _claimed(path) as unfinished:
-        with (compress or open)(unfinished, "wt", encoding="utf-8", newline="\n") as file:
-            file.writelines(row.to_json() + "\n" for row in _rows(settings, samples, temperature))
-        unfinished.replace(path)
-
-
-@contextmanager
-def _claimed(path: Path) -> Iterator[Path]:
-    """Where to write a new file until it is whole, while no other process can."""
-    require(not path.exists(), taken := f"{path} already exists. Choose a new file.")
-    unfinished = partial_path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(f"{unfinished}.lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise MtgymError(f"Another process is writing {path}. Choose another --out.") from None
-    try:
-        require(not path.exists(), taken)  # the lock's last holder may just have finished
-        yield unfinished
-    finally:
-        unfinished.unlink(missing_ok=True)
-        lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
+    unfinished, taken = partial_path(path), f"{path} already exists. Choose a new file."
+    require(not path.exists(), taken)
+    with locked(lock := Path(f"{unfinished}.lock"), f"writing {path}. Choose another --out"):
+        try:
+            require(not path.exists(), taken)  # the lock's last holder may just have finished
+            with (compress or open)(unfinished, "wt", encoding="utf-8", newline="\n") as file:
+                file.writelines(
+                    f"{row.to_json()}\n" for row in _rows(settings, samples, temperature)
+                )
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
 
 
 def _rows(settings: RunSettings, samples: int, temperature: float) -> Iterator[LogRow]:

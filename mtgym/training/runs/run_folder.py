@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,21 @@ _IF_IMPORTED = ("stable_baselines3", "transformers")
 _NEEDED = ("method", "method_settings", "settings")
 _LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def locked(lock: Path, work: str) -> Iterator[None]:
+    """Hold a lock file, or raise `MtgymError` if another process is doing this `work`."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(lock, timeout=0):
+            yield
+    except filelock.Timeout:
+        raise MtgymError(f"Another process is {work}.") from None
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise MtgymError(f"Cannot write to {lock.parent}: {error.strerror}.") from error
 
 
 class RunFolder:
@@ -76,23 +91,9 @@ class RunFolder:
         except (OSError, ValueError) as error:
             raise MtgymError(f"Cannot read {self._metrics}: {error}") from error
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Internal: create the folder, and lock it against other processes within the block."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / _LOCK)
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise MtgymError(f"Another process is training in {self.path}.") from None
-        try:
-            yield
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            raise MtgymError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        finally:
-            lock.release()
+        return locked(self.path / _LOCK, f"training in {self.path}")
 
     def is_empty(self) -> bool:
         """Internal: whether the folder is absent or empty, ignoring lock and partial files."""
