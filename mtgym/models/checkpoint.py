@@ -26,7 +26,13 @@ from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.loading import exported_settings, is_huggingface, load_model
 from mtgym.models.huggingface.opening import Opening
 from mtgym.models.storage import load_tree, save_tree
-from mtgym.models.upgrade import upgrade_checkpoint, upgrade_decoder, upgrade_export, upgrade_kind
+from mtgym.models.upgrade import (
+    upgrade_checkpoint,
+    upgrade_decoder,
+    upgrade_export,
+    upgrade_kind,
+    upgrade_optimizer,
+)
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     WordTokenizer.kind: WordTokenizer,
@@ -154,6 +160,7 @@ class Checkpoint:
                 tree["tokenizer"]["model"]
             )
             decoder = unpack_decoder(tree["decoder"], tokenizer, own_class)
+            upgrade_optimizer(tree["training"], decoder)
         except MtgymError:
             raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:

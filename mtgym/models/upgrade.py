@@ -3,6 +3,7 @@
 import filecmp
 import json
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,15 @@ def upgrade_decoder(decoder: Decoder) -> None:
             tokenizer.framing = replace(tokenizer.framing, positions=limit)
         if not decoder.abilities:
             decoder.probe()
+
+
+def upgrade_optimizer(training: dict[str, Any] | None, decoder: Decoder) -> None:
+    """Take Marian's fixed positions out of a run's optimiser, which once listed them."""
+    optimizer = training and training["context"]["optimizer"]
+    if optimizer and isinstance(decoder, LibraryDecoder):
+        group, weights = optimizer["param_groups"][0], list(decoder.parameters())
+        if len(group["params"]) == len(weights):
+            group["params"] = [*compress(group["params"], (w.requires_grad for w in weights))]
 
 
 def upgrade_export(noted: dict[str, Any], run: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Training on Hugging Face decoders."""
 
-from dataclasses import fields
+import shutil
+from dataclasses import fields, replace
 
 import pytest
 import torch
@@ -134,3 +135,17 @@ def test_bfloat16_trains_float32_weights(architecture, settings_for, tmp_path):
     run = train(small("rloo", batch_size=2), tmp_path / "run", settings)
     after = learned(Checkpoint.load(run.last))
     assert after.dtype == torch.float32 and run.metrics()[-1]["grad_norm"] > 0
+
+
+def test_a_marian_run_resumes_also_if_its_optimiser_lists_the_positions(settings_for, tmp_path):
+    settings, method = settings_for("marian"), small("rloo", batch_size=2)
+    run = train(method, tmp_path / "run", settings)
+    older = Checkpoint.load(shutil.copytree(run.path, tmp_path / "older"), last=True)
+    numbers = iter((group := older.training["context"]["optimizer"]["param_groups"][0])["params"])
+    group["params"] = [next(numbers) if w.requires_grad else -1 for w in older.decoder.parameters()]
+    older.save(tmp_path / "older" / run.last.name)
+    ends = [
+        train(method, folder, replace(settings, steps=3), resume=True).last
+        for folder in (run.path, tmp_path / "older")
+    ]
+    assert torch.equal(*(learned(Checkpoint.load(each)) for each in ends))
