@@ -86,4 +86,6 @@ def test_translate_takes_a_cap_and_counts_what_it_cuts(cli):
     )
     assert cut.out.split() == whole.out.split()[:2] != whole.out.split()
     assert "1 of 1 translations were cut" in cut.err and "cut" not in whole.err
+    scores = cli("evaluate", "pretrained", "--task", "tiny", "--max-length", 2, "--json")
+    assert "3 of 3 translations were cut" in scores.err
     assert "at least 1" in cli("translate", "pretrained", "--max-length", 0).err

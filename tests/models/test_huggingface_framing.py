@@ -40,7 +40,7 @@ def chat(changed):
     def with_template(template=_USER):
         run = changed("llama")
         library = transformers.AutoTokenizer.from_pretrained(run[3:])
-        library.chat_template = template
+        library.chat_template, library.pad_token = template, "<|user|>"
         library.backend_tokenizer.post_processor = TemplateProcessing(
             single="<|end|> $A", special_tokens=[("<|end|>", 0)]
         )
@@ -85,7 +85,8 @@ def test_a_chat_template_decides_on_the_start_token(chat, head):
 
 
 def test_a_chat_template_sees_a_fixed_date(chat):
-    run, _ = chat("{{ strftime_now('%d %b %Y') }}" + _USER)
+    today = "{% if strftime_now is defined %}{% set d = strftime_now('%d %b %Y') %}{% endif %}"
+    run, _ = chat(today + "{{ '' + d }}" + _USER)
     assert framing_of(run, pair="de-en").prompt.startswith("26 Jul 2024<|user|>")
 
 

@@ -11,7 +11,12 @@ from mtgym.models.huggingface.languages import excludes, language_name, own_code
 from mtgym.models.huggingface.opening import Opening
 
 _INSTRUCTION = "Translate this from {} to {}. Answer with the translation alone.\n\n"
-_TODAY = date(2024, 7, 26)  # for chat templates, or each day would give another warm start
+# Hides the library's clock from a chat template, or each day would give another warm start.
+_FIXED_DATE = (
+    "{% macro strftime_now(format) %}{{ format | replace('%-', '%')"
+    + "".join(f" | replace('%{c}', '{date(2024, 7, 26):%{c}}')" for c in "aAbBcdDeFHIjmMpSTxXyYzZ")
+    + " }}{% endmacro %}"
+)
 _OPEN_REASONING = re.compile(r"([<\[])([\w:]*(?:think|thought|reason)\w*[>\]])\s*\Z", re.I)
 _LIMITS = (
     *("max_position_embeddings", "max_seq_len", "n_positions"),
@@ -110,7 +115,7 @@ def _default_prompt(library: Any, pair: str | None) -> str:
         tokenize=False,
         add_generation_prompt=True,
         enable_thinking=False,
-        strftime_now=_TODAY.strftime,
+        chat_template=_FIXED_DATE + library.get_chat_template(),
     )
     if opened := _OPEN_REASONING.search(prompt):  # or its first line would be the translation
         prompt += f"\n{opened[1]}/{opened[2]}\n\n"

@@ -5,13 +5,14 @@ import json
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.errors import MtgymError, require
@@ -165,15 +166,22 @@ def _read_adapter(folder: Path, dtype: str) -> Any:
     with torch.random.fork_rng(devices=[]):
         adapted = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
     # Merging into a tied weight would also change the layers that share it.
-    uses = Counter(weight for _, weight in adapted.named_parameters(remove_duplicate=False))
-    for layer in adapted.modules():
-        if isinstance(layer, peft.tuners.lora.LoraLayer):
-            inner = layer.get_base_layer()
-            if uses[weight := getattr(inner, "weight", None)] > 1:
-                inner.weight = torch.nn.Parameter(weight.clone())
+    layers = [each for each in adapted.modules() if isinstance(each, peft.tuners.lora.LoraLayer)]
+    _untie(adapted, [layer.get_base_layer() for layer in layers])
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # untied above
-        return adapted.merge_and_unload().requires_grad_()
+        warnings.filterwarnings("ignore", ".*tie_word_embeddings")
+        model = adapted.merge_and_unload()
+    if not getattr(model.config, "tie_word_embeddings", True):  # the library then saves each one
+        _untie(model, model.modules())
+    return model.requires_grad_()
+
+
+def _untie(model: nn.Module, layers: Iterable[nn.Module]) -> None:
+    """Give each of these layers a copy of a weight that it shares."""
+    uses = Counter(weight for _, weight in model.named_parameters(remove_duplicate=False))
+    for layer in layers:
+        if isinstance(weight := getattr(layer, "weight", None), nn.Parameter) and uses[weight] > 1:
+            layer.weight = nn.Parameter(weight.clone())
 
 
 @contextmanager
