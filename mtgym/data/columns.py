@@ -12,13 +12,13 @@ SOURCE_WORDS = ("source", "sources", "src")
 TARGET_WORDS = ("target", "targets", "tgt", "trg", "reference", "references", "ref", "refs")
 
 _ROLES = {"S": (*SOURCE_WORDS, "original"), "T": (*TARGET_WORDS, "translation", "translations")}
-_FILLER = re.compile(r"(text|txt|sentence|sent|segment|string)s?|\d+|[a-d]|")
+_FILLER = re.compile(r"(text|txt|sentence|sent|segment|string|gold|human)s?|\d+|[a-d]|")
 _NUMBER = re.compile(r"[_.](\d+|[a-d])$")
 _LATER = re.compile(r"[_.]([2-9]|[b-d])$")
 _ALSO_WORDS = ("id", "no", "mt")  # Indonesian, Norwegian and Maltese
 _LONGEST_HEADING = 80
 _HEADING_WORDS = {*_ROLES["S"], *_ROLES["T"], "text", "sentence", "input", "output", "id", "score"}
-_LABEL = re.compile(r"#? ?[\w()/:-]+( [\w()/:-]+)?|")
+_LABEL = re.compile(r"#? ?[\w()/:-]+( [\w()/:-]+){0,2}|")
 _NOT_TEXT = re.compile(r"(?i)[\W\d_]+|(?=.*\d)[!-~]+|https?://\S+|nan|n/a|none|null|true|false")
 _ROWS_LOOKED_AT = 500
 _LEAST_LIKENESS = 0.2  # two translations of a sentence share about 0.5, other text under 0.1
@@ -82,11 +82,13 @@ def looks_like_header(rows: Sequence[Sequence[str]], languages: Languages, is_de
         if not all(_LABEL.fullmatch(cell.strip()) for cell in row):
             return 0
         parts = {part for cell in row for part in re.split("[_.]", words(cell))}
-        has_languages = all(marked(cell, languages).isupper() for cell in row)
-        if has_languages or not parts.isdisjoint(_HEADING_WORDS):
+        marks = [marked(cell, languages) for cell in row]
+        own = set("ST").intersection("".join(marks))
+        if len(own) == 2 or all(map(str.isupper, marks)) or not parts.isdisjoint(_HEADING_WORDS):
             return 2
-        last_words = {cell.strip().rpartition(" ")[2] for cell in row}
-        return int(len(last_words) == 1 or not any(" " in cell.strip() for cell in row))
+        cells = [cell.strip() for cell in row]
+        share_a_word = len({cell.rpartition(" ")[2] for cell in cells}) == 1
+        return int(bool(own) or share_a_word or " " not in "".join(cells))
 
     level = kind(first)
     if level <= is_denied or not others:

@@ -1,9 +1,12 @@
 """Finding a pair's languages in headings and file names, by any of their codes and names."""
 
 import re
+import unicodedata
 from functools import cache, lru_cache
+from itertools import filterfalse
 from locale import locale_alias
 from pathlib import Path, PurePath
+from typing import Any
 
 from babel import Locale, localedata
 from babel.core import get_global
@@ -15,15 +18,16 @@ OWN_DIRECTION = re.compile(r"S~?_(?:to_|2_)?T~?|T~?_(?:to_|2_)?S~?")
 
 _Tag = tuple[str, str, str]
 """A language, its script and its region. The last two may be empty."""
-_COMMON_NAMES = {"bengali": "bn", "farsi": "fa", "mandarin": "zh", "slovene": "sl"}
+_COMMON_NAMES = {"bengali": "bn", "farsi": "fa", "mandarin": "zh", "bahasa_indonesia": "id"}
 _ORDINARY_WORDS = ("src", "to", "my")  # also Sardinian, Tongan and Burmese
 _LONGEST_NAME = 4  # words
 _ANY_DIRECTION = re.compile(r"[STX]~?_(?:to_|2_)?[STX]~?")
 
 
 def words(name: str) -> str:
-    """Return a name in lower case, with one `_` between its words and numbers. Dots stay."""
-    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    """Return a name without capitals and accents, with `_` between words and numbers. Dots stay."""
+    bare = "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", name)))
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", bare).lower()
     return ".".join("_".join(re.findall(r"[^\W\d_]+|\d+", part)) for part in parted.split("."))
 
 
@@ -47,7 +51,7 @@ def marked(name: str, languages: Languages) -> str:
 def direction(path: PurePath, languages: Languages) -> str:
     """Return `ST`, `TS` or another two marks, if the file or a near folder names a direction."""
     are_known = languages[0] not in ("source", "src")  # such a pair stands for any languages
-    for name in Path(path).absolute().parts[:-4:-1]:
+    for name in Path(path).absolute().parts[:-5:-1]:
         for part in marked(name, languages).split("."):
             # Many short words are codes, so another language counts only in a pair by itself.
             if match := OWN_DIRECTION.search(part) or (
@@ -100,16 +104,17 @@ def _tag(run: list[str], languages: Languages) -> _Tag | None:
 @cache
 def _names(languages: Languages) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
     """The codes of languages, scripts and regions, by their other codes and names in the CLDR."""
-    english, aliases = Locale("en"), get_global("language_aliases")
+    english: Any = Locale("en")
+    aliases = get_global("language_aliases")
     own = {name: aliases.get(name, name) for name in (code.split("_")[0] for code in languages)}
     codes = {code: code for code in english.languages if len(code) == 2}
     codes |= {alias: code for alias, code in aliases.items() if alias.isalpha()}
     for locale in map(Locale.parse, filter(localedata.exists, own.values())):  # Deutsch, Englisch
         codes |= {words(locale.languages.get(code, code)): code for code in own.values()}
-    codes |= {words(name): code for code, name in english.languages.items()} | _COMMON_NAMES
+    codes |= {words(name): aliases.get(code, code) for code, name in english.languages.items()}
     scripts, regions = (
         {words(name): code for code in names for name in (names[code], code)}
         for names in (english.scripts, english.territories)
     )
-    known = {name: code for name, code in codes.items() if name not in _ORDINARY_WORDS}
+    known = {n: code for n, code in (codes | _COMMON_NAMES).items() if n not in _ORDINARY_WORDS}
     return known | own, scripts, regions | {"": "", "xx": "", "uk": "GB"}  # mBART writes en_XX

@@ -42,26 +42,26 @@ class Table:
         self.header_line = 0
         self.separator = ""
         """The character between cells. JSON and Parquet have none."""
-        self._is_array = False
+        self._unit = "record"
         if file.ending == ".parquet":
             return
         with file.open() as stream:
             start = stream.read(1024).decode("utf-8-sig", "ignore").lstrip()
-        if _JSON.match(start) or "json" in file.ending:
-            self._is_array = start.startswith("[")
-        else:
+        is_json = _JSON.match(start) or "json" in file.ending
+        self._unit = "record" if is_json and start.startswith("[") else "line"
+        if not is_json:
             self._find_header(rate_header)
 
     def place(self, number: int) -> str:
-        unit = "record" if self._is_array or self.file.ending == ".parquet" else "line"
-        return f"{self.file.name}, {unit} {number}"
+        return f"{self.file.name}, {self._unit} {number}"
 
     def __iter__(self) -> Records:
         if self.separator:
             yield from self._delimited()
             return
         for number, record in self._parquet() if self.file.ending == ".parquet" else self._json():
-            require(isinstance(record, dict), f"{self.place(number)}: not a JSON object.")
+            if not isinstance(record, dict):
+                raise MtgymError(f"{self.place(number)}: not a JSON object.")
             yield number, record
 
     def _parquet(self) -> Records:
@@ -76,7 +76,7 @@ class Table:
                 raise MtgymError(f"Cannot read {self.file.name} as Parquet: {error}") from error
 
     def _json(self) -> Records:
-        if self._is_array:
+        if self._unit == "record":
             with self.file.open() as stream:
                 yield from enumerate(_parsed(self.file.name, stream.read()), 1)
             return

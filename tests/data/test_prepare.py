@@ -170,6 +170,7 @@ def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
     [
         ({"a.csv": table(ROWS)}, "Choose two with --columns"),
         ({"a.csv": table([("English", "French"), *PAIRS])}, "may be a header or a pair"),
+        ({"a.csv": table([("auf Englisch", "auf Deutsch"), *PAIRS])}, "may be a header or a pair"),
         ({"a.csv": "src,tgt,ref\na,b,c\n"}, "could each be meant"),
         ({"a.csv": "de,en-GB,en-US\na,b,c\n"}, "could each be meant"),
         ({"a.csv": "src,tgt,src_lang\na,b,de\nc,d,en\n"}, "'src_lang' says 'en'"),

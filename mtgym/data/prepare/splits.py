@@ -31,7 +31,7 @@ _COLUMN = re.compile(r"(\w+[_.])?(split|partition)s?(_name)?|(is|in)_(train|test
 def own_paths(files: Sequence[File]) -> dict[File, PurePath]:
     """Return each file's path below the folder that they share, whose name tells none apart."""
     paths = {file: PurePath(os.path.normpath(Path.cwd() / file.path)) for file in files}
-    shared = os.path.commonpath([path.parent for path in paths.values()] or ["/"])
+    shared = os.path.commonpath([path.parent for path in paths.values()] or [PurePath("/")])
     return {file: path.relative_to(shared) for file, path in paths.items()}
 
 
