@@ -1,17 +1,15 @@
 """`mtgym plot`."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from tyro.conf import Positional
 
-from mtgym.bench.report.analysis import Section, analyse, require_rows
-from mtgym.bench.report.curves import Band, learning_curves
-from mtgym.bench.report.own_files import OwnFiles
+from mtgym.bench.report.analysis import Section, analyse, grouped, sharing_a_test
+from mtgym.bench.report.curves import Band, Look, learning_curves, trade_off
+from mtgym.bench.report.own_files import require_own, write_own
 from mtgym.bench.report.plots import rendered
-from mtgym.bench.report.trade_off import on_test, trade_off
 from mtgym.bench.results import load_results
 from mtgym.cli import parse
 from mtgym.data import printable
@@ -56,55 +54,45 @@ def run(arguments: list[str]) -> None:
     require(kind in _KINDS, f"--out must end in .pdf, .png or .svg, got {out.name}.")
     least, most = _INCHES
     require(least <= options.width <= most, f"width must be from {least} to {most} inches.")
-    own = OwnFiles(out.with_name(f".{out.name}.written.json"))
-    own.require([out])
-    results = load_results(options.folder).of_tasks(options.task)
+    require_own(ledger := out.with_name(f".{out.name}.written"), [out])
+    results = load_results(options.folder).of_tasks(options.task, options.only)
     require(bool(results.tasks), "The results hold no finished run.")
-    require_rows(results, options.only)
-    firsts: dict[str, Section] = {}
-    for section in analyse(results):
-        firsts.setdefault(section.task.label, section)
-    own.write({out: rendered(_figure(list(firsts.values()), options), kind)})
+    sections = [
+        section
+        for section in analyse(replace(results, decodings=results.decodings[:1]))
+        if section.test == next(iter(section.task.tests))
+    ]
+    write_own(ledger, {out: rendered(_figure(sections, options), kind)[0]})
     print(printable(f"Saved {out}"))
 
 
 def _figure(sections: list[Section], options: Options) -> Figure:
-    rows = [row for section in sections for row in section.task.rows]
-    hidden = {row.label: "" for row in rows if options.only and row.label not in options.only}
-    tested = {name for s in sections for entry in s.entries for name in on_test(entry)}
-    logged = {
-        name
-        for row in rows
-        for each in row.runs
-        for name, values in each.curve.items()
-        if any(value is not None and math.isfinite(value) for value in values)
-    }
+    rows = [row for section in sections for row in section.rows]
+    tested = {name for section in sections for entry in section.entries for name in entry.on_test}
+    curves = (each for row in rows for run in row.runs for each in run.curve.items())
+    logged = {name for name, values in curves if {*values} != {None}}
     x = options.x
     has_points = x not in ("episodes", "seconds") and {x, options.y or "bleu"} <= tested
     y = options.y or ("bleu" if has_points else "dev_bleu")
-    for name in () if has_points else (x, y):
-        if name not in logged | tested:
-            raise unknown_name("axis", name, logged | tested)
     require(
         has_points or {x, y} <= logged,
         f"Cannot plot {y} against {x}. Choose both from test ({', '.join(sorted(tested))}), or "
         f"both from training ({', '.join(sorted(logged))}).",
     )
-    tasks = [section.task.label for section in sections]
-    # Scores on different test sets, or by differently set metrics, do not share an axis.
-    tests = {s.task.tests[s.test].identity for s in sections}
-    require(len(tests if has_points else tasks) == 1, f"Choose a --task: {', '.join(tasks)}.")
-    known = [*(row.label for row in rows), *(g for s in sections for g in s.groups), x, y]
-    known += [row.label.partition(" ")[0] for row in rows if has_points]  # as lines are named
-    labels = dict(_renaming(text, known) for text in options.label) | hidden
-    if has_points:
-        return trade_off(sections, x, y, band=options.band, width=options.width, labels=labels)
-    return learning_curves(
-        sections[0], (x,), y, band=options.band, width=options.width, labels=labels
+    require(
+        len(sharing_a_test(sections) if has_points else sections) == 1,
+        f"Choose a --task: {', '.join(section.task.label for section in sections)}.",
     )
+    known = {x, y, *grouped(rows), *(name for row in rows for name in (row.label, row.family))}
+    hidden = {row.label: "" for row in rows if options.only and row.label not in options.only}
+    labels = dict(_renaming(text, known) for text in options.label) | hidden
+    look = Look(options.band, options.width, labels)
+    if has_points:
+        return trade_off(sections, x, y, look)
+    return learning_curves(sections[0], [(x, y)], look)
 
 
-def _renaming(text: str, known: list[str]) -> tuple[str, str]:
+def _renaming(text: str, known: set[str]) -> tuple[str, str]:
     """A row's own label may hold an equals sign, so the longest that fits is meant."""
     old = max((name for name in known if text.startswith(f"{name}=")), key=len, default=None)
     if old is None:

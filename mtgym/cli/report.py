@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from mtgym.bench.report.analysis import analyse, require_rows
+from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.leaderboard import leaderboards
 from mtgym.bench.report.leaderboard_views import ranking_table, verdict
@@ -59,8 +59,7 @@ def run(arguments: list[str]) -> None:
         folder = options.out.expanduser()
         results = results if options.sentences else without_sentences(results)
     require_ours(folder / "report")
-    shown = results.of_tasks(options.task)
-    require_rows(shown, options.only)
+    shown = results.of_tasks(options.task, options.only)
     if options.out:
         save_anew(results, folder)
     report(shown, folder, wanted, only=options.only)

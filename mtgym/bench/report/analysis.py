@@ -1,7 +1,7 @@
 """Which rows stand together, what each is compared with, and the resulting figures."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from statistics import fmean, median_high
@@ -28,11 +28,12 @@ from mtgym.bench.results.significance import (
     over_seeds,
     scored,
 )
-from mtgym.errors import unknown_name
 from mtgym.metrics import Bleu, make_metric
 from mtgym.metrics.base import FloatArray, divide
+from mtgym.metrics.latency import gain_over_curve
 
 _HEADINGS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
+_CORE = {name: make_metric(name) for name in CORE_METRICS}
 CONTROLS = "Controls"
 REWARDS_ONLY = "Rewards only"
 SHAPED = "Shaped rewards"
@@ -55,7 +56,7 @@ class Entry:
     scored: dict[Figure, Scored] = field(default_factory=dict)
     length_ratio: dict[str, float] = field(default_factory=dict)
     statistics: dict[str, FloatArray] = field(default_factory=dict)
-    """For each episode statistic, every run's mean on test."""
+    """Further figures of each run, by name, such as the means of episode statistics on test."""
     gains: dict[str, dict[Figure, Estimate]] = field(default_factory=dict)
     """Over each control, by its label."""
     against: dict[str, str] = field(default_factory=dict)
@@ -69,6 +70,12 @@ class Entry:
         on_warmup = settings.get("split") == "warmup" and not self.row.reads_references
         from_nothing = settings.get("init") == "none"
         return self.sees + " on warmup" * on_warmup + ", no warm start" * from_nothing
+
+    @property
+    def on_test(self) -> dict[str, FloatArray]:
+        """Each run's scores and statistics, by name."""
+        scores = {name: each.scores for (kept, name), each in self.scored.items() if kept == "last"}
+        return self.statistics | scores
 
     @property
     def decodes_itself(self) -> bool:
@@ -135,8 +142,7 @@ class Section:
         parts = [self.task.label, *[self.test] * (list(self.task.tests) != ["test"])]
         parts.append(in_words(self.decoding))
         parts[-1] += " unless tuned" * any(e.decoding != self.decoding for e in self.entries)
-        parts += ["unequal budgets"] * self.has_unequal_budgets
-        return ", ".join(parts + ["unequal tuning"] * self.task.has_unequal_tuning)
+        return ", ".join(parts + inequalities([self.task]))
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -150,9 +156,11 @@ class Section:
         spreads = {gain.margin: gain.spread for gain in gains if gain and gain.margin}
         return spreads[median_high(spreads)] if spreads else None
 
-    @property
-    def has_unequal_budgets(self) -> bool:
-        return len(self.task.budgets) > 1
+
+def inequalities(tasks: Collection[TaskResults]) -> list[str]:
+    """What a title must say of how the rows were treated."""
+    budgets = ["unequal budgets"] * any(len(task.budgets) > 1 for task in tasks)
+    return budgets + ["unequal tuning"] * any(task.has_unequal_tuning for task in tasks)
 
 
 def in_words(decoding: str) -> str:
@@ -160,21 +168,44 @@ def in_words(decoding: str) -> str:
     return re.sub(r"^beam\((\d+)\)$", r"beam \1", tuned)
 
 
-def require_rows(results: Results, labels: Collection[str]) -> None:
-    known = {row.label for task in results.tasks for row in task.rows}
-    for label in labels:
-        if label not in known:
-            raise unknown_name("row", label, known)
-
-
 def analyse(results: Results, only: Collection[str] = ()) -> list[Section]:
     """Return a section for each task, test set and decoding, which shows `only` these methods."""
-    return [
+    sections = [
         Section(task, test, way, _compared(task, test, way, results), results.baseline, only)
         for task in results.tasks
         for test in task.tests
         for way in results.decodings
     ]
+    for alike in sharing_a_test(sections) if results.curve else ():
+        _set_against_curve([entry for each in alike for entry in each.compared], **results.curve)
+    return sections
+
+
+def sharing_a_test(sections: Iterable[Section]) -> list[list[Section]]:
+    """Gather the sections whose scores can share an axis."""
+    found: dict[object, list[Section]] = {}
+    for each in sections:
+        found.setdefault((each.task.tests[each.test].identity, each.decoding), []).append(each)
+    return list(found.values())
+
+
+def grouped(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Sort rows into the groups within which they are ranked."""
+    groups: dict[str, list[Row]] = {name: [] for name in _GROUPS}
+    for row in rows:
+        groups.setdefault(_group(row), []).append(row)
+    return {name: rows for name, rows in groups.items() if rows}
+
+
+def _set_against_curve(entries: list[Entry], label: str, against: str) -> None:
+    """Add each run's BLEU above the line through one method's variants, at the same statistic."""
+    points = {e: (e.on_test[against], e.on_test["bleu"]) for e in entries if against in e.on_test}
+    own = [each for entry, each in points.items() if entry.row.family == label]
+    curve = [(xs.mean(), ys.mean()) for xs, ys in own]
+    for entry, (xs, ys) in points.items():
+        if curve and entry.row.family != label:
+            gains = [gain_over_curve(x, y, curve) for x, y in zip(xs, ys, strict=True)]
+            entry.statistics[f"BLEU over {label}"] = np.array(gains)
 
 
 def _compared(task: TaskResults, test: str, decoding: str, results: Results) -> list[Entry]:
@@ -196,30 +227,25 @@ def _entries(
     """A row tuned for a beam that has no section of its own joins the first section."""
     start, shown = task.start, {decoding}
     for row in task.rows:
-        tuned = row.tuned_decoding
-        if tuned is None:
+        tuned, group, sees = row.tuned_decoding, _group(row), _sees(row, task)
+        if is_here := tuned is None or decoding in row.runs[0].test[test]:
             marked = row.own_decoding == OWN_DECODING and decoding != "greedy"
-            label = row.label + " (own decoding)" * marked
-            yield Entry(row, decoding, label, _group(row), _sees(row, task))
+            yield Entry(row, decoding, row.label + " (own decoding)" * marked, group, sees)
+        if tuned is None:
             continue
-        group, is_here = f"Tuned for {in_words(tuned)}", decoding in row.runs[0].test[test]
-        own_group = group + ", with a teacher" * row.uses_teacher
-        if is_here:
-            yield Entry(row, decoding, row.label, own_group, _sees(row, task))
-        fair = control_decoding(tuned)
-        is_apart = decoding == every[0] and not {tuned, fair} & {*every}
-        if start and (is_apart or decoding == tuned):
-            for way in (tuned, fair):
-                if way not in shown and way in start.runs[0].test[test]:
-                    shown.add(way)
-                    label = f"{start.label}, {in_words(way)}"
-                    yield Entry(start, way, label, group, _sees(start, task))
+        ways = tuned, control_decoding(tuned)
+        is_apart = decoding == every[0] and not {*ways} & {*every}
+        for way in ways if is_apart or decoding == tuned else ():
+            if start and way not in shown and way in start.runs[0].test[test]:
+                shown.add(way)
+                yield Entry(start, way, f"{start.label}, {in_words(way)}", group, "nothing")
         if is_apart:
-            label = row.label + f", {in_words(tuned)}" * is_here
-            yield Entry(row, tuned, label, own_group, _sees(row, task))
+            yield Entry(row, tuned, row.label + f", {in_words(tuned)}" * is_here, group, sees)
 
 
 def _group(row: Row) -> str:
+    if row.tuned_decoding:
+        return f"Tuned for {in_words(row.tuned_decoding)}" + ", with a teacher" * row.uses_teacher
     if row.uses_teacher:
         return TEACHER
     if row.role in ("start", "control"):
@@ -256,14 +282,13 @@ def _score(entry: Entry, task: TaskResults, test: str) -> None:
     for name in means[0]:
         if np.isfinite(values := np.array([each.get(name, np.nan) for each in means])).all():
             entry.statistics[name] = values
-    for checkpoint in CHECKPOINTS:
-        for name in task.tests[test].metrics:
-            rows = np.stack(
-                [task.statistics(r, test, decoding, checkpoint, name) for r in row.runs]
-            )
-            values = (
-                contributions(make_metric(name), rows) if name in CORE_METRICS else rows[..., 0]
-            )
+    tested = [run.test[test][decoding] for run in row.runs]
+    for name, stored in task.tests[test].metrics.items():
+        for checkpoint in CHECKPOINTS:
+            # The best checkpoint is often the last, which has just been scored.
+            if checkpoint == "last" or any(e[checkpoint][name] != e["last"][name] for e in tested):
+                rows = np.stack([stored.of(each[checkpoint][name]) for each in tested])
+                values = contributions(_CORE[name], rows) if name in _CORE else rows[..., 0]
             entry.scored[checkpoint, name] = scored(values, is_fixed=row.role == "start")
             if name == "bleu":
                 totals = rows.sum(axis=1)

@@ -1,6 +1,7 @@
-"""Learning curves."""
+"""Line plots: learning curves, and one test figure against another, such as BLEU against lag."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section
+from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section, grouped
 from mtgym.bench.report.plots import as_label
 from mtgym.bench.results import Row
 from mtgym.bench.results.significance import over_seeds
@@ -28,102 +29,128 @@ _AXES = {
     "seconds": "CPU seconds of training",
     "dev_bleu": "dev BLEU",
     "dev_kl": "dev KL to the warm start",
+    "bleu": "test BLEU",
 }
 
 
+@dataclass(frozen=True)
+class Look:
+    """How a line plot is drawn."""
+
+    band: Band = "interval"
+    width: float = 11
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """New names for rows, lines, groups and axes. An empty name hides a row or a group."""
+
+    def name(self, old: str, default: str | None = None) -> str:
+        return as_label(self.labels.get(old, default or _AXES.get(old, old)))
+
+    def ends(self, points: Sequence[FloatArray]) -> FloatArray:
+        """Return the band's (2, P) lower and upper ends, from each point's values over seeds."""
+        if self.band == "range":
+            return np.transpose([(each.min(), each.max()) for each in points])
+        found = map(over_seeds, points)
+        means, margins = np.transpose([(each.mean, each.margin or 0) for each in found])
+        return means + np.outer([-1, 1], margins * (self.band == "interval"))
+
+    def finish(self, axes: Axes, x: str, y: str, keys: Sequence[tuple[Line2D, str]]) -> None:
+        """Name a panel's axes, and give it a legend of these lines."""
+        axes.set(xlabel=self.name(x), ylabel=self.name(y))
+        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        axes.grid(alpha=0.3)
+        if x == "episodes":
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if keys:
+            place = _KEY_INSIDE if self.width < _WIDE else _KEY_BESIDE
+            axes.legend(*zip(*keys, strict=True), **place)
+
+
 def learning_curves(
-    section: Section,
-    xs: Sequence[str] = ("episodes", "seconds"),
-    y: str = "dev_bleu",
-    *,
-    band: Band = "interval",
-    width: float = 11,
-    labels: Mapping[str, str] | None = None,
+    section: Section, views: Sequence[tuple[str, str]], look: Look, peak_of: str = ""
 ) -> Figure:
-    """A row of panels for each group, with the controls in grey behind every one.
+    """Draw a row of panels for each group, with the controls in grey behind every one.
 
     Args:
-        labels: New names for rows, groups and axes. An empty name hides a row or a group.
+        views: For each column of panels, the logged values on its x-axis and its y-axis.
+        peak_of: The logged value whose curves get a star at their highest point.
     """
-    names = _AXES | dict(labels or {})
-    styles, panels = row_styles(section.task.rows), _panels(section, names)
-    least = min(2.8, 0.7 * width)
-    heights = [max(least, 0.2 * len(entries) + 0.6) for entries in panels.values()]
-    figure = Figure(figsize=(width, 0.4 + sum(heights)), layout="constrained")
-    grid = figure.subplots(len(panels), len(xs), squeeze=False, sharey="row", height_ratios=heights)
-    for across, (group, entries) in zip(grid, panels.items(), strict=True):
-        rows = [entry.row for entry in entries]
-        for axes, x in zip(across, xs, strict=True):
-            curves = [_draw_curve(axes, row, x, y, band, styles[row.label]) for row in rows]
-            axes.set_xlabel(as_label(names.get(x, x)))
-            axes.grid(alpha=0.3)
-            if x == "episodes":
-                axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    styles, panels = _row_styles(section.task.rows), _panels(section, look)
+    heights = [max(min(2.8, 0.7 * look.width), 0.2 * len(rows) + 0.6) for rows in panels.values()]
+    figure = Figure(figsize=(look.width, 0.4 + sum(heights)))
+    grid = figure.subplots(len(panels), len(views), squeeze=False, height_ratios=heights)
+    for across, (group, rows) in zip(grid, panels.items(), strict=True):
+        for axes, (x, y) in zip(across, views, strict=True):
+            keys = []
+            for row in rows:
+                places, scores = row.curve(x).mean(axis=0), row.curve(y)
+                (colour, dashes), means = styles[row.label], scores.mean(axis=0)
+                axes.fill_between(places, *look.ends(scores.T), color=colour, alpha=0.15, lw=0)
+                (line,) = axes.plot(places, means, dashes, color=colour, marker=".")
+                keys.append((line, look.name(row.label)))
+                if y == peak_of:
+                    axes.scatter(places[means.argmax()], means.max(), 120, colour, marker="*")
+            look.finish(axes, x, y, keys if axes is across[-1] else [])
         title = group + ", and fitted to dev" * any(row.tuned_decoding for row in rows)
-        across[0].set_title(as_label(names.get(group, title)), loc="left", fontsize="medium")
-        across[0].set_ylabel(as_label(names.get(y, y)))
-        keys = [as_label(names.get(row.label, row.label)) for row in rows]
-        across[-1].legend(curves, keys, **key_style(width))
+        across[0].set_title(look.name(group, title), loc="left", fontsize="medium", y=1)
     return figure
 
 
-def key_style(width: float) -> dict[str, Any]:
-    """Where a legend goes in a figure of this width."""
-    return _KEY_INSIDE if width < _WIDE else _KEY_BESIDE
+def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure:
+    """Draw each row as a point, at its means on test. A line joins the variants of one method.
+
+    Args:
+        sections: One for each task. They must share their test set.
+    """
+    lines: dict[tuple[str, ...], list[tuple[Entry, str]]] = {}
+    for task, entry in ((each.task, e) for each in sections for e in each.entries):
+        row = entry.row
+        if {x, y} <= entry.on_test.keys() and all(map(look.name, (row.label, entry.group))):
+            variant = f"{row.label.removeprefix(row.family)} {task.label * (len(sections) > 1)}"
+            key = row.family, entry.group, entry.given, task.env or ""
+            lines.setdefault(key, []).append((entry, variant.strip()))
+    has_groups = len({group for _, group, *_ in lines}) > 1
+    figure = Figure(figsize=(look.width, min(4.5, 0.8 * look.width)))
+    axes, keys = figure.subplots(), []
+    for number, ((name, group, *_), points) in enumerate(lines.items()):
+        points.sort(key=lambda point: point[0].on_test[x].mean())
+        colour, dashes = ("0.5", ":") if group == CONTROLS else _style(number)
+        xs, ys = ([entry.on_test[axis] for entry, _ in points] for axis in (x, y))
+        places, scores = ([each.mean() for each in values] for values in (xs, ys))
+        axes.hlines(scores, *look.ends(xs), colour, alpha=0.4)
+        axes.vlines(places, *look.ends(ys), colour, alpha=0.4)
+        (line,) = axes.plot(places, scores, dashes, color=colour, marker="osD^v"[number % 5], ms=4)
+        keys.append((line, look.name(name) + f" ({look.name(group)})" * has_groups))
+        for (entry, variant), *place in zip(points, places, scores, strict=True):
+            text = look.name(entry.row.label, variant) if variant else ""
+            axes.annotate(text, place, (4, -8), textcoords="offset points", size=6, color=colour)
+    look.finish(axes, x, y, keys)
+    return figure
 
 
-def line_style(number: int) -> Style:
-    """The look of the method with this number."""
+def _style(number: int) -> Style:
     count = len(_METHOD_COLOURS)
     return _METHOD_COLOURS[number % count], _LINE_STYLES[number // count % 4]
 
 
-def band_ends(values: FloatArray, band: Band) -> tuple[float, float]:
-    """The lower and upper end of the band around the mean over seeds."""
-    if band == "range":
-        return values.min(), values.max()
-    found = over_seeds(values)
-    margin = (found.margin or 0) * (band == "interval")
-    return found.mean - margin, found.mean + margin
-
-
-def row_styles(rows: Sequence[Row]) -> dict[str, Style]:
+def _row_styles(rows: Sequence[Row]) -> dict[str, Style]:
     """By a row's place in the configuration, so that it looks the same in every panel."""
     methods = [row.label for row in rows if row.role == "method"]
     controls = [row.label for row in rows if row.role == "control"]
     return {
         **{row.label: ("black", "-") for row in rows if row.role == "skyline"},
         **{label: ("0.5", _LINE_STYLES[1 + i % 3]) for i, label in enumerate(controls)},
-        **{label: line_style(number) for number, label in enumerate(methods)},
+        **{label: _style(number) for number, label in enumerate(methods)},
     }
 
 
-def _panels(section: Section, names: Mapping[str, str]) -> dict[str, list[Entry]]:
-    def shown(entries: list[Entry]) -> list[Entry]:
-        trained = {e.row.label: e for e in entries if e.scored and e.row.role != "start"}
-        return [entry for label, entry in trained.items() if names.get(label) != ""]
-
-    panels = {group: each for group, entries in section.groups.items() if (each := shown(entries))}
+def _panels(section: Section, look: Look) -> dict[str, list[Row]]:
+    trained = (row for row in section.rows if row.runs and row.role != "start")
+    panels = grouped(row for row in trained if look.name(row.label))
     controls = panels.pop(CONTROLS, [])
-    if shaped := {entry.row.method for entry in panels.get(SHAPED, [])}:  # beside the unshaped
-        panels[SHAPED] += [e for e in panels.get(REWARDS_ONLY, []) if e.row.method in shaped]
-    for entries in panels.values():
+    if shaped := {row.method for row in panels.get(SHAPED, [])}:  # beside the unshaped
+        panels[SHAPED] += [row for row in panels.get(REWARDS_ONLY, []) if row.method in shaped]
+    for rows in panels.values():
         # The controls' dev scores are greedy, and would flatter a beam.
-        entries += [] if any(entry.row.tuned_decoding for entry in entries) else controls
-    panels = {group: entries for group, entries in panels.items() if names.get(group) != ""}
+        rows += [] if any(row.tuned_decoding for row in rows) else controls
+    panels = {group: rows for group, rows in panels.items() if look.name(group)}
     return panels or {CONTROLS: controls}
-
-
-def _draw_curve(axes: Axes, row: Row, x: str, y: str, band: Band, style: Style) -> Line2D:
-    """Seeds are evaluated at slightly different points. One that stops early keeps its score."""
-    points = max(len(run.curve["episodes"]) for run in row.runs)
-
-    def padded(name: str) -> np.ndarray:
-        values = (np.array(run.curve.get(name, [None]), float) for run in row.runs)
-        return np.array([np.pad(each, (0, points - len(each)), "edge") for each in values])
-
-    (colour, line), places, scores = style, padded(x).mean(axis=0), padded(y)
-    if band != "none" and len(scores) > 1:
-        low, high = zip(*(band_ends(each, band) for each in scores.T), strict=True)
-        axes.fill_between(places, low, high, color=colour, alpha=0.15, lw=0)
-    return axes.plot(places, scores.mean(axis=0), line, color=colour, marker=".")[0]

@@ -51,8 +51,7 @@ def latex(comments: Iterable[str], tables: Iterable[Table]) -> str:
     ]
     for table in tables:
         width, texts = len(table.headings), table.text_columns
-        wrapped = f"p{{{0.8 / width:.2f}\\linewidth}}"
-        columns = wrapped * width if texts == width else "l" * texts + "r" * (width - texts)
+        columns = "l" * texts + "r" * (width - texts)
         lines += ["", r"\begin{table*}", r"\centering\footnotesize", _SHRINK_TO_FIT]
         lines += [
             rf"\begin{{tabular}}{{{columns}}}",

@@ -6,11 +6,12 @@ mean over the tasks, which count as given: the intervals cover seeds and sentenc
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 
-from mtgym.bench.report.analysis import CONTROLS, Entry, Section
+from mtgym.bench.report.analysis import CONTROLS, Entry, Section, in_words, inequalities
 from mtgym.bench.report.pairs import Pair, compare
 from mtgym.bench.results import control_decoding
 from mtgym.bench.results.significance import (
@@ -31,8 +32,10 @@ class Leaderboard:
     def __init__(self, sections: Sequence[Section], left_out: Sequence[str] = ()) -> None:
         self.left_out = left_out
         """The tasks whose skyline is not clearly above their warm start."""
-        self.decoding, self.sections = sections[0].decoding, {s.task.label: s for s in sections}
-        self.entries = {label: _finished(section) for label, section in self.sections.items()}
+        self.decoding, tasks = sections[0].decoding, [section.task for section in sections]
+        self.title = ", ".join(["Leaderboard", in_words(self.decoding), *inequalities(tasks)])
+        self.entries = {section.task.label: _finished(section) for section in sections}
+        self.share = cache(self._share)
         self.scopes = {label: [label] for label in self.entries}
         if len(sections) > 1:
             self.scopes[OVERALL] = list(self.entries)
@@ -45,27 +48,28 @@ class Leaderboard:
             name = entry.group + f": {entry.given}" * (is_mixed and entry.group != CONTROLS)
             groups.setdefault(name, {})[entry.label] = None
         ranked = {name: sorted(rows, key=self._order) for name, rows in groups.items()}
-        self._pairs = {
-            (s, name): self._compare(s, ranked[name]) for s in self.scopes for name in ranked
+        shown = {entry.label for entry in every if sections[0].shows(entry.row)}
+        self.groups = {
+            name: kept for name, rows in ranked.items() if (kept := [r for r in rows if r in shown])
         }
-        self._shown = {entry.label for entry in every if sections[0].shows(entry.row)}
-        shown = {name: [row for row in rows if row in self._shown] for name, rows in ranked.items()}
-        self.groups = {name: rows for name, rows in shown.items() if rows}
+        self.pairs = {
+            (scope, name): [p for p in self._compare(scope, ranked[name]) if shown >= {*p.labels}]
+            for scope in self.scopes
+            for name in self.groups
+        }
+        """By scope and group."""
+        self.letters = {place: self._letters(place[0], each) for place, each in self.pairs.items()}
+        """By scope and group. Two methods differ exactly if they share no letter."""
 
-    def share(self, scope: str, label: str, over: str | None = None) -> Estimate | None:
+    def _share(self, scope: str, label: str, over: str | None = None) -> Estimate | None:
         """Of the gap, above the warm start or another row. None if a task lacks either."""
         tasks = [self.entries[task] for task in self.scopes[scope]]
         if any({label, over or label} - entries.keys() for entries in tasks):
             return None
         return mean_over_tasks([_share(entries, label, over) for entries in tasks])
 
-    def pairs(self, scope: str, group: str) -> list[Pair]:
-        return [pair for pair in self._pairs[scope, group] if self._shown >= {*pair.labels}]
-
-    def letters(self, scope: str, group: str) -> dict[str, str]:
-        """Two methods differ exactly if they share no letter."""
-        pairs = [pair for pair in self.pairs(scope, group) if pair.holm is not None]
-        labels = {label for pair in pairs for label in pair.labels}
+    def _letters(self, scope: str, pairs: list[Pair]) -> dict[str, str]:
+        labels = {label for pair in pairs if pair.holm is not None for label in pair.labels}
         ranked = sorted(labels, key=lambda label: self._order(label, scope))
         return letters(ranked, [pair.labels for pair in pairs if pair.differs])
 

@@ -53,7 +53,7 @@ def records(sections: list[Section], boards: list[Leaderboard]) -> dict[str, lis
             {"task": scope, "decoding": board.decoding, **_pair(pair, "share")}
             | {"probability": board.chance(scope, *pair.labels)}
             for board, scope, group in groups
-            for pair in board.pairs(scope, group)
+            for pair in board.pairs[scope, group]
         ],
     }
 

@@ -24,7 +24,7 @@ class Table:
 
 def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
     test, others = section.task.tests[section.test], _beside_bleu(section)
-    statistics = section.statistics
+    statistics, has_budgets = section.statistics, len(section.task.budgets) > 1
 
     def cells(entry: Entry) -> list[str]:
         return [
@@ -36,9 +36,9 @@ def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
         ]
 
     def texts(entry: Entry) -> list[str]:
-        return [entry.sees, *[spelled_budget(entry.row.budget)] * section.has_unequal_budgets]
+        return [entry.sees, *[spelled_budget(entry.row.budget)] * has_budgets]
 
-    described = ["method", "sees", *["budget"] * section.has_unequal_budgets]
+    described = ["method", "sees", *["budget"] * has_budgets]
     headings = [*described, "BLEU last", "BLEU best", "gain", "p", *others.values(), *statistics]
     groups = {
         judged(name, entries): [_row(e, texts(e), cells, len(headings)) for e in entries]
@@ -57,7 +57,9 @@ def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
         f"p < 0.05. {sensitivity(section, wanted)} {'; '.join(signatures)}"
     )
     if statistics:
-        note += f". The environment reports {', '.join(statistics)}: means over the test episodes."
+        note += (
+            f". Further figures, as means over each run's test episodes: {', '.join(statistics)}."
+        )
     return Table(f"{section.title}: scores", headings, len(described), groups, note)
 
 

@@ -26,6 +26,7 @@ def merge(first: Results, second: Results) -> Results:
         versions=versions,
         seeds=_union([first.seeds, second.seeds]),
         baseline=first.baseline or second.baseline,
+        curve=first.curve or second.curve,
         logged=_union([first.logged, second.logged]),
         failures=first.failures | second.failures if still_failed else {},
         tasks=tasks,

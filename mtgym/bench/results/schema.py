@@ -1,5 +1,6 @@
 """A benchmark's results: all that a report needs, without checkpoints and without test sets."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -145,6 +146,20 @@ class Row:
         return self.role == "control" and bool(self.settings.get("shuffle_rewards"))
 
     @property
+    def family(self) -> str:
+        """The label without the settings that tell a method's variants apart, such as `k=3`."""
+        return re.sub(r" \S+=.*", "", self.label)
+
+    def curve(self, name: str) -> FloatArray:
+        """Return a logged value for each run and evaluation, with NaN where it was not measured.
+
+        A run that stopped early keeps its last value.
+        """
+        points = max(len(run.curve["episodes"]) for run in self.runs)
+        values = (np.array(run.curve.get(name, [None]), float) for run in self.runs)
+        return np.array([np.pad(each, (0, points - len(each)), "edge") for each in values])
+
+    @property
     def logged(self) -> dict[str, float]:
         """The mean of each logged quantity, over the runs that have it."""
         names = dict.fromkeys(name for run in self.runs for name in run.logged)
@@ -179,7 +194,7 @@ class MetricResults:
     def of(self, indices: list[int]) -> FloatArray:
         """Return the statistics of one variant of each sentence, as the rows of an array."""
         table, starts = self._table
-        return table[starts + np.fromiter(indices, np.intp, len(starts))]
+        return table.take(starts + np.fromiter(indices, np.intp, len(starts)), axis=0)
 
     @cached_property
     def _table(self) -> tuple[FloatArray, Any]:
@@ -293,6 +308,9 @@ class Results:
     """The metric that chooses settings and the best checkpoint on the dev split."""
     baseline: str | None = None
     """The label of the row that all other methods are compared with, or `None` if not set."""
+    curve: dict[str, str] = field(default_factory=dict)
+    """If set, every row's BLEU is compared with the line through the variants of the method
+    `label`, at the same value of the episode statistic `against`."""
     logged: tuple[str, ...]
     """The keys of `Run.logged` that the report shows as columns."""
     failures: dict[str, str]
@@ -300,13 +318,21 @@ class Results:
     tasks: tuple[TaskResults, ...]
     """The results on each task."""
 
-    def of_tasks(self, labels: Collection[str]) -> "Results":
-        """Return the results of the tasks with these labels, or of all if none is named."""
-        known = [task.label for task in self.tasks]
-        for label in labels:
-            if label not in known:
-                raise unknown_name("task", label, known)
-        return replace(self, tasks=tuple(t for t in self.tasks if t.label in (labels or known)))
+    def of_tasks(self, labels: Collection[str], rows: Collection[str] = ()) -> "Results":
+        """Return the results of the tasks with these labels, or of all if none is named.
+
+        Args:
+            labels: The tasks' labels.
+            rows: Labels of rows, each of which one of those tasks must have.
+        """
+        tasks = tuple(task for task in self.tasks if not labels or task.label in labels)
+        for kind, wanted, known in (
+            ("task", labels, {task.label for task in self.tasks}),
+            ("row", rows, {row.label for task in tasks for row in task.rows}),
+        ):
+            if unknown := {*wanted} - known:
+                raise unknown_name(kind, min(unknown), known)
+        return replace(self, tasks=tasks)
 
     def missing_seeds(self, row: Row) -> list[int]:
         """Return the seeds for which a row has no finished run yet.

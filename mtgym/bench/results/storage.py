@@ -108,11 +108,12 @@ def _load(given: Path) -> Results:
 
 
 def _parsed(text: bytes) -> Any:
-    """Parse JSON. Its millions of small lists would keep the garbage collector busy."""
+    """Parse JSON, and hide its million small lists from the collector of reference cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         return json.loads(text)
     finally:
+        gc.freeze()
         if was_enabled:
             gc.enable()
