@@ -6,7 +6,8 @@ import shlex
 from pathlib import Path
 
 import pytest
-from matplotlib.image import imread
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from small_benchmarks import in_this_process
 
@@ -40,6 +41,11 @@ def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_p
     if "--suite" in text:
         request.getfixturevalue("small_suite")
     monkeypatch.chdir(tmp_path)
+
+    def save_texts(figure, file, **_):
+        file.write("\n".join(each.get_text() for each in figure.findobj(Text)).encode())
+
+    monkeypatch.setattr(Figure, "savefig", save_texts)
     for name, block in re.findall(r'(?ms)^```(?:sh|\w+ title="(.*?)")\n(.*?)^```', text):
         if name:
             Path(name).write_text(shrunk(block), encoding="utf-8")
@@ -54,4 +60,5 @@ def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_p
             printed += done.out
     for row in rows:
         assert re.search(rf"(?m)^ +{re.escape(row)}  .*\d\.\d", printed)
-    assert imread(picture).std() > 0
+    drawn = {*Path(picture).read_text(encoding="utf-8").splitlines()}
+    assert drawn >= ({"terminal", "potential", "bonus"} if page == "shaping" else {*rows})

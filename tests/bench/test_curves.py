@@ -9,9 +9,12 @@ from scipy import stats
 
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
-from mtgym.bench.report.curves import learning_curves
+from mtgym.bench.report.curves import Look, learning_curves
+from mtgym.bench.report.plots import forest_plot
+from mtgym.metrics import Bleu
 
 SHAPING = Path(__file__).parents[1] / "fixtures/shaping-study-format-1"
+VIEW = [("episodes", "dev_bleu")]
 ROW = "reinforce baseline=none shaping=none"
 
 
@@ -22,7 +25,7 @@ def section():
 
 def test_a_row_looks_the_same_in_every_panel_and_only_controls_are_grey(section):
     looks = {}
-    for axes in learning_curves(section, ["episodes"]).axes:
+    for axes in learning_curves(section, VIEW, Look()).axes:
         for line, name in zip(axes.lines, axes.get_legend().get_texts(), strict=True):
             looks.setdefault(name.get_text(), []).append((to_rgb(line.get_color()), line.get_ls()))
     assert len(looks[ROW]) == 2
@@ -37,11 +40,30 @@ def test_the_band_is_the_t_interval_or_the_range_of_the_seeds(section, band):
     row = next(row for row in section.task.rows if row.label == ROW)
     last = [run.curve["dev_bleu"][-1] for run in row.runs]
     interval = stats.t.interval(0.95, len(last) - 1, np.mean(last), stats.sem(last))
-    x, y = learning_curves(section, band=band).axes[0].collections[0].get_paths()[0].vertices.T
+    axes = learning_curves(section, VIEW, Look(band)).axes[0]
+    x, y = axes.collections[0].get_paths()[0].vertices.T
     ends = y[x == x.max()]
     assert [ends.min(), ends.max()] == pytest.approx(
         interval if band == "interval" else [min(last), max(last)]
     )
+
+
+def test_the_forest_draws_each_rows_gain_on_the_line_of_its_label(section):
+    (axes,) = forest_plot(section).axes
+    labels = {
+        text.get_position()[1]: text.get_text() for text in axes.texts if text.get_ha() == "right"
+    }
+    drawn = {labels[y]: x for dots, _, _ in axes.containers for x, y in dots.get_xydata()}
+    bleu = {
+        row.label: np.mean([corpus_bleu(section.task, run) for run in row.runs])
+        for row in section.task.rows
+    }
+    control = max(bleu[label] for label in ("warm start", "more mle", "self-training"))
+    assert drawn == pytest.approx({label: score - control for label, score in bleu.items()})
+
+
+def corpus_bleu(task, run):
+    return Bleu().score(task.statistics(run, "test", "greedy", "last", "bleu").sum(axis=0))
 
 
 def test_plot_takes_new_labels_and_a_width_and_writes_no_type_3_font(tmp_path, cli):

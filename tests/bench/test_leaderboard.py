@@ -16,6 +16,7 @@ from mtgym.bench import load_results
 from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, Entry, Section, analyse
 from mtgym.bench.report.leaderboard import OVERALL, Leaderboard, leaderboards, letters
 from mtgym.bench.report.leaderboard_views import verdict
+from mtgym.bench.report.plots import leaderboard_plot
 from mtgym.bench.results.significance import scored
 from mtgym.bench.suite import Suite
 
@@ -24,7 +25,7 @@ TASKS = {"wide": (40, 50, 46, 42), "narrow": (10, 13, 11.2, 11.2)}
 ROWS = {"start": "start", "skyline": "skyline", "one": "method", "two": "method"}
 
 
-def simulated(rng, tasks=TASKS, seeds=5, sentences=200):
+def simulated_sections(rng, tasks=TASKS, seeds=5, sentences=200):
     sections = []
     for task, means in tasks.items():
         difficulty, entries = rng.normal(0, 20, sentences), []
@@ -42,8 +43,13 @@ def simulated(rng, tasks=TASKS, seeds=5, sentences=200):
             entry = Entry(row, "greedy", label, REWARDS_ONLY if role == "method" else group, "")
             entry.scored["last", "bleu"] = scored(values, is_fixed=role == "start")
             entries.append(entry)
-        sections.append(Section(SimpleNamespace(label=task), "test", "greedy", entries))
-    return Leaderboard(sections)
+        about = SimpleNamespace(label=task, budgets=(), has_unequal_tuning=False)
+        sections.append(Section(about, "test", "greedy", entries))
+    return sections
+
+
+def simulated(*arguments):
+    return Leaderboard(simulated_sections(*arguments))
 
 
 def test_the_intervals_cover_the_true_shares_about_19_times_in_20():
@@ -61,8 +67,20 @@ def test_the_ends_of_the_gap_are_exact_and_the_better_method_leads():
         found = board.share(OVERALL, label)
         assert (found.mean, found.margin) == pytest.approx((share, 0), abs=1e-6)
     assert board.groups[REWARDS_ONLY] == ["one", "two"]
-    assert board.letters("wide", REWARDS_ONLY) == {"one": "a", "two": "b"}
-    assert board.letters("narrow", REWARDS_ONLY) == {"one": "a", "two": "a"}
+    assert board.letters["wide", REWARDS_ONLY] == {"one": "a", "two": "b"}
+    assert board.letters["narrow", REWARDS_ONLY] == {"one": "a", "two": "a"}
+
+
+def test_the_plot_draws_each_share_with_its_interval_and_letters():
+    board = simulated(np.random.default_rng(0))
+    for axes, scope in zip(leaderboard_plot(board).axes, board.scopes, strict=True):
+        ((_, _, (bars,)),) = axes.containers
+        shares = [board.share(scope, label) for label in ("one", "two")]
+        ends = [[each.mean - each.margin, each.mean + each.margin] for each in shares]
+        assert np.array(bars.get_segments())[..., 0] == pytest.approx(np.array(ends))
+        marks = [text.get_text() for text in axes.texts[-2:]]
+        assert marks == [board.letters[scope, REWARDS_ONLY][label] for label in ("one", "two")]
+        assert axes.get_title() == scope
 
 
 def test_the_chance_of_winning_is_mann_whitneys_statistic_averaged_over_tasks():
@@ -77,11 +95,11 @@ def test_the_chance_of_winning_is_mann_whitneys_statistic_averaged_over_tasks():
 
 
 def test_a_method_that_lacks_a_task_has_no_overall_share():
-    sections = list(simulated(np.random.default_rng(0)).sections.values())
+    sections = simulated_sections(np.random.default_rng(0))
     del sections[1].compared[2]
     board = Leaderboard(sections)
     assert board.share(OVERALL, "one") is None and board.share("wide", "one") is not None
-    assert (board.groups[REWARDS_ONLY], board.pairs(OVERALL, REWARDS_ONLY)) == (["two", "one"], [])
+    assert (board.groups[REWARDS_ONLY], board.pairs[OVERALL, REWARDS_ONLY]) == (["two", "one"], [])
 
 
 @given(st.lists(st.sampled_from(list(combinations("uvwxyz", 2))), unique=True))
@@ -94,7 +112,7 @@ def test_two_methods_share_a_letter_exactly_if_they_do_not_differ(differing):
 
 def test_a_narrow_gap_does_not_hide_a_difference_on_its_task():
     board = simulated(np.random.default_rng(0), {"flat": (40, 40.3, 45, 40)})
-    assert board.letters("flat", REWARDS_ONLY) == {"one": "a", "two": "b"}
+    assert board.letters["flat", REWARDS_ONLY] == {"one": "a", "two": "b"}
 
 
 def test_a_task_that_is_listed_twice_adds_no_evidence():
@@ -108,7 +126,7 @@ def test_a_task_that_is_listed_twice_adds_no_evidence():
 def test_a_verdict_says_in_words_what_the_letters_say():
     results = replace(Suite.open("core", ["tatoeba-core"]).results, decodings=("greedy",))
     (board,) = leaderboards(analyse(results))
-    marks = board.letters("tatoeba-core", REWARDS_ONLY)
+    marks = board.letters["tatoeba-core", REWARDS_ONLY]
     bleu = {label: board.entries["tatoeba-core"][label].score("last", "bleu") for label in marks}
     for label in marks:
         text = verdict(board, label).partition(f"{label} is ")[2].removesuffix(".")

@@ -10,7 +10,7 @@ import sacrebleu
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.report.curves import learning_curves
+from mtgym.bench.report.curves import Look, learning_curves
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.report.tables import pairs_table
 from mtgym.data import load_task
@@ -60,7 +60,10 @@ def test_a_shaped_method_stands_beside_its_unshaped_self(project):
     ((heading, (row,)),) = pairs_table(section).groups.items()
     assert "different things" in heading
     assert row[:3] == [*labels, "rewards of prefixes against rewards"]
-    legends = [axes.get_legend() for axes in learning_curves(section).axes if axes.get_legend()]
+    legends = [
+        axes.get_legend()
+        for axes in learning_curves(section, [("episodes", "dev_bleu")], Look()).axes
+    ]
     assert labels in [[text.get_text() for text in each.get_texts()][:2] for each in legends]
 
 

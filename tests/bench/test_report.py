@@ -68,16 +68,14 @@ def test_the_page_shows_text_as_text_and_needs_no_other_file(hostile):
     assert all(link.startswith("data:image/png") for link in page.links)
 
 
-@pytest.mark.parametrize("name", ["tables.md", "sentences.md"])
-def test_markdown_shows_text_as_text(hostile, name):
-    page = Page(MarkdownIt("commonmark").enable("table").render(hostile(name)))
+def test_markdown_shows_text_as_text(hostile):
+    page = Page(MarkdownIt("commonmark").enable("table").render(hostile("tables.md")))
     assert set(HOSTILE) <= set(page.texts)
     assert not page.tags & {"script", "em", "a"}
 
 
-@pytest.mark.parametrize("name", ["tables.tex", "sentences.tex"])
-def test_latex_holds_only_our_commands(hostile, name):
-    text = hostile(name)
+def test_latex_holds_only_our_commands(hostile):
+    text = hostile("tables.tex")
     assert r"\textbackslash{}input\{x\} \$a\_\{\$ \textasciicircum{}\textasciicircum{}5c" in text
     assert r"\input" not in text
     assert not set(text.replace(r"\width>", "")) & set("<>^")

@@ -29,7 +29,7 @@ def examples(results):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Skips the slow part of drawing."""
-    monkeypatch.setattr("mtgym.bench.report.writer.rendered", lambda figure, kind: kind.encode())
+    monkeypatch.setattr("mtgym.bench.report.writer.rendered", lambda figure, *kinds: [b"1", b"2"])
 
 
 def test_the_results_file_holds_no_test_sentence_but_the_folder_keeps_them(unbroken):
@@ -50,6 +50,12 @@ def test_a_failures_message_is_not_published(tmp_path):
     assert load_results(tmp_path) == results
 
 
+def test_a_message_with_a_byte_that_is_no_text_survives_saving(tmp_path):
+    results = replace(load_results(FORMAT_2), failures={"mine": "No file caf\udce9."})
+    save_results(results, tmp_path)
+    assert load_results(tmp_path) == results
+
+
 def test_sentences_are_never_joined_to_other_results(tmp_path):
     save_results(load_results(FORMAT_2), tmp_path)
     shutil.copy(FIXTURES / "benchmark-format-3" / FILE_NAME, tmp_path)
@@ -62,7 +68,7 @@ def test_a_new_folder_gets_sentences_only_when_asked(tmp_path, cli, undrawn):
     assert not any(b"Der " in path.read_bytes() for path in tmp_path.glob("plain/report/*"))
     assert cli("report", FORMAT_2, "--out", tmp_path / "whole", "--sentences").status == 0
     assert len(examples(load_results(tmp_path / "whole"))) == 10
-    assert "Der " in (tmp_path / "whole/report/sentences.md").read_text(encoding="utf-8")
+    assert "Der " in (tmp_path / "whole/report/sentences.csv").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])

@@ -13,7 +13,7 @@ import pytest
 
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import REWARDS_ONLY, TEACHER, analyse
-from mtgym.bench.report.curves import learning_curves
+from mtgym.bench.report.curves import Look, learning_curves
 from mtgym.bench.report.leaderboard import leaderboards
 from mtgym.bench.report.pairs import pairs_of
 from mtgym.bench.results import save_results
@@ -32,7 +32,9 @@ def plotted(monkeypatch, tmp_path, cli):
 
     def plot(folder, *flags):
         figures = []
-        monkeypatch.setattr("mtgym.cli.plot.rendered", lambda each, _: figures.append(each) or b"")
+        monkeypatch.setattr(
+            "mtgym.cli.plot.rendered", lambda each, _: figures.append(each) or [b""]
+        )
         done = cli("plot", folder, *flags, "--out", tmp_path / "plot.png")
         assert done.status == 0, done.err
         axes = figures[0].axes[0]
@@ -54,7 +56,7 @@ def point(task, label):
 
 
 def test_a_statistic_is_a_column_of_every_table(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("mtgym.bench.report.writer.rendered", lambda figure, kind: b"")
+    monkeypatch.setattr("mtgym.bench.report.writer.rendered", lambda figure, *kinds: [b"", b""])
     done = cli("report", FORMAT_3, "--out", tmp_path, "--task", HIGH)
     assert done.status == 0 and LOW not in done.out
     task, report = RESULTS.tasks[1], tmp_path / "report"
@@ -87,6 +89,27 @@ def test_a_line_joins_the_variants_of_an_environment_option_or_of_a_method(plott
     assert lines["wait"] == pytest.approx(np.array([point(low, f"wait k={k}") for k in (1, 3)]))
     (only,) = plotted(FORMAT_3, "--x", "dal", "--task", LOW, "--only", "rloo").values()
     assert only == pytest.approx(np.array([point(low, "rloo")]))
+
+
+def test_a_curve_gives_every_other_row_its_gain_at_equal_lag_and_the_page_its_plot(tmp_path, cli):
+    low, high = RESULTS.tasks
+    rloo, patient, hasty = low.rows
+    worse = tuple(replace(run, test=rloo.runs[0].test) for run in hasty.runs)
+    low = replace(low, rows=(rloo, patient, replace(hasty, runs=worse)))
+    curve = {"label": "wait", "against": "dal"}
+    save_results(replace(RESULTS, curve=curve, tasks=(low, high)), tmp_path)
+    assert cli("report", tmp_path).status == 0
+    (left, lower), (right, upper) = (point(low, f"wait k={k}") for k in (1, 3))
+    with (tmp_path / "report/runs.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    agents = [row for row in rows if row["label"] == "rloo"]
+    assert {row["task"] for row in agents} == {LOW, HIGH} and lower < upper
+    for row in agents:
+        along = min(max((float(row["dal"]) - left) / (right - left), 0), 1)
+        expected = float(row["bleu"]) - (lower + along * (upper - lower))
+        assert float(row["BLEU over wait"]) == pytest.approx(expected)
+    assert {row["BLEU over wait"] for row in rows if row not in agents} == {""}
+    assert [path.name for path in tmp_path.glob("report/trade-off-*.pdf")] == ["trade-off-1.pdf"]
 
 
 def test_points_of_different_test_sets_share_no_plot(tmp_path, cli):
@@ -133,7 +156,8 @@ def test_a_method_with_a_teacher_is_ranked_apart():
     assert [name for name, rows in board.groups.items() if "taught" in rows] == [
         f"{TEACHER}: rewards and a teacher"
     ]
-    assert TEACHER in [axes.get_title("left") for axes in learning_curves(section).axes]
+    panels = learning_curves(section, [("episodes", "dev_bleu")], Look()).axes
+    assert TEACHER in [axes.get_title("left") for axes in panels]
 
 
 def test_showing_fewer_methods_makes_no_p_value_smaller():

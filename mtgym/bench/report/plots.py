@@ -111,14 +111,14 @@ def _forest(
         axes.grid(axis="x", alpha=0.3)
         axes.spines[["top", "right", "left"]].set_visible(False)
     figure.suptitle(as_label(title), y=0.995)
-    figure.supxlabel(caption, size=9)
+    figure.supxlabel(caption, size=10)
     return figure
 
 
 def _beside(axes: Axes, line: int, text: str, is_left: bool = False, is_bold: bool = False) -> None:
     """Write in a panel's margin. Tick labels would take several times as long to draw."""
     x, side = (-0.02, "right") if is_left else (1.02, "left")
-    look = {"ha": side, "va": "center", "size": 9, "weight": "bold" if is_bold else "normal"}
+    look = {"ha": side, "va": "center", "size": 10, "weight": "bold" if is_bold else "normal"}
     axes.text(x, line, as_label(text), look, transform=axes.get_yaxis_transform())
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import jinja2
+from matplotlib import rc_context, rcParams
 from matplotlib.figure import Figure
 
 from mtgym.bench.report import formats, tables
@@ -48,6 +49,8 @@ def require_ours(folder: Path) -> list[Path]:
     return paths
 
 
+# Its small font files take a third of the time to embed in a PDF. The user's font fills any gaps.
+@rc_context({"font.family": ["STIXGeneral", *rcParams["font.family"]], "font.size": 11})
 def write_report(
     results: Results,
     sections: list[Section],
@@ -130,7 +133,9 @@ def _parts(
 
 def _curves(section: Section, name: str) -> Iterator[_Block]:
     figure = learning_curves(section, [("episodes", "dev_bleu"), ("seconds", "dev_bleu")], Look())
-    figure.suptitle(f"{as_label(section.task.label)}: means over seeds, with 95% intervals", y=0.995)
+    figure.suptitle(
+        f"{as_label(section.task.label)}: means over seeds, with 95% intervals", y=0.995
+    )
     yield f"curves-{name}", figure
 
 
