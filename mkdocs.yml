@@ -53,6 +53,7 @@ nav:
       - grammar.md
       - rewards.md
       - metrics.md
+      - feedback.md
       - training.md
       - decoding.md
       - agents.md

@@ -242,8 +242,11 @@ def test_the_choice_stays_with_the_run_and_its_descendants(cli, task, tmp_path, 
     assert start["dev_reward"] > 0 and update["reward"] > 0
     assert "tok:zh" in cli("evaluate", second).out
     assert "tok:char" in cli("evaluate", second, "--tokenize", "char").out
-    utility = Translator.load(second).choose_decoding("mbr(bleu)", None).metric
-    assert "tok:zh" in utility.signature([["a"]])
+    usual, zh, at_spaces = (
+        Translator.load(second).translate(SOURCES, decode=f"rerank(length{option}, temperature=2)")
+        for option in ("", "(tokenize=zh)", "(tokenize=13a)")
+    )
+    assert usual == zh != at_spaces
 
 
 @pytest.mark.parametrize("had", ["13a", "zh"])

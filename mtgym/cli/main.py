@@ -27,6 +27,7 @@ _COMMANDS = {
     "evaluate": "Score a run on a split of its task.",
     "collect": "Write a run's rewarded samples as a log, for train --log.",
     "estimate": "Estimate a run's mean rating from a log, with an interval.",
+    "fit-reward": "Fit a reward model to a log of preferences or ratings.",
     "export": "Write a Hugging Face run as a folder for from_pretrained.",
     "score": "Score a file of translations against references.",
     "check": "Test an agent: seeds, saving, learning and its gradient.",

@@ -34,7 +34,7 @@ def make_metric(metric: MetricLike, /, **defaults: Any) -> Metric:
     """Create a metric from text such as `chrf++`, `bleu(lowercase=true)` or `FILE.py:NAME`.
 
     The built-in names are `bleu`, `chrf`, `chrf++`, `gleu`, `ter`, and the neural metrics
-    `similarity` and `scorer`.
+    `similarity`, `scorer`, `learned` and `log-prob`.
 
     Args:
         metric: Such text, a `Metric`, a `Reward`, or a function

@@ -1,4 +1,4 @@
-"""Feedback as people give it: noisy, coarse, or not at all.
+"""Feedback as people give it: noisy, coarse, by comparison, or not at all.
 
 None of these passes on its inner reward's parts, which would give the clean score away.
 """
@@ -76,6 +76,40 @@ class Withheld(_RandomReward):
             .scores
         )
         return Feedback(scores, {"withheld": withheld.astype(np.float64)})
+
+
+class Compared(_RandomReward):
+    """Pays each episode the share of its source's other episodes that it is preferred to.
+
+    Every two of them get one verdict, which is wrong with probability `flip`. A tie counts half.
+    """
+
+    needs_groups = True
+
+    def __init__(self, reward: Reward, *, flip: float = 0.0) -> None:
+        require(0 <= flip <= 1, f"flip must be from 0 to 1, got {flip}.")
+        super().__init__(reward)
+        self._flip = flip
+
+    def feedback(
+        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
+    ) -> Feedback:
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for place, (source, wanted) in enumerate(zip(sources, references, strict=True)):
+            groups.setdefault((source, *wanted), []).append(place)
+        require(
+            not groups or len(groups) < len(sources),
+            "compared(...) needs several episodes of a source at once, and was given each alone. "
+            "Use a method that samples them together, such as rloo, with --samples 2 or more.",
+        )
+        clean = self.children[0].feedback(sources, hypotheses, references).scores
+        shares = np.empty(len(clean))
+        for places in groups.values():
+            verdicts = np.triu(np.sign(clean[places, None] - clean[places]))  # 1: the row wins
+            verdicts[self._generator.random(verdicts.shape) < self._flip] *= -1
+            lead = verdicts.sum(axis=1) - verdicts.sum(axis=0)
+            shares[places] = (1 + lead / max(len(places) - 1, 1)) / 2
+        return Feedback(shares)
 
 
 class Stars(DerivedReward):

@@ -13,7 +13,7 @@ from mtgym.metrics.metric_names import BUILT_IN_METRICS, metric_from_term, metri
 from mtgym.plugins import installed, load_installed, load_object
 from mtgym.rewards.base import MetricReward, Reward, WeightedSum
 from mtgym.rewards.corpus_bleu import CorpusBleuReward
-from mtgym.rewards.imperfect import Noisy, Stars, Withheld
+from mtgym.rewards.imperfect import Compared, Noisy, Stars, Withheld
 from mtgym.rewards.penalties import Length, LengthError, Repetition
 from mtgym.rewards.trl import TrlFunction, follows_trl, from_trl
 from mtgym.rewards.user_rewards import (
@@ -32,7 +32,12 @@ _PLAIN: dict[str, Callable[..., Reward]] = {
     "length-error": LengthError,
     "repetition": Repetition,
 }
-_AROUND: dict[str, Callable[..., Reward]] = {"noisy": Noisy, "stars": Stars, "withheld": Withheld}
+_AROUND: dict[str, Callable[..., Reward]] = {
+    "compared": Compared,
+    "noisy": Noisy,
+    "stars": Stars,
+    "withheld": Withheld,
+}
 REWARD_NAMES = (*BUILT_IN_METRICS, *_PLAIN, *_AROUND)
 
 
@@ -50,8 +55,8 @@ def make_reward(
     """Create a reward from text such as `bleu` or `noisy(bleu) - 0.1*repetition`.
 
     The text is a weighted sum. A term is a metric's name, `corpus-bleu`, `length`, `length-error`,
-    `repetition`, `FILE.py:NAME`, an installed reward, or one of `noisy(...)`, `stars(...)` and
-    `withheld(...)` around another reward.
+    `repetition`, `FILE.py:NAME`, an installed reward, or one of `compared(...)`, `noisy(...)`,
+    `stars(...)` and `withheld(...)` around another reward.
 
     Args:
         reward: Such text, a `Reward`, a `Metric`, a function

@@ -1,32 +1,33 @@
-"""Minimum Bayes risk decoding over samples (Eikema and Aziz, 2020)."""
+"""Decodings that choose among samples: by minimum Bayes risk, or by a reward."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from mtgym.errors import require
 from mtgym.expressions import Term, files_in, spell
-from mtgym.metrics import Metric
+from mtgym.metrics import Segmentation
+from mtgym.scoring import segmentation_for
 from mtgym.search.decoding import Decoding
 from mtgym.search.log_linear.tuned import log_prob_weight
 from mtgym.search.stepwise import sample
 
-_MOST_SAMPLES = 1024  # every pair of them is scored
+_MOST_SAMPLES = 1024  # MBR scores every pair of them
 
 
-class MinimumBayesRisk(Decoding):
-    """Of K samples, the y with the best Σₖ metric(y, reference = yₖ).
+class _AmongSamples(Decoding):
+    """Draws K samples, which depend on `seed` and the source alone, and lets a judge choose."""
 
-    A source's draws depend on `seed` and that source alone, not on the rest of the input.
-    """
+    name: ClassVar[str]
 
     def __init__(
         self,
-        metric: Metric,
+        judge: Any,
         written: Term,
         *,
         samples: int = 16,
@@ -39,13 +40,17 @@ class MinimumBayesRisk(Decoding):
         )
         require(temperature >= 1e-6, f"temperature must be at least 1e-6, got {temperature}.")
         require(seed >= 0, f"seed must not be negative, got {seed}.")
-        self.metric, self._written, self.files = metric, written, files_in([written])
+        self._judge, self._written, self.files = judge, written, files_in(written.inner)
         self.samples, self.temperature, self.seed = samples, temperature, seed
 
+    @abstractmethod
+    def _choose(self, source: str, drawn: list[str], segmentation: Segmentation) -> str: ...
+
     def __call__(self, translator: Any, sources: list[str]) -> list[str]:
+        segmentation = segmentation_for(translator.checkpoint.pair, None, translator.checkpoint)
         translations = [""] * len(sources)
         for position, drawn in self.draw(translator, sources):
-            translations[position] = self._consensus(sources[position], drawn)
+            translations[position] = self._choose(sources[position], drawn, segmentation)
         return translations
 
     def draw(self, translator: Any, sources: list[str]) -> Iterator[tuple[int, list[str]]]:
@@ -70,26 +75,48 @@ class MinimumBayesRisk(Decoding):
             for row, position in enumerate(positions):
                 yield position, texts[row * count : (row + 1) * count]
 
-    def _consensus(self, source: str, drawn: list[str]) -> str:
+    def __str__(self) -> str:
+        first, *others = self._written.inner
+        return spell(
+            self.name,
+            str(first) if first.weight == 1 and not others else self._written.argument,
+            samples=self.samples,
+            temperature=None if self.temperature == 1 else self.temperature,
+            seed=self.seed or None,
+        )
+
+
+class MinimumBayesRisk(_AmongSamples):
+    """The sample y with the best Σₖ metric(y, reference = yₖ) (Eikema and Aziz, 2020)."""
+
+    name = "mbr"
+
+    def _choose(self, source: str, drawn: list[str], segmentation: Segmentation) -> str:
+        metric = self._judge = self._judge.adapted(segmentation)
         counts = dict(Counter(drawn).most_common())  # a tie goes to the more frequent
         references = [text for text in counts if text.strip()]  # a blank is no reference
         if len(counts) == 1 or not references:
             return drawn[0]
         pairs = list(product(counts, references))
-        rows = self.metric.statistics(
+        rows = metric.statistics(
             [hypothesis for hypothesis, _ in pairs],
             [(reference,) for _, reference in pairs],
             sources=[source] * len(pairs),
         )
-        utility = self.metric.sentence_score(rows).reshape(len(counts), len(references))
+        utility = metric.sentence_score(rows).reshape(len(counts), len(references))
         expected = utility @ [counts[text] for text in references]
-        return list(counts)[np.argmax(expected if self.metric.higher_is_better else -expected)]
+        return list(counts)[np.argmax(expected if metric.higher_is_better else -expected)]
 
-    def __str__(self) -> str:
-        return spell(
-            "mbr",
-            str(self._written),
-            samples=self.samples,
-            temperature=None if self.temperature == 1 else self.temperature,
-            seed=self.seed or None,
-        )
+
+class BestOfN(_AmongSamples):
+    """The sample with the highest reward, and of equals the first."""
+
+    name = "rerank"
+
+    def _choose(self, source: str, drawn: list[str], segmentation: Segmentation) -> str:
+        reward = self._judge
+        reward.adapt_to(segmentation)
+        reward.reset(self.seed)
+        return drawn[
+            reward.feedback([source] * len(drawn), drawn, [()] * len(drawn)).scores.argmax()
+        ]

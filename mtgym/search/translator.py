@@ -10,12 +10,10 @@ from torch import Tensor
 
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
-from mtgym.scoring import segmentation_for
 from mtgym.search.beam import beam_search
 from mtgym.search.decoding import BeamDecoding, Decoding
 from mtgym.search.decoding_names import DecodingLike, make_decoding
 from mtgym.search.log_linear import tuned
-from mtgym.search.mbr import MinimumBayesRisk
 
 _TOKENS_IN_A_BATCH = 4096
 
@@ -109,12 +107,7 @@ class Translator:
         if decode is None:
             return self.decoding if beam is None else BeamDecoding(beam)
         require(beam is None, f"Give a decoding or a beam, not both: beam({beam}) is a decoding.")
-        checkpoint = self.checkpoint
-        decoding = make_decoding(decode, device=checkpoint.decoder.device.type)
-        if isinstance(decoding, MinimumBayesRisk):
-            segmentation = segmentation_for(checkpoint.pair, None, checkpoint)
-            decoding.metric = decoding.metric.adapted(segmentation)
-        return decoding
+        return make_decoding(decode, device=self.checkpoint.decoder.device.type)
 
     def nbest(
         self, texts: Sequence[str], n: int, *, beam: int | None = None

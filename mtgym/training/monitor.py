@@ -13,7 +13,7 @@ from mtgym.errors import MtgymError, warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.metric_names import make_metrics
 from mtgym.models import Checkpoint
-from mtgym.rewards.base import needs_references
+from mtgym.rewards.base import needs_references, walk
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.training.drift import Drift
@@ -61,7 +61,8 @@ class DevMonitor:
         self._can_pay = dev.has_references or not (
             needs_references(self._reward) or context.dataset.corpus.has_references
         )
-        if settings.log and self._select_by != "reward":
+        compares = any(each.needs_groups for each in walk(self._reward))  # dev has no groups
+        if (settings.log or compares) and self._select_by != "reward":
             self._can_pay = False
         self._player, environment = None, run.environment
         if environment.is_interactive:

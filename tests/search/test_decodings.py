@@ -48,6 +48,15 @@ def test_mbr_chooses_the_sample_that_agrees_most_with_the_others(metric, utility
         assert gains[chosen[position]] == pytest.approx(max(gains.values()))
 
 
+def test_rerank_chooses_the_sample_with_the_highest_reward():
+    translator, rerank = table_translator(), make_decoding("rerank(length - 9*repetition(order=1))")
+    chosen = translator.translate(SOURCES, decode=rerank)
+    for position, drawn in rerank.draw(translator, SOURCES):
+        words = {y: y.split() for y in drawn}
+        paid = {y: len(w) - 9 * (1 - len(set(w)) / len(w)) if w else 0 for y, w in words.items()}
+        assert paid[chosen[position]] == max(paid.values()) > min(paid.values())
+
+
 def test_mbr_samples_from_the_model_at_its_temperature():
     translator = table_translator()
     mbr = make_decoding("mbr(chrf, samples=1024, temperature=2)")
@@ -89,6 +98,7 @@ def test_mbr_ignores_the_scale_of_tuned_weights():
         ("beam( 5 )", "beam(5)"),
         ("beam(05,length_penalty=0)", "beam(5)"),
         ("beam(5,length-penalty = 1.0)", "beam(5, length_penalty=1)"),
+        ("rerank( -length , samples=4)", "rerank(-length, samples=4)"),
         ("mbr(chrf++)", "mbr(chrf++, samples=16)"),
         ("mbr(ter, seed=2, temperature=.5)", "mbr(ter, samples=16, temperature=0.5, seed=2)"),
         (
@@ -112,6 +122,8 @@ def test_a_decoding_has_one_spelling(written, spelled):
         ("greedy(3)", "no arguments"),
         ("bean(5)", "Did you mean 'beam'"),
         ("mbr", "needs a metric"),
+        ("rerank", "needs a reward"),
+        ("rerank(length + bleu)", "no references"),
         ("mbr(16)", "Unknown metric '16'"),
         ("mbr(bleu + chrf)", "no sum"),
         ("mbr(chrf, samples=0)", "samples"),
