@@ -1,7 +1,6 @@
 """Batches of whole episodes to learn from again, with what each step was paid."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mtgym.models import Sequences
-from mtgym.training import Batch, Context, Episode, EpisodeStore
+from mtgym.training import Batch, Context
 
 
 class Episodes(NamedTuple):
@@ -41,22 +40,7 @@ class Replay:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._kept.clear()
-        self._kept.extend(state["kept"] if "kept" in state else _batches_in_store(state))
-
-
-def _batches_in_store(state: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
-    """Read the form that earlier runs saved: one store, and the B and K of a batch."""
-    store, (sources, each) = EpisodeStore(state["capacity"]), state["shape"]
-    store.load_state_dict(state["store"])
-    for start in range(0, len(store), max(sources * each, 1)):
-        episodes = store[start : start + sources * each]
-        played, rewards = _padded(episodes, "cpu")
-        yield (
-            [episode.source for episode in episodes[::each]],
-            played.tokens,
-            played.lengths,
-            rewards,
-        )
+        self._kept.extend(state["kept"])
 
 
 def logged_episodes(context: Context, batch: Batch, samples: int) -> Episodes:
@@ -65,10 +49,6 @@ def logged_episodes(context: Context, batch: Batch, samples: int) -> Episodes:
     drawn = [context.feedback.draw(i, samples, context.rng) for i in batch.indices.tolist()]
     context.charge(sum(map(len, drawn)))
     episodes = [each for group in drawn for each in islice(cycle(group), samples)]
-    return Episodes(batch, *_padded(episodes, context.device))
-
-
-def _padded(episodes: Sequence[Episode], device: torch.device | str) -> tuple[Sequences, Tensor]:
-    sequences = Sequences.from_lists([episode.tokens for episode in episodes], device)
+    played = Sequences.from_lists([episode.tokens for episode in episodes], context.device)
     steps = [reward for episode in episodes for reward in episode.step_rewards]
-    return sequences, sequences.unpack(torch.tensor(steps, device=device))
+    return Episodes(batch, played, played.unpack(torch.tensor(steps, device=context.device)))

@@ -8,11 +8,9 @@ from pathlib import Path
 from mtgym.cli import parse
 from mtgym.cli.model_options import ModelOptions
 from mtgym.data import printable
-from mtgym.errors import require
 from mtgym.training import estimate_value
 from mtgym.training.offline.logged_feedback import columns_taken
-from mtgym.training.offline.value_estimate import its_own_log
-from mtgym.training.runs.upgrade import trained_on_file
+from mtgym.training.offline.value_estimate import require_other_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +37,7 @@ class Options(ModelOptions):
 def run(arguments: list[str]) -> None:
     options = parse(Options, "estimate", arguments)
     print(printable(columns_taken(options.log, options.columns)), file=sys.stderr)
-    require(not trained_on_file(options.run, options.log.expanduser()), its_own_log(options.log))
+    require_other_file(options.run, options.log)
     found = estimate_value(
         options.load(options.pair).checkpoint,
         options.log,

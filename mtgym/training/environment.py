@@ -125,10 +125,10 @@ class RunEnvironment:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state.get("envs"):
+        if state["envs"]:
             self.envs.np_random.bit_generator.state = state["envs"]
         if self.problem.wrapper:
             restore_objects(layers(self.envs), state["wrappers"], "wrappers")
         self.reward.load_state_dict(deepcopy(state["reward"]))
-        if "shapings" in state:
+        if state["shapings"] is not None:
             restore_objects(users_shapings(self._shaping), state["shapings"], "shapings")

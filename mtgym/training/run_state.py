@@ -95,7 +95,6 @@ class RunState:
             "spent": asdict(self.budget.spent),
             "stopped": context.stopped,
             "drawn": self._sources.drawn,
-            "log_digest": context.feedback.digest if context.feedback else None,
             "method": self.method.state_dict(),
             "optimizer": self._optimizer.torch.state_dict() if self._optimizer else None,
             **self.environment.state_dict(),
@@ -106,11 +105,6 @@ class RunState:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         context = self.context
-        if context.feedback and context.feedback.digest != state["log_digest"]:
-            raise MtgymError(
-                f"Cannot resume: {context.feedback.path} has changed since the run began. Train "
-                "into a new folder, with --init to continue from this one."
-            )
         self.budget.set(Spent(**state["spent"]))
         context.stopped, self._sources.drawn = state["stopped"], state["drawn"]
         self.method.load_state_dict(state["method"])

@@ -117,10 +117,7 @@ class _Loop:
             require_fit(context.decoder, environment.problem, context.envs)
             if (own := context.envs.unwrapped.drawable) is not None:  # type: ignore[attr-defined]
                 context.dataset.drawable = np.intersect1d(context.dataset.drawable, own)
-        is_unpaired = (
-            not getattr(run.method, "learns_offline", False)
-            and not context.dataset.corpus.has_references
-        )
+        is_unpaired = not (context.feedback or context.dataset.corpus.has_references)
         if context.settings.wrapper or is_unpaired:  # creating it checks them
             _ = context.envs
         self._monitor, self._saved_at = DevMonitor(run), time.monotonic()

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from mtgym import MtgymError, MtgymWarning
 from mtgym.data import load_task
 from mtgym.models import Checkpoint, TransformerConfig
-from mtgym.training import RunSettings, evaluate, train
+from mtgym.training import RunFolder, RunSettings, evaluate, train
 from mtgym.training.runs.leaks import require_unread
 from mtgym.training.runs.provenance import share_sampled
 
@@ -52,6 +53,21 @@ def test_pairs_that_were_never_drawn_do_not_count_as_read(tmp_path):
     with pytest.warns(MtgymWarning, match="10 of 70 pairs dropped"):
         warm = warm_start(tmp_path / "warm", task)
     assert evaluate(warm).scores.sentences == 20
+
+
+def test_an_older_run_that_drew_dev_resumes_as_it_began_but_is_not_scored(tmp_path, monkeypatch):
+    task = corpus(tmp_path / "task", train=ROWS, dev=ROWS[80:])
+    with monkeypatch.context() as release:
+        for module in ("data.dataset", "training.runs.provenance"):
+            release.setattr(f"mtgym.{module}.held_out_sources", lambda *_: np.zeros(100, bool))
+        release.setattr("mtgym.training.trainer.require_unread", lambda *_: None)
+        run = RunFolder(warm_start(tmp_path / "run", task))
+    run.describe(run.description() | {"filters_data": False})
+    with pytest.warns(MtgymWarning, match="scores are no result.*100% of dev"):
+        train("mle", run.path, RunSettings(model=SMALL, steps=2), resume=True)
+    assert "dev_bleu" in run.metrics()[2]
+    with pytest.raises(MtgymError, match="100% of dev"):
+        evaluate(run.path, split="dev")
 
 
 def test_a_corpus_that_was_split_anew_is_refused(tmp_path):

@@ -57,7 +57,8 @@ def test_a_run_is_not_estimated_on_the_rows_that_it_was_trained_on(tmp_path):
 
 def test_rival_columns_are_refused_until_chosen_and_the_choice_is_printed(cli, tmp_path):
     log = FIXTURES / "runs-a4687f6" / "log.csv"
-    command = ["train", "dpo", "--task", "tiny", "--log", log, "--steps", 1, "--out", tmp_path]
+    command = ["train", "expert-iteration", "--task", "tiny", "--log", log, "--steps", 1]
+    command += ["--out", tmp_path]
     refused, chosen = cli(*command), cli(*command, "--columns", "translation=prediction")
     assert (refused.status, chosen.status) == (1, 0)
     assert "--columns" in refused.err and "translation=prediction" in chosen.err

@@ -1,8 +1,6 @@
 """Logs: collecting, reading, training on them, and estimating a value from them."""
 
-import gzip
 import json
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -120,49 +118,6 @@ def test_a_method_says_what_it_lacks(flags, message, logged, tmp_path, cli):
     assert result.status == 1
     assert message in result.err
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b'source,translation,rating\n"a, b","say ""c""",1.5\nd,,-2\n',
-        b'\xef\xbb\xbfMy log\r\n\r\nId;Score;SRC;MT\r\n7;1,5;a, b;"say ""c"""\r\n;;;\r\n8;-2;d;',
-        b'source\ttranslation\treward\na, b\tsay "c"\t 1.5\nd\t\t-2\n',
-        b'\n{"Source": "a, b", "translation": "say \\"c\\"", "rating": "1.5", "log_prob": null}\n'
-        b'{"reward": -2, "hypothesis": "", "source": "d"}',
-    ],
-)
-def test_each_way_to_save_a_log_gives_the_same_rows(content, tmp_path):
-    (tmp_path / "log").write_bytes(content)
-    (tmp_path / "log.gz").write_bytes(gzip.compress(content))
-    for name in ("log", "log.gz"):
-        rows = [row for _, row in read_log(tmp_path / name)]
-        assert [row[:3] for row in rows] == [("a, b", 'say "c"', 1.5), ("d", "", -2)]
-        assert all(math.isnan(row.log_prob) for row in rows)
-
-
-GOOD = '{"source": "a", "translation": "b", "rating": 1}\n'
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (HEADER + '"a\nb",c,1\nd,e,good\n', "line 4: the rating must be a finite number"),
-        (HEADER + "a,b,nan\n", "line 2: the rating must be"),
-        (HEADER + "a,b, c,1\n", "line 2: 4 cells under a header of 3"),
-        (HEADER + 'a,"b,1\nc,d,2\n', "line 2: unexpected end of data"),
-        (HEADER + "a,b\n", "line 2: the row has no rating"),
-        ("source,translation,stars\na,b,1\n", "line 1: no header names the column rating"),
-        (GOOD + GOOD[:20], "line 2: not a JSON object"),
-        (GOOD + GOOD.replace('"a"', '" "'), "line 2: the source is blank"),
-        (GOOD.replace("}", ', "log_prob": 0.3}'), "line 1: log_prob is 0.3"),
-        (GOOD.replace("}", ', "mtgym_log": 2}'), "line 1: .* format version 2"),
-    ],
-)
-def test_a_bad_row_is_named_by_file_and_line(content, message, tmp_path):
-    (tmp_path / "my.log").write_text(content)
-    with pytest.raises(MtgymError, match=f"my.log, {message}"):
-        list(read_log(tmp_path / "my.log"))
 
 
 def test_the_first_format_opens(logged, tmp_path):

@@ -15,6 +15,7 @@ from mtgym.models.storage import load_tree, save_tree
 from mtgym.training import RunSettings, load_method, train
 from mtgym.training.runs.leaks import require_unread
 from mtgym.training.runs.provenance import has_read_train, share_seen
+from mtgym.training.runs.upgrade import sources_digest
 
 ROWS = [f"Satz {n}\tsentence {n}\n" for n in range(64)]
 SMALL = TransformerConfig(width=8, heads=2, feed_forward=8, encoder_layers=1, decoder_layers=1)
@@ -86,7 +87,8 @@ def test_runs_without_a_history_are_known_by_their_run_json(family, tmp_path):
     for run in runs:
         old = shutil.copytree(run, tmp_path / run.name)
         text = (run / "run.json").read_text().replace(json.dumps(str(root))[1:-1], str(tmp_path))
-        (old / "run.json").write_text(text)
+        digest = {"train_digest": sources_digest(task.split("train"))}
+        (old / "run.json").write_text(json.dumps(json.loads(text) | digest))
         for path in old.glob("*.safetensors"):
             save_tree(path, {k: v for k, v in load_tree(path, 99).items() if k != "history"}, 1)
     for run, has_read in runs.items():

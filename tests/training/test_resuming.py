@@ -8,9 +8,11 @@ import pytest
 from torch.nn.utils import parameters_to_vector
 
 from mtgym import MtgymError, MtgymWarning
+from mtgym.data import load_task
 from mtgym.models import Checkpoint, TransformerConfig
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.training import RunFolder, RunSettings, evaluate, load_method, train
+from mtgym.training.runs.upgrade import sources_digest
 from run_outcomes import untimed, weights
 
 SMALL = TransformerConfig(width=8, heads=2, feed_forward=8, encoder_layers=1, decoder_layers=1)
@@ -29,6 +31,7 @@ def content(run):
 
 def make_old(run):
     old = {key: value for key, value in run.description().items() if key != "split_digests"}
+    old["train_digest"] = sources_digest(load_task(old["settings"]["task"], "de-en").split("train"))
     (run.path / "run.json").write_text(json.dumps(old))
 
 

@@ -22,8 +22,8 @@ def train(cli, tmp_path, monkeypatch):
     Checkpoint(random_table(TINY, scale=0), "tiny", "es-en", 4).save("start")
     (tmp_path / "my.py").write_text(REWARDS)
     (tmp_path / "task").mkdir()
-    for split in ("train", "dev"):
-        (tmp_path / f"task/{split}.es").write_text("\n".join(TINY.corpus.sources))
+    for split, part in {"train": slice(2), "dev": slice(2, 3)}.items():
+        (tmp_path / f"task/{split}.es").write_text("\n".join(TINY.corpus.sources[part]))
     flags = ["--task", "task", "--pair", "es-en", "--init", "start", "--max-length", 4]
     return lambda method, *more: cli("train", method, *flags, "--out", "run", *more)
 

@@ -60,7 +60,7 @@ def gather_state(run: RunState) -> dict[str, Any]:
     """Rank 0's state, and under `other_ranks` the parts in which each other rank's differs."""
     state, ranks = run.state_dict(), run.ranks
     if ranks.count == 1:
-        return state
+        return state | {"other_ranks": []}
     # Frozen copies, value heads and critics are large and alike, so they are kept once.
     digests = {name: digest(value) for name, value in state["method"].items()}
     leaders = ranks.meet("a checkpoint", digests)[0]
@@ -74,7 +74,7 @@ def gather_state(run: RunState) -> dict[str, Any]:
 def restore_state(run: RunState, state: dict[str, Any]) -> None:
     """A rank that the run did not have before takes rank 0's method and its own new streams."""
     ranks = run.ranks
-    saved: list[dict[str, Any]] = [{"method": {}}, *state.get("other_ranks", ())]
+    saved: list[dict[str, Any]] = [{"method": {}}, *state["other_ranks"]]
     if len(saved) != ranks.count and state["spent"]["steps"]:
         warn(
             f"The number of ranks goes from {len(saved)} to {ranks.count}, so the run draws other "

@@ -28,19 +28,13 @@ _LOG_ROWS = "log rows"
 
 
 class FeedbackLog(EpisodeStore):
-    """An `EpisodeStore` of a whole log of rated translations, with ratings scaled to `[0, 1]`.
-
-    Attributes:
-        digest (str): The file's SHA-256 hash.
-    """
+    """An `EpisodeStore` of a whole log of rated translations, with ratings scaled to `[0, 1]`."""
 
     def __init__(self, path: Path, rows: int, tokenizer: Tokenizer) -> None:
         super().__init__(rows)
         self._tokenizer = tokenizer
         self.path = path
         """The log's file."""
-        with path.open("rb") as file:
-            self.digest = hashlib.file_digest(file, "sha256").hexdigest()
         self.line_without_log_prob: int | None = None
         """The first line that has no log-probability, or None if all have one."""
         self.without_ids: set[tuple[int, bytes]] = set()

@@ -17,7 +17,7 @@ from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
 from mtgym.training.offline.endings import text_log_probs
 from mtgym.training.offline.logged_feedback import actions_of, has_read_log, no_log_prob, survey
-from mtgym.training.runs.upgrade import trained_on_file
+from mtgym.training.runs.run_folder import RunFolder, file_digest
 
 Floats = NDArray[np.float64]
 
@@ -86,8 +86,9 @@ def estimate_value(
     )
     path = Path(log).expanduser()
     found = survey(path, columns)
-    is_its_file = not isinstance(run, Checkpoint) and trained_on_file(run, path)
-    require(not is_its_file and not has_read_log(checkpoint.history, found), its_own_log(path))
+    require(not has_read_log(checkpoint.history, found), _its_own_log(path))
+    if not isinstance(run, Checkpoint):
+        require_other_file(run, path)
     ratings, rows, log_weights = found.ratings, read_log(path, columns), []
     while chunk := list(islice(rows, _ROWS)):
         for number, row in chunk:
@@ -106,7 +107,15 @@ def estimate_value(
     return estimate
 
 
-def its_own_log(log: Path) -> str:
+def require_other_file(run: str | Path, log: Path) -> None:
+    """Refuse the very file that a run was trained on. Not every history holds a log's rows."""
+    path = Path(run).expanduser()
+    folder = RunFolder(path.parent if path.is_file() else path)
+    if folder.exists() and (digest := folder.description()["log_digest"]):
+        require(digest != file_digest(log.expanduser()), _its_own_log(log))
+
+
+def _its_own_log(log: Path) -> str:
     return (
         f"The model was trained on the rows of {log}, so the estimate would be too high. Give "
         "--log rows that were held out, as from `mtgym collect --split dev`."

@@ -1,13 +1,12 @@
 """Continuing a run: its settings and data must be the same, and none of its work may be lost."""
 
-import hashlib
 from dataclasses import replace
 from typing import Any
 
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.languages import pair_name
 from mtgym.data.tasks.grammar import is_grammar
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, require, warn
 from mtgym.metrics.segmentation import available_tokenizer, require_installed
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
@@ -22,7 +21,8 @@ from mtgym.training.runs.initial_model import (
     settings_from_json,
     start_new,
 )
-from mtgym.training.runs.run_folder import RunFolder
+from mtgym.training.runs.leaks import require_unread
+from mtgym.training.runs.run_folder import RunFolder, file_digest
 from mtgym.training.runs.upgrade import changed_splits, upgraded_state
 from mtgym.training.settings import BUDGET_UNITS, RunSettings
 
@@ -71,6 +71,10 @@ def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) 
         task = load_task(str(settings.task), checkpoint.pair)
     _require_same_data(folder, description, task, settings)
     checkpoint.task = task.name
+    try:
+        require_unread(checkpoint.history, task)
+    except MtgymError as error:  # its work is kept, and `evaluate` refuses it
+        warn(f"The run goes on as it began, but its scores are no result. {error}")
     dataset = dataset_for(
         task,
         checkpoint,
@@ -97,6 +101,7 @@ def record_of(
         | {
             "split_digests": _split_digests(dataset.task, settings),
             "init_digest": before.get("init_digest") or _init_digest(settings.init),
+            "log_digest": file_digest(settings.log),
             "reward_tokenize": dataset.bleu_tokenize,
         }
     )
@@ -116,11 +121,8 @@ def _split_digests(task: Task, settings: RunSettings) -> dict[str, str | None]:
 
 def _init_digest(init: str | None) -> str | None:
     """A hash of the warm start's file, if it is one."""
-    if init in (None, "none"):
-        return None
     try:
-        with find_checkpoint(str(init)).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return None if init in (None, "none") else file_digest(find_checkpoint(str(init)))
     except MtgymError:  # hf:NAME, or a run that is gone
         return None
 
@@ -150,9 +152,7 @@ def _require_same_settings(
     folder: RunFolder, saved: dict[str, Any], wanted: dict[str, Any]
 ) -> None:
     before, after = saved["settings"], wanted["settings"]
-    free = {*_FREE_TO_CHANGE, "task"}
-    if before["log"]:  # the training state holds its hash
-        free.add("log")
+    free = {*_FREE_TO_CHANGE, "task", "log"}
     if before["init"] != after["init"]:
         recorded = saved.get("init_digest") or _init_digest(before["init"])
         if recorded and recorded == _init_digest(after["init"]):
@@ -184,6 +184,11 @@ def _require_no_work(folder: RunFolder) -> None:
 def _require_same_data(
     folder: RunFolder, description: dict[str, Any], task: Task, settings: RunSettings
 ) -> None:
+    require(
+        description["log_digest"] == file_digest(settings.log),
+        f"Cannot resume {folder.path}: its log has changed or moved since the run began. Give "
+        f"--log the same file, or train {_START_ANEW}",
+    )
     if recorded := description.get("split_digests"):
         now = _split_digests(task, settings)
         changed = [name for name in recorded if recorded[name] != now.get(name)]

@@ -1,6 +1,7 @@
 """A run's folder: `run.json`, `metrics.jsonl`, and the `best` and `last` checkpoints."""
 
 import errno
+import hashlib
 import json
 import math
 import os
@@ -26,6 +27,14 @@ _IF_IMPORTED = ("stable_baselines3", "transformers")
 _NEEDED = ("method", "method_settings", "settings")
 _LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def file_digest(path: str | Path | None) -> str | None:
+    """A file's SHA-256 hash, or None if there is no such file."""
+    if not (path and Path(path).is_file()):
+        return None
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -74,7 +83,7 @@ class RunFolder:
         missing = [key for key in _NEEDED if key not in description]
         require(not missing, f"{self._description} is damaged: it lacks {', '.join(missing)}.")
         try:
-            return upgraded_description(description)
+            return upgraded_description(description, self.last)
         except (AttributeError, KeyError, TypeError) as error:
             raise MtgymError(f"{self._description} is damaged ({error!r}).") from error
 

@@ -4,11 +4,15 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from mtgym.data import Corpus, Task
 from mtgym.errors import warn
 from mtgym.metrics.segmentation import DEFAULT_TOKENIZER
-from mtgym.models.checkpoint_files import FORMAT_VERSION, checkpoint_path
+from mtgym.models import Sequences
+from mtgym.models.checkpoint_files import FORMAT_VERSION
 from mtgym.models.storage import load_tree
+from mtgym.training.store import EpisodeStore
 
 _FIRST_NAME_COUNTS = (
     "source=source|src|original,translation=translation|hypothesis|mt|output|target,"
@@ -16,35 +20,50 @@ _FIRST_NAME_COUNTS = (
 )
 _ADDED_SINCE = {
     "uses_teacher": False,
+    "log_digest": None,
     "filters_data": False,  # it draws held-out pairs, and cuts a log's rows at the length cap
     "wrappers_act": False,  # they change only the pay, and see the references
     "reward_tokenize": DEFAULT_TOKENIZER,  # its setting chose the tokenizer of dev BLEU alone
 }
 
 
-def upgraded_description(run: dict[str, Any]) -> dict[str, Any]:
+def upgraded_description(run: dict[str, Any], last: Path) -> dict[str, Any]:
     """The content of `run.json`, with what an earlier release implied spelled out."""
     settings, own = run["settings"], run["method_settings"]
-    if settings.get("log"):
-        settings = {"columns": _FIRST_NAME_COUNTS} | settings
+    added = {key: value for key, value in _ADDED_SINCE.items() if key not in run}
+    if settings.get("log") and "columns" not in settings:
+        settings = settings | {"columns": _FIRST_NAME_COUNTS}
+        if last.is_file():
+            training = load_tree(last, FORMAT_VERSION, only=("training",))["training"]
+            added["log_digest"] = training["context"]["log_digest"]
     if _has_implied_discount(own):
         own = own | {"gamma": 0.3 if settings["shaping"] else 1.0}
-    return _ADDED_SINCE | run | {"settings": settings, "method_settings": own}
+    return run | added | {"settings": settings, "method_settings": own}
 
 
 def upgraded_state(training: dict[str, Any]) -> dict[str, Any]:
     """The trainer's state in a `last` checkpoint, with the keys that came later."""
-    context, method = training["context"], training["context"]["method"]
-    if _has_implied_discount(method):  # the description's value then stands
-        method = {name: value for name, value in method.items() if name != "gamma"}
-    return (
-        {"is_best": False}
-        | training
-        | {
-            "context": context | {"method": method},
-            "monitor": {"start_digest": None, "warm_start": None} | training["monitor"],
-        }
-    )
+    context = {"envs": None, "shapings": None, "other_ranks": []} | training["context"]
+    for rank in (context, *context["other_ranks"]):
+        method = rank["method"] = {name: _upgraded_replay(x) for name, x in rank["method"].items()}
+        if _has_implied_discount(method):  # the description's value then stands
+            del method["gamma"]
+    monitor = {"start_digest": None, "warm_start": None} | training["monitor"]
+    return {"is_best": False} | training | {"context": context, "monitor": monitor}
+
+
+def _upgraded_replay(state: Any) -> Any:
+    """A replay buffer as its batches, if this is one that was saved as a single store."""
+    if not isinstance(state, dict) or state.keys() != {"shape", "capacity", "store"}:
+        return state
+    store, (sources, each), kept = EpisodeStore(state["capacity"]), state["shape"], []
+    store.load_state_dict(state["store"])
+    for start in range(0, len(store), max(sources * each, 1)):
+        episodes = store[start : start + sources * each]
+        played = Sequences.from_lists([episode.tokens for episode in episodes])
+        paid = played.unpack(torch.tensor([r for one in episodes for r in one.step_rewards]))
+        kept.append(([one.source for one in episodes[::each]], played.tokens, played.lengths, paid))
+    return {"kept": kept}
 
 
 def _has_implied_discount(own: dict[str, Any]) -> bool:
@@ -75,15 +94,3 @@ def changed_splits(run: dict[str, Any], records: list[dict[str, Any]], task: Tas
         return ["dev"]
     warn("The run began without a record of its data, so only a part of it could be compared.")
     return []
-
-
-def trained_on_file(run: str | Path, log: Path) -> bool:
-    """Whether a run was trained on this very file. Older checkpoints do not hold a log's rows."""
-    path = Path(run).expanduser()
-    last = checkpoint_path(path.parent if path.is_file() else path, last=True)
-    if not (last.is_file() and log.is_file()):
-        return False
-    training = load_tree(last, FORMAT_VERSION, only=("training",))["training"]
-    with log.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return bool(training) and training["context"].get("log_digest") == digest
