@@ -11,8 +11,9 @@ from mtgym.models.decoder import Decoder
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
 
-# Adam moves a weight by about the learning rate. This lets a Transformer's rates serve here too.
-_GAIN = 6.0
+# Adam moves a weight by about the learning rate. These let a Transformer's rates serve here too.
+_GAINS = 30.0, 6.0, 6.0
+_INITIAL_SCALES = 2.0, 1.0, 0.0
 
 
 class ObservationPolicy(Decoder):
@@ -30,8 +31,8 @@ class ObservationPolicy(Decoder):
         self.masked_bias, self.hidden_size = torch.zeros(actions), width + features
         sizes = (features, width), (width, width), (width, actions)
         self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
-        for layer, scale in zip(self.layers, (1.0, 1.0, 0.0), strict=True):
-            nn.init.orthogonal_(layer.weight, scale / _GAIN)
+        for layer, scale, gain in zip(self.layers, _INITIAL_SCALES, _GAINS, strict=True):
+            nn.init.orthogonal_(layer.weight, scale / gain)
             nn.init.zeros_(layer.bias)
         self.eval()
 
@@ -70,6 +71,6 @@ class ObservationPolicy(Decoder):
         """(N, V) logits, and (N, H) the last hidden layer beside the input, for a value head."""
         # Nearly the identity around 0, so that only large, unscaled features are squashed.
         hidden = inputs = observations.float().asinh()
-        for layer in self.layers[:-1]:
-            hidden = (_GAIN * layer(hidden)).tanh()
-        return _GAIN * self.layers[-1](hidden), torch.cat([hidden, inputs], dim=1)
+        for layer, gain in zip(self.layers, _GAINS[:-1], strict=False):
+            hidden = (gain * layer(hidden)).tanh()
+        return _GAINS[-1] * self.layers[-1](hidden), torch.cat([hidden, inputs], dim=1)
