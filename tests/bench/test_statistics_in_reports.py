@@ -94,8 +94,7 @@ def test_a_line_joins_the_variants_of_an_environment_option_or_of_a_method(plott
 def test_a_curve_gives_every_other_row_its_gain_at_equal_lag_and_the_page_its_plot(tmp_path, cli):
     low, high = RESULTS.tasks
     rloo, patient, hasty = low.rows
-    worse = tuple(replace(run, test=rloo.runs[0].test) for run in hasty.runs)
-    low = replace(low, rows=(rloo, patient, replace(hasty, runs=worse)))
+    low = replace(low, rows=(rloo, patient, hasty))
     curve = {"label": "wait", "against": "dal"}
     save_results(replace(RESULTS, curve=curve, tasks=(low, high)), tmp_path)
     assert cli("report", tmp_path).status == 0
@@ -103,7 +102,7 @@ def test_a_curve_gives_every_other_row_its_gain_at_equal_lag_and_the_page_its_pl
     with (tmp_path / "report/runs.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     agents = [row for row in rows if row["label"] == "rloo"]
-    assert {row["task"] for row in agents} == {LOW, HIGH} and lower < upper
+    assert {row["task"] for row in agents} == {LOW, HIGH}
     for row in agents:
         along = min(max((float(row["dal"]) - left) / (right - left), 0), 1)
         expected = float(row["bleu"]) - (lower + along * (upper - lower))

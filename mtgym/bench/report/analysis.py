@@ -120,6 +120,16 @@ class Section:
     def shows(self, row: Row) -> bool:
         return row.role != "method" or not self.only or row.label in self.only
 
+    def peak(self, row: Row, metric: str) -> int:
+        """The evaluation at which a row's mean over seeds on dev is best."""
+        means = row.curve(f"dev_{metric}").mean(axis=0)
+        is_higher = self.task.tests[self.test].metrics[metric].higher_is_better
+        return int(means.argmax() if is_higher else means.argmin())
+
+    @property
+    def trained(self) -> list[Row]:
+        return [row for row in self.rows if row.runs and row.role != "start"]
+
     @property
     def rows(self) -> list[Row]:
         return [row for row in self.task.rows if self.shows(row)]

@@ -56,7 +56,7 @@ class Look:
     def finish(self, axes: Axes, x: str, y: str, keys: Sequence[tuple[Line2D, str]]) -> None:
         """Name a panel's axes, and give it a legend of these lines."""
         axes.set(xlabel=self.name(x), ylabel=self.name(y))
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        axes.locator_params(nbins=5, min_n_ticks=3, steps=[1, 2, 5, 10])
         axes.grid(alpha=0.3)
         if x == "episodes":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -66,13 +66,13 @@ class Look:
 
 
 def learning_curves(
-    section: Section, views: Sequence[tuple[str, str]], look: Look, peak_of: str = ""
+    section: Section, views: Sequence[tuple[str, str]], look: Look, gold: str | None = None
 ) -> Figure:
     """Draw a row of panels for each group, with the controls in grey behind every one.
 
     Args:
         views: For each column of panels, the logged values on its x-axis and its y-axis.
-        peak_of: The logged value whose curves get a star at their highest point.
+        gold: A metric whose dev curves get a star at their peak.
     """
     styles, panels = _row_styles(section.task.rows), _panels(section, look)
     heights = [max(min(2.8, 0.7 * look.width), 0.2 * len(rows) + 0.6) for rows in panels.values()]
@@ -87,8 +87,9 @@ def learning_curves(
                 axes.fill_between(places, *look.ends(scores.T), color=colour, alpha=0.15, lw=0)
                 (line,) = axes.plot(places, means, dashes, color=colour, marker=".")
                 keys.append((line, look.name(row.label)))
-                if y == peak_of:
-                    axes.scatter(places[means.argmax()], means.max(), 120, colour, marker="*")
+                if gold and y == f"dev_{gold}":
+                    peak = section.peak(row, gold)
+                    axes.scatter(places[peak], means[peak], 120, colour, marker="*")
             look.finish(axes, x, y, keys if axes is across[-1] else [])
         title = group + ", and fitted to dev" * any(row.tuned_decoding for row in rows)
         across[0].set_title(look.name(group, title), loc="left", fontsize="medium", y=1)
@@ -144,8 +145,7 @@ def _row_styles(rows: Sequence[Row]) -> dict[str, Style]:
 
 
 def _panels(section: Section, look: Look) -> dict[str, list[Row]]:
-    trained = (row for row in section.rows if row.runs and row.role != "start")
-    panels = grouped(row for row in trained if look.name(row.label))
+    panels = grouped(row for row in section.trained if look.name(row.label))
     controls = panels.pop(CONTROLS, [])
     if shaped := {row.method for row in panels.get(SHAPED, [])}:  # beside the unshaped
         panels[SHAPED] += [row for row in panels.get(REWARDS_ONLY, []) if row.method in shaped]

@@ -1,11 +1,12 @@
 """What the report says, as plain text in tables. Each output format escapes it in its own way."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from mtgym.bench.report.analysis import Entry, Section
+from mtgym.bench.report.analysis import Entry, Section, grouped
 from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
-from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, Results, spelled
+from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, Results, Row, spelled
 from mtgym.bench.results.significance import ALPHA, POWER, Estimate, over_seeds
 
 WANTED_DIFFERENCE = 0.5
@@ -166,9 +167,29 @@ def choices_table(section: Section, select_by: str) -> Table:
         for row in section.rows
         for trial in row.trials
     ]
-    headings = ["method", "settings", "", f"dev {section.metrics[select_by]}"]
+    headings = ["method", "settings", "", f"dev {section.metrics.get(select_by, select_by)}"]
     note = "The mean of the last checkpoints. Only the chosen settings were scored on test."
     return Table(f"{section.task.label}: chosen on dev", headings, 3, _filled({"": rows}), note)
+
+
+def gold_table(section: Section, gold: str) -> Table:
+    def cells(row: Row) -> Iterator[str]:
+        for place in (section.peak(row, gold), -1):
+            for name, digits in (("kl", 2), ("reward", 3), (gold, _digits(gold))):
+                found = over_seeds(row.curve(f"dev_{name}")[:, place])
+                yield "" if math.isnan(found.mean) else _with_margin(found, digits)
+
+    groups = {
+        name: [[row.label, *cells(row)] for row in rows]
+        for name, rows in grouped(section.trained).items()
+    }
+    figures = (f"{when} {name}" for when in ("peak", "final") for name in ("KL", "proxy", "gold"))
+    note = (
+        f"On dev, as means over seeds ± their 95% interval. The gold is {gold}, and a row's proxy "
+        "is its own reward. The peak is where the mean gold is best: it is found in hindsight, so "
+        "no run could have stopped there. KL is to the warm start, in nats a sentence."
+    )
+    return Table(f"{section.task.label}: proxy against gold", ["method", *figures], 1, groups, note)
 
 
 def sentences_table(section: Section) -> Table:

@@ -122,21 +122,23 @@ def _parts(
             tables.pairs_table(section),
             tables.gains_table(section),
         ]
-        if is_first:
-            blocks += _curves(section, name)
-            blocks += (
-                tables.choices_table(section, results.select_by),
-                tables.sentences_table(section),
-            )
-        yield section.title, blocks
+        yield section.title, [*blocks, *(_of_training(results, section, name) if is_first else ())]
 
 
-def _curves(section: Section, name: str) -> Iterator[_Block]:
+def _of_training(results: Results, section: Section, name: str) -> Iterator[_Block]:
+    """What is the same in all of a task's sections."""
     figure = learning_curves(section, [("episodes", "dev_bleu"), ("seconds", "dev_bleu")], Look())
-    figure.suptitle(
-        f"{as_label(section.task.label)}: means over seeds, with 95% intervals", y=0.995
-    )
+    title = f"{as_label(section.task.label)}: means over seeds, with 95% intervals"
+    figure.suptitle(title, y=0.995)
     yield f"curves-{name}", figure
+    if gold := results.gold:
+        x = "episodes" if section.task.env else "dev_kl"  # there is no warm start to move from
+        labels = {"dev_reward": "proxy: dev reward", f"dev_{gold}": f"gold: dev {gold}"}
+        views = [(x, y) for y in labels]
+        yield f"gold-{name}", learning_curves(section, views, Look(labels=labels), gold)
+        yield tables.gold_table(section, gold)
+    yield tables.choices_table(section, results.select_by)
+    yield tables.sentences_table(section)
 
 
 def _plot_name(results: Results, section: Section) -> tuple[str, bool]:

@@ -13,7 +13,7 @@ _Labelled = TypeVar("_Labelled", Row, TaskResults)
 
 def merge(first: Results, second: Results) -> Results:
     """All the tasks, rows and seeds of both. A run that both have is taken from the first."""
-    _require_same("The results", first, second, "decodings", "select_by")
+    _require_same("The results", first, second, "decodings", "select_by", "gold")
     tasks = _by_label(first.tasks, second.tasks, _merge_tasks)
     still_failed = any(row.failed_seeds for task in tasks for row in task.rows)
     versions = {

@@ -305,7 +305,9 @@ class Results:
     decodings: tuple[str, ...]
     """The labels of the decodings that test sets are translated with, such as `greedy`."""
     select_by: str = "bleu"
-    """The metric that chooses settings and the best checkpoint on the dev split."""
+    """The metric, or `reward`, that chooses settings and the best checkpoint on the dev split."""
+    gold: str | None = None
+    """The metric that was logged on dev and chose nothing, or `None` if not set."""
     baseline: str | None = None
     """The label of the row that all other methods are compared with, or `None` if not set."""
     curve: dict[str, str] = field(default_factory=dict)
