@@ -19,7 +19,10 @@ from mtgym.errors import MtgymError, require, warn
 MAX_TRAINING_TOKENS = 256
 _LARGEST_CAP = 100_000
 _TRAINING_SPLITS = ("train", "warmup")
-_HELD_OUT_PREFIXES = ("dev", "val", "test")
+_HELD_OUT_PREFIXES = (
+    *("dev", "val", "test", "tst", "eval", "holdout", "heldout"),
+    *("newsdev", "newstest", "generaltest"),
+)
 
 
 def require_cap(max_length: int | None) -> None:

@@ -147,7 +147,9 @@ class Checkpoint:
             require(own_class is None, f"{run} brings its own decoder, so it takes no class.")
             noted = upgrade_export(exported_settings(str(run)), str(run))
             model, pair = load_model(str(run), pair, asked, noted, checked_device(device))
-            caps = {name: noted.get(name) for name in ("max_length", "length_ratio")}
+            caps: dict[str, Any] = {
+                name: noted.get(name) for name in ("max_length", "length_ratio")
+            }
             history = history_from_plain(noted.get("history", []))
             return cls(model, DEFAULT_TASK, pair, history=history, **caps)
         asked.require_unused(run)

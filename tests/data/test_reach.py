@@ -59,7 +59,9 @@ def test_the_bundled_task_keeps_its_caps_and_its_draws():
     assert Dataset("tiny").drawable.tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("held_out", ["dev", "valid", "test", "test2019"])
+@pytest.mark.parametrize(
+    "held_out", ["dev", "valid", "test", "test2019", "newstest2019", "holdout"]
+)
 def test_a_source_of_dev_or_test_is_never_drawn(tmp_path, held_out):
     write_split(tmp_path, "train", [(f"Satz {n}", f"sentence {n}") for n in range(12)])
     write_split(tmp_path, held_out, [("Satz 3", "other"), ("satz  10", "ten"), ("neu", "new")])
