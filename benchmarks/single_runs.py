@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.tables import print_table
-from mtgym.bench.significance import contributions, crossed_test, scored
+from mtgym.bench.results.significance import contributions, crossed_test, scored
 from mtgym.metrics import Bleu
 from mtgym.search import Translator
 from mtgym.training import RunFolder, evaluate

@@ -16,6 +16,7 @@ from mtgym.errors import MtgymError, require, unknown_name
 _PREFIX = "mtgym_user_"
 _imported_before: dict[Path, set[str]] = {}
 """For each folder that a user's file came from, its modules that were imported already."""
+_added_to_path: set[str] = set()
 
 
 def installed(group: str) -> dict[str, EntryPoint]:
@@ -64,14 +65,12 @@ def load_object(reference: str) -> Any:
     return getattr(module, name)
 
 
-def forget_users_code() -> None:
-    """Have their files and the modules beside them run again, with none of their old state."""
-    _forget_neighbours(set(_imported_before))
-    for name in [name for name in sys.modules if name.startswith(_PREFIX)]:
-        del sys.modules[name]
+def own_search_path() -> list[str]:
+    """`sys.path` without the folders that loading users' files has added."""
+    return [folder for folder in sys.path if folder not in _added_to_path]
 
 
-def _forget_neighbours(folders: set[Path], *, also_in: Path | None = None) -> None:
+def _forget_neighbours(folders: set[Path], *, also_in: Path) -> None:
     starts = tuple(map(str, folders))
     for name, module in list(sys.modules.items()):
         if not _file_of(module).startswith(starts):  # most are libraries, and there are thousands
@@ -79,7 +78,7 @@ def _forget_neighbours(folders: set[Path], *, also_in: Path | None = None) -> No
         top = name.partition(".")[0]
         if not any(top not in _imported_before[f] and _is_from(f, name, module) for f in folders):
             continue
-        if also_in is None or (also_in / top).is_dir() or (also_in / f"{top}.py").is_file():
+        if (also_in / top).is_dir() or (also_in / f"{top}.py").is_file():
             del sys.modules[name]
 
 
@@ -100,6 +99,7 @@ def _offer_neighbours(folder: Path) -> None:
         _imported_before[folder] = {name.partition(".")[0] for name in kept}
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+        _added_to_path.add(str(folder))
     others = _imported_before.keys() - {folder}
     _forget_neighbours(others, also_in=folder)
     for other in others:

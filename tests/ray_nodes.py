@@ -41,7 +41,8 @@ def main(config, out, scratch):
     from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
-    from mtgym.bench.run.stages import Watcher, run_benchmark
+    from mtgym.bench import run_benchmark
+    from mtgym.bench.run.scheduler import Watcher
     from small_benchmarks import stalled, wait_until
 
     # Even without a dashboard and statistics, this server asks the clouds' metadata addresses.

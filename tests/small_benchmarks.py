@@ -81,7 +81,9 @@ def write_project(folder, config=HEAD + TASK + METHODS):
     ]
     corpus = folder / "my corpus"
     corpus.mkdir(parents=True, exist_ok=True)
-    for split, rows in {"train": lines, "dev": lines[1::5], "test": lines[2::4]}.items():
+    dev, test = lines[1::5], lines[2::5]
+    train = [line for line in lines if line not in dev + test]
+    for split, rows in {"train": train, "dev": dev, "test": test}.items():
         (corpus / f"{split}.tsv").write_text("".join(rows), encoding="utf-8")
     for name, text in (FILES | {"bench.toml": config}).items():
         (folder / name).write_text(text, encoding="utf-8")

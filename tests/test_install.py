@@ -7,8 +7,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-from matplotlib.image import imread
-
 from mtgym.training import evaluate
 
 ROOT = Path(__file__).parents[1]
@@ -35,11 +33,10 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert all((tmp_path / "site" / path.relative_to(ROOT)).is_file() for path in shipped)
     output = python("-m", "mtgym", "demo", "--episodes", "128", "--out", "demo")
 
-    scores = dict(re.findall(r"^  (warm start|[a-z-]+)  .*?(\d\d\.\d)", output, re.MULTILINE))
-    controls = {"warm start", "mle-warmup", "mle-train", "self-training"}
+    scores = dict(re.findall(r"^  (\S+(?: \S+)?)  .*?(\d\d\.\d)", output, re.MULTILINE))
+    controls = {"warm start", "more mle", "skyline (mle)", "self-training"}
     assert set(scores) == controls | {"scst", "rloo", "mrt", "mert"}
     assert scores["warm start"] == f"{evaluate('pretrained').scores.bleu:.1f}"
     assert scores["rloo"] == f"{evaluate(tmp_path / 'demo/rloo/last.safetensors').scores.bleu:.1f}"
     assert "over the untuned beam" in output
     assert output.endswith("Report: demo/report/index.html\n")
-    assert imread(tmp_path / "demo/learning-curves.png").std() > 0

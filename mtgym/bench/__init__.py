@@ -1,9 +1,7 @@
-"""Comparing methods. The names of `mtgym.checks` can be imported here too."""
+"""Comparing methods: `plan` makes jobs, `run` does them, `results` stores, and `report` shows."""
 
-from mtgym.bench.results import Results
-from mtgym.bench.results_file import load_results
+from mtgym.bench.results import Results, load_results
 from mtgym.bench.run.scripts.trial import Trial
 from mtgym.bench.run.stages import run_benchmark
-from mtgym.checks import Finding, check_method
 
-__all__ = ["Finding", "Results", "Trial", "check_method", "load_results", "run_benchmark"]
+__all__ = ["Results", "Trial", "load_results", "run_benchmark"]

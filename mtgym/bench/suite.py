@@ -2,16 +2,14 @@
 
 import json
 import math
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from mtgym.bench.plan.config import Config, parse_config, placed, read_text
+from mtgym.bench.plan.config import Config, parse_config, parse_toml, placed, read_text
 from mtgym.bench.plan.tasks import Plan, plan_config
-from mtgym.bench.results import Results
-from mtgym.bench.results_file import load_results
+from mtgym.bench.results import Results, load_results
 from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.plugins import is_file_reference, load_object
 
@@ -42,10 +40,7 @@ class Suite:
     def plan(self, entries: str, path: Path, runs: Path) -> Plan:
         """Plan only these `[[methods]]` tables. Their paths start from the folder of `path`."""
         with placed(str(path)):
-            try:
-                keys = tomllib.loads(entries).keys()
-            except (tomllib.TOMLDecodeError, RecursionError) as error:
-                raise MtgymError(f"Not valid TOML: {error}.") from None
+            keys = parse_toml(entries).keys()
             require(keys == {"methods"}, "A suite is frozen: give only [[methods]] tables.")
             own = parse_config(f"episodes = 1\n{entries}").methods
         config = replace(self.config, methods=own, controls=False, baseline=None)

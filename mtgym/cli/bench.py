@@ -3,18 +3,20 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from rich import progress
 from rich.console import Console
-from tyro.conf import Positional, arg
+from tyro.conf import Positional
 
 from mtgym.bench.plan.config import read_text
 from mtgym.bench.plan.tasks import Plan, make_plan
-from mtgym.bench.results import Results
-from mtgym.bench.results_file import save_anew
-from mtgym.bench.run.stages import RUNS, Watcher, run_plan
-from mtgym.bench.run.workers import Failure, available_cores
+from mtgym.bench.report.writer import require_ours
+from mtgym.bench.results import Results, save_anew
+from mtgym.bench.run.folder import RUNS
+from mtgym.bench.run.scheduler import Watcher
+from mtgym.bench.run.stages import run_plan
+from mtgym.bench.run.workers import Failure, places
 from mtgym.bench.suite import Suite, entry_for
 from mtgym.cli import parse
 from mtgym.cli.report import report
@@ -32,10 +34,10 @@ class Options:
     """The benchmark's folder. Work that it already holds is not done again."""
     suite: str | None = None
     """Rank your entrants among the shipped results of this suite: core."""
-    method: Annotated[tuple[str, ...], arg(aliases=["--script"])] = ()
+    method: tuple[str, ...] = ()
     """An entrant of the suite: FILE.py:CLASS, a script's FILE.py:FUNCTION, or a method's name."""
     workers: int | None = None
-    """Local processes, of one thread each. By default one for each core."""
+    """Local processes, of one thread each. By default one for each core, or for each GPU."""
     ray: str | None = None
     """Use the running Ray cluster at HOST:PORT, or auto, in place of local processes."""
     task: tuple[str, ...] = ()
@@ -76,7 +78,7 @@ def _run_suite(options: Options, name: str) -> tuple[Results, list[str]]:
     path = options.config.expanduser() if options.config else Path("--method")
     entries = read_text(path) if options.config else "\n".join(map(entry_for, options.method))
     plan = suite.plan(entries, path, out / RUNS)
-    workers = max(options.workers or available_cores(), 1)
+    workers = max(len(places(plan.config.device, options.workers)), 1)
     print(
         f"Training only your entrants, on {', '.join(task.label for task in plan.tasks)}. From the "
         f"beginning this takes about {suite.seconds_for(plan, workers) / 60:.0f} minutes with "
@@ -90,6 +92,7 @@ def _run_suite(options: Options, name: str) -> tuple[Results, list[str]]:
 def run_with_progress(
     plan: Plan, out: Path, workers: int | None = None, ray: str | None = None
 ) -> Results:
+    require_ours(out / "report")
     watcher = _Progress()
     try:
         return run_plan(plan, out, watcher, workers=workers, ray=ray)

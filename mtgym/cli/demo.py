@@ -10,7 +10,7 @@ from mtgym.bench.plan.config import parse_config
 from mtgym.bench.plan.tasks import Plan, plan_config
 from mtgym.bench.report.analysis import Section, analyse
 from mtgym.bench.report.writer import PAGE, write_report
-from mtgym.bench.run.stages import RUNS
+from mtgym.bench.run.folder import RUNS
 from mtgym.cli import parse, print_table
 from mtgym.cli.bench import run_with_progress
 from mtgym.data import printable
@@ -26,7 +26,6 @@ evaluations = 4
 examples = 2
 controls.mle.settings.lr = 1e-3  # the better of its two rates on dev
 """ + "".join(f'\n[[methods]]\nmethod = "{name}"\n' for name in _METHODS)
-_NAMES = {"more mle": "mle-warmup", "skyline (mle)": "mle-train"}
 _SHOWCASE = "rloo"
 
 
@@ -44,7 +43,7 @@ def run(arguments: list[str]) -> None:
     options = parse(Options, "demo", arguments)
     require(options.episodes > 0, f"episodes must be positive, got {options.episodes}.")
     out = (options.out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}")).expanduser()
-    for name in (*_NAMES.values(), "self-training", *_METHODS):
+    for name in _METHODS:
         require(
             RunFolder(out / name).is_empty(), f"{out} already holds a demo. Choose a new folder."
         )
@@ -62,17 +61,17 @@ def run(arguments: list[str]) -> None:
     _print_scores(section)
     _print_translations(section)
     write_report(results, [section], out / "report")
-    shutil.copyfile(out / "report/curves-1.png", out / "learning-curves.png")
     _name_runs(plan, out)
     print(printable(f"Report: {out / 'report' / PAGE}"))
 
 
 def _name_runs(plan: Plan, out: Path) -> None:
-    """Copy each run to a short name, for `mtgym translate` and `mtgym inspect`."""
+    """Copy each method's run to a short name, for `mtgym translate` and `mtgym inspect`."""
     (task,) = plan.tasks
     for row in task.rows:
-        folder = task.started(row.candidates[0].job).folder
-        shutil.copytree(folder, out / _NAMES.get(row.label, row.label), dirs_exist_ok=True)
+        if row.label in _METHODS:
+            folder = task.started(row.candidates[0].job).folder
+            shutil.copytree(folder, out / row.label, dirs_exist_ok=True)
 
 
 def _print_scores(section: Section) -> None:
@@ -86,7 +85,7 @@ def _print_scores(section: Section) -> None:
         before = scores[entry.against["last"] if row.tuned_decoding else start.label]
         note = f" over the untuned beam's {before:.1f}, at its best length penalty"
         gain = f"{own - before:+.1f}{note * bool(row.tuned_decoding)}"
-        rows.append([_NAMES.get(row.label, row.label), row.role, entry.sees, f"{own:.1f}", gain])
+        rows.append([row.label, row.role, entry.sees, f"{own:.1f}", gain])
     print_table(
         ["method", "role", "sees", "test BLEU", "gain"],
         rows,

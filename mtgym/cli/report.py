@@ -20,7 +20,7 @@ from mtgym.bench.report.tables import (
 )
 from mtgym.bench.report.writer import PAGE, require_ours, write_report
 from mtgym.bench.results import Results, load_results, save_anew, without_sentences
-from mtgym.bench.run.stages import is_superseded
+from mtgym.bench.run.folder import is_superseded
 from mtgym.cli import parse, print_table
 from mtgym.data import printable
 from mtgym.errors import require, warn

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from mtgym.errors import require, unknown_name
-from mtgym.expressions import Term, create, files_in, only_term, parse
+from mtgym.expressions import Term, create, only_term, parse
 from mtgym.metrics.base import Metric
 from mtgym.metrics.bleu import Bleu
 from mtgym.metrics.chrf import Chrf
@@ -55,11 +55,6 @@ def make_metrics(
     require(not isinstance(metrics, str), "Give a list of metrics, not one string.")
     named = metrics if isinstance(metrics, Mapping) else {text: text for text in metrics}
     return {name: make_metric(metric, **defaults) for name, metric in named.items()}
-
-
-def metric_files(text: str) -> tuple[str, ...]:
-    """Each `FILE.py:NAME` that this metric reads."""
-    return files_in(_parse(text))
 
 
 def metric_from_term(term: Term, defaults: Mapping[str, Any]) -> Metric:

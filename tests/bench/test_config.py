@@ -64,6 +64,13 @@ def rows(tmp_path):
         (RLOO + f'script = "{SCRIPT}"', "either method or script"),
         (OWN + "settings.lrr = 1", "Did you mean 'lr'"),
         (OWN + "settings.steps = 1", "episodes or seconds"),
+        (RLOO + '[[tasks]]\ntask = "a\\u0000b"', "tasks[1].task must be text without a NUL"),
+        (RLOO + '[[tasks]]\ntests = ["train"]', "of the test set train"),
+        (RLOO + '[[tasks]]\ntask = "tatoeba-core"\ninit = "pretrained"', "too high"),
+        (RLOO + '[[tasks]]\ntrack = "polsh"', "Did you mean 'polish'"),
+        (RLOO + "[[tasks]]\nwarm_start.model.widht = 8", "Did you mean 'width'"),
+        (RLOO + "settings.samples = true", "settings.samples must be a whole number, got True"),
+        ("seeds = [1, -1]\n" + RLOO, "seeds[2] must be at least 0"),
         (RLOO + "label = “mine”", "line 4"),
         (RLOO.encode("utf-16"), "not UTF-8"),
     ],
@@ -123,6 +130,16 @@ def test_rewards_and_shown_settings_multiply_rows_and_chosen_ones_do_not(rows):
         ("none", "chrf", 0.1),
         ("none", "chrf", 0.2),
     ]
+
+
+def test_one_wrapper_needs_no_list(rows, tmp_path):
+    (tmp_path / "f.py").write_text("def g(envs): return envs\n")
+    assert rows(RLOO + 'settings.wrapper = "f.py:g"')["rloo"][0].settings.wrapper == ("f.py:g",)
+
+
+def test_the_first_try_is_the_default_for_the_rows_start(rows):
+    planned = rows("trials = 2\ncontrols = false\n" + RLOO + 'show.init = ["warm-start", "none"]')
+    assert [jobs[0].method_settings["kl"] for jobs in planned.values()] == [0.03, 0.002]
 
 
 def test_the_manuals_example_is_valid(rows, folder_task):

@@ -3,10 +3,10 @@
 import pytest
 
 from mtgym import MtgymError
-from mtgym.bench.run.stages import Watcher, run_benchmark
+from mtgym.bench import run_benchmark
+from mtgym.bench.run.scheduler import Watcher
 from mtgym.plugins import load_object
 from mtgym.training import RunSettings, train
-from small_benchmarks import in_this_process
 
 CONFIG = """
 episodes = 16
@@ -29,8 +29,7 @@ def calls(source, hypothesis, references):
 
 def rewards(folder, seeds, out, watcher=None):
     (folder / "bench.toml").write_text(CONFIG.format(seeds=seeds))
-    with in_this_process():
-        results = run_benchmark(folder / "bench.toml", folder / out, watcher)
+    results = run_benchmark(folder / "bench.toml", folder / out, watcher, workers=1)
     return [run.logged["reward"] for run in results.tasks[0].rows[1].runs], results.failures
 
 
@@ -67,6 +66,23 @@ def test_two_folders_may_each_have_a_helper_of_one_name(tmp_path):
         "v1",
         "v2",
     ]
+
+
+def test_each_entrant_gets_the_helper_beside_it_and_a_seeded_numpy(project):
+    methods = ""
+    for name, pay in (("v1", "1"), ("v2", "2 + np.random.rand()")):
+        (project / name).mkdir()
+        (project / name / "pay.py").write_text(f"import numpy as np\ndef pay(): return {pay}\n")
+        (project / name / "own.py").write_text("import pay\ndef reward(*texts): return pay.pay()\n")
+        methods += f'[[methods]]\nmethod = "rloo"\nlabel = "{name}"\n'
+        methods += f'settings.reward = "{name}/own.py:reward"\n'
+    (project / "bench.toml").write_text(
+        CONFIG.format(seeds=[1, 2]).split("[[methods]]")[0] + methods
+    )
+    _, *rows = run_benchmark(project / "bench.toml", project / "out", workers=1).tasks[0].rows
+    first, second = ([run.logged["reward"] for run in row.runs] for row in rows)
+    assert first == [1, 1]
+    assert 2 < min(second) < max(second) < 3
 
 
 def test_the_feedback_track_refuses_a_start_that_read_all_references(tmp_path):

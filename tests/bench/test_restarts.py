@@ -99,7 +99,8 @@ def test_a_full_disk_fails_its_runs_and_loses_no_others(project, unbroken):
     full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     with patch.object(Checkpoint, "save", side_effect=full):
         results, _ = project.again()
-    assert list(results.failures.values()) == [str(full)]
+    (message,) = results.failures.values()
+    assert full.strerror in message and "--resume" not in message
     results, started = project.again()
     assert len(started) == 1
     assert untimed(results) == untimed(unbroken.results)

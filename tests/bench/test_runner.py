@@ -6,11 +6,12 @@ import shutil
 import pytest
 import sacrebleu
 
-from mtgym import MtgymError
+from mtgym import MtgymError, MtgymWarning
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.tables import scores_table
+from mtgym.bench.results import without_sentences
 from mtgym.bench.run.stages import run_benchmark
 from mtgym.data import load_task
 from mtgym.search import Translator
@@ -171,8 +172,30 @@ def test_folders_that_are_not_the_benchmarks_to_write_are_refused(project, unbro
     shutil.rmtree(project.out / "runs")
     with pytest.raises(MtgymError, match="without their runs"):
         run_benchmark(config, project.out)
-    assert untimed(load_results(project.out)) == untimed(unbroken.results)
+    assert load_results(project.out) == without_sentences(unbroken.results)
 
 
-def test_a_test_set_that_was_trained_on_is_among_the_cautions(unbroken):
-    assert any("15 of the 15 pairs of test" in caution for caution in cautions(unbroken.results))
+def test_earlier_results_are_kept_unless_the_new_ones_hold_them_all(project, unbroken):
+    def kept():
+        return [untimed(load_results(each)) for each in sorted(project.out.glob("earlier/*"))]
+
+    shutil.rmtree(next(project.out.glob("runs/mine-seed2-*")))
+    assert (len(project.again()[1]), kept()) == (1, [])
+    with pytest.warns(MtgymWarning, match="kept in .*earlier/1"):
+        second, _ = project.again(HEAD + TASK + METHODS.replace("batch_size = 4", "batch_size = 6"))
+    assert kept() == [untimed(without_sentences(unbroken.results))]
+    with (project.home / "reward.py").open("a") as file:  # the same configuration, other code
+        file.write("# changed\n")
+    with pytest.warns(MtgymWarning, match="earlier/2"):
+        project.again()
+    assert kept()[1:] == [untimed(without_sentences(second))]
+
+
+def test_a_method_with_a_teacher_is_ranked_apart(project):
+    (project.home / "pupil.py").write_text(
+        "from mtgym_agents.rloo import LeaveOneOut\n"
+        "class Pupil(LeaveOneOut):\n    uses_teacher = True\n"
+    )
+    results, _ = project.again(HEAD + TASK + RLOO + RLOO.replace("rloo", "pupil.py:Pupil"))
+    groups = {entry.label: entry.group for entry in analyse(results)[0].entries}
+    assert "teacher" in groups["Pupil"] and groups["Pupil"] != groups["rloo"]

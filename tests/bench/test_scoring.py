@@ -12,8 +12,8 @@ from mtgym import MtgymError
 from mtgym.bench import load_results, run_benchmark
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.results_file import save_results
-from mtgym.bench.run.stages import Watcher
+from mtgym.bench.results import save_results
+from mtgym.bench.run.scheduler import Watcher
 from mtgym.search import Translator
 from mtgym.training import RunFolder
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process

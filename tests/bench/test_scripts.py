@@ -80,6 +80,19 @@ def forgetful(trial):
 def one_string(trial):
     return lambda source: "text"
 
+def by_source(trial):
+    return lambda sources: dict.fromkeys(sources, "The dog")
+
+def unordered(trial):
+    return set
+
+def peeks(trial):
+    from dataclasses import replace
+    from mtgym.models.history import TrainedOn
+    task = trial.make_env().dataset.task
+    read = TrainedOn(task.name, task.pair, "test", sample=task.split("test").sample)
+    return replace(trial.warm_start(), history=(read,))
+
 def idle(trial):
     return lambda sources: sources
 """
@@ -160,6 +173,9 @@ def test_a_seed_decides_a_scripts_run(run, project):
         ("elsewhere", "cannot go to another"),
         ("forgetful", "Got None"),
         ("one_string", "returns a string"),
+        ("by_source", "returned a dict"),
+        ("unordered", "returned a set"),
+        ("peeks", "would be too high"),
     ],
 )
 def test_a_scripts_mistake_fails_its_runs_with_a_message(run, name, message):

@@ -46,6 +46,13 @@ def test_the_search_moves_towards_high_scores_and_ends_when_a_list_is_used_up():
     assert sorted(each["n"] for each in searched({"n": (1, 2, 3)}, len, 9)) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("ends", [(0.99, 0.999), (0.9, 1.0), (-1.0001, -1.0), (1e6, 1e6 + 1)])
+def test_a_narrow_range_gives_every_try_and_not_only_its_ends(ends):
+    tries = {each["x"] for each in searched({"x": Range(*ends)}, lambda found: found["x"], 6)}
+    assert len(tries) == 6
+    assert ends[0] <= min(tries) < max(tries) <= ends[1]
+
+
 def test_every_row_gets_its_tries_from_its_defaults_on_and_none_is_run_twice(project):
     scst = '[[methods]]\nmethod = "scst"\nsettings.kl = 0\nchoose.lr = { low = 0.01, high = 1 }\n'
     head = HEAD + "trials = 2\ntensorboard = true\ncontrols.skyline = false\n"
@@ -76,6 +83,8 @@ def test_a_method_with_more_tries_than_a_control_is_flagged(unbroken):
         ("trials = 0", "lr = [0.1]", "at least 1"),
         ("trials = 20_000", "lr = [0.1]", "limit of 10,000"),
         ("trials = 2", "lr = { low = 1, high = 0.1 }", "choose.lr: .* low < high"),
+        ("trials = 2", "lr = { low = 1e-4, high = inf }", "choose.lr: .* finite"),
+        ("trials = 2", "lr = { low = nan, high = 1 }", "choose.lr: .* finite"),
         ("trials = 2", "lr = { low = 1 }", "high is missing"),
         ("trials = 2", "batch_size = { low = 1, high = 2.5 }", "whole number"),
         ("trials = 2", "temperature = { low = 0, high = 1 }", "must be positive"),

@@ -1,5 +1,6 @@
 import gc
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences, TableDecoder
 from mtgym.models.storage import load_tree, save_tree
-from mtgym.plugins import forget_users_code, load_object
+from mtgym.plugins import load_object
 from mtgym.search import sample
 
 EXAMPLE = Path(__file__).parents[2] / "examples/my_decoder.py"
@@ -33,7 +34,8 @@ def test_it_trains_resumes_and_translates_but_only_by_code_that_the_user_names(c
         cli("train", "ppo", *named, "--init", warm, "--steps", 1, *quick, "--out", run).status == 0
     )
 
-    forget_users_code()
+    for name in [name for name in sys.modules if name.startswith("mtgym_user_")]:
+        del sys.modules[name]  # as in a new process
     gc.collect()
     refused = cli("evaluate", run)
     assert "--decoder-class mine.py:Recurrent" in refused.err

@@ -5,9 +5,12 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from mtgym.bench.table_types import typed
+from pydantic import Field
+
+from mtgym.bench.plan.validation import validated
+from mtgym.bench.results import Track
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format
@@ -16,7 +19,8 @@ from mtgym.models import TransformerConfig
 FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
 
-Track = Literal["feedback", "polish", "offline"]
+_Count = Annotated[int, Field(ge=0)]
+_Positive = Annotated[int, Field(ge=1)]
 EpisodeBudget = Literal["default"] | int
 
 WARM_SPLIT = {"feedback": "warmup", "polish": "train", "offline": "warmup"}
@@ -70,7 +74,7 @@ class TaskEntry:
     warm_start: Recipe | None = None
     log: str | Collection | None = None
     decoder_class: str | None = None
-    max_length: int | None = None
+    max_length: _Positive | None = None
     bleu_tokenize: str | None = None
     tests: tuple[str | TestEntry, ...] = ("test",)
 
@@ -106,18 +110,18 @@ class Config:
     title: str = ""
     episodes: EpisodeBudget | None = None
     seconds: float | None = None
-    seeds: tuple[int, ...] = (1, 2, 3)
-    tuning_seeds: tuple[int, ...] | None = None
-    trials: int | None = None
+    seeds: tuple[_Count, ...] = (1, 2, 3)
+    tuning_seeds: tuple[_Count, ...] | None = None
+    trials: _Positive | None = None
     evaluations: int = 5
     rewards: tuple[str, ...] = ("bleu",)
     decode: tuple[str, ...] | None = None
-    beams: tuple[int, ...] | None = None
+    beams: tuple[_Positive, ...] | None = None
     metrics: tuple[str, ...] = ()
     select_by: str = "bleu"
     baseline: str | None = None
     logged: tuple[str, ...] = ()
-    examples: int = 3
+    examples: _Count = 3
     device: Literal["cpu", "cuda"] = "cpu"
     precision: Literal["float32", "bfloat16"] = "float32"
     tensorboard: bool = False
@@ -133,13 +137,7 @@ class Config:
         for name in ("seeds", "tuning_seeds", "rewards", "decode", "beams", "tasks", "methods"):
             if (values := getattr(self, name)) is not None:
                 require_distinct(values, name)
-        seeds = (*self.seeds, *(self.tuning_seeds or ()))
-        require(min(seeds) >= 0, f"A seed must not be negative, got {min(seeds)}.")
         require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
-        narrowest = min(self.beams or [1])
-        require(narrowest >= 1, f"A beam must be at least 1, got {narrowest}.")
-        require(self.trials is None or self.trials >= 1, "trials must be at least 1.")
-        require(self.examples >= 0, f"examples must be 0 or more, got {self.examples}.")
 
     @property
     def decodings(self) -> tuple[str, ...]:
@@ -166,13 +164,17 @@ def read_text(path: Path) -> str:
     return text
 
 
-def parse_config(text: str) -> Config:
+def parse_toml(text: str) -> dict[str, Any]:
     try:
-        table = tomllib.loads(text)
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise MtgymError(f"Not valid TOML: {error}.") from None
+
+
+def parse_config(text: str) -> Config:
+    table = parse_toml(text)
     check_format(Path("It"), table.get("format", FORMAT_VERSION), FORMAT_VERSION)
-    return typed(table, Config, "")
+    return validated(table, Config)
 
 
 @contextlib.contextmanager

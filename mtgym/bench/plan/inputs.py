@@ -2,22 +2,28 @@
 
 import ast
 import hashlib
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from mtgym.data import Task
+from mtgym.errors import MtgymError
 from mtgym.expressions import Term, parse
-from mtgym.metrics.metric_names import metric_files
-from mtgym.models.checkpoint import SHIPPED, checkpoint_path
-from mtgym.models.decoder_classes import load_decoder_class
+from mtgym.metrics.metric_names import metric_names
+from mtgym.models.checkpoint_files import SHIPPED, checkpoint_path
 from mtgym.plugins import is_file_reference, load_object
-from mtgym.rewards.reward_names import REWARD_NAMES
+from mtgym.rewards.reward_names import reward_names
 from mtgym.training import RunSettings
 
 Inputs = dict[str, tuple[Path, ...]]
 """Each path as the settings spell it, and the files behind it."""
+Digest = list[tuple[str, str]]
+"""Each file's name and the hash of its content."""
+Sources = dict[str, Digest]
+"""The files of each package that defines a method."""
 
 
 def task_inputs(task: Task) -> Inputs:
@@ -29,44 +35,47 @@ def task_inputs(task: Task) -> Inputs:
     return {task.name: tuple(sorted(path for path in files if path.is_file()))}
 
 
-def setting_inputs(method: str, method_settings: dict[str, Any], settings: RunSettings) -> Inputs:
-    """The user's code, which is loaded here so that it fails early, and files that are named."""
-    names = [method]
-    for expression in filter(None, (settings.reward, settings.shaping)):
-        names += _files_in(parse(expression, "reward", ["potential", "bonus", *REWARD_NAMES]))
-    values = [
-        each
-        for value in method_settings.values()
-        for each in (value if isinstance(value, tuple | list) else [value])
-        if isinstance(each, str)
-    ]
-    references = [*settings.wrapper, *filter(is_file_reference, [*names, *values])]
-    inputs = code_inputs([*references, *metric_files(settings.select_by)])
-    for value in values:
-        if file := _named_file(value):
-            inputs[value] = (file,)
-    return inputs
-
-
-def decoder_inputs(decoder_class: str | None) -> Inputs:
-    if decoder_class is None:
-        return {}
-    load_decoder_class(decoder_class)
-    return code_inputs(filter(is_file_reference, [decoder_class]))
-
-
-def code_inputs(references: Iterable[str]) -> Inputs:
-    """The files behind each FILE.py:NAME."""
-    inputs = {}
-    for reference in references:
+def setting_inputs(settings: RunSettings, *others: Any) -> Inputs:
+    """What a run's settings name, and further values, such as a method and its settings."""
+    named = settings.reward, settings.shaping, settings.select_by, settings.decoder_class
+    inputs = named_inputs(*named, settings.wrapper, *others)
+    for reference in settings.wrapper:
         load_object(reference)
-        written = reference.rpartition(":")[0]
-        inputs[written] = _with_neighbours(Path(written).expanduser().absolute())
     return inputs
 
 
-def digest(paths: Iterable[Path]) -> list[tuple[str, str]]:
-    """Each file's name and the hash of its content."""
+def named_inputs(*values: Any) -> Inputs:
+    """The code, files and models that values name, alone or within a reward, metric or decoding.
+
+    The user's code is loaded here, so that it fails early.
+    """
+    inputs: Inputs = {}
+    for value in values:
+        if isinstance(value, tuple | list):
+            inputs |= named_inputs(*value)
+        elif isinstance(value, str):
+            inputs |= _data(value)
+            known, terms = reward_names(), []
+            with suppress(MtgymError):  # a method's setting may be any text
+                terms = parse(value, "setting", known)
+            for term in _flattened(terms):
+                inputs |= _term_inputs(term, known)
+    return inputs
+
+
+def sources_of(kind: type) -> Sources:
+    """The packages of a class and its bases. mtgym itself has a version."""
+    sources = {}
+    for name in dict.fromkeys(each.__module__.partition(".")[0] for each in kind.__mro__):
+        module = sys.modules.get(name) if name != "mtgym" else None
+        if folders := getattr(module, "__path__", None):
+            sources[name] = digest(sorted(f for each in folders for f in Path(each).rglob("*.py")))
+        elif file := getattr(module, "__file__", None):
+            sources[name] = digest([Path(file)])
+    return sources
+
+
+def digest(paths: Iterable[Path]) -> Digest:
     return [(path.name, _hash(path, (s := path.stat()).st_mtime_ns, s.st_size)) for path in paths]
 
 
@@ -76,11 +85,40 @@ def _hash(path: Path, *_version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _files_in(terms: list[Term]) -> Iterator[str]:
+def _flattened(terms: list[Term]) -> Iterator[Term]:
     for term in terms:
-        if term.file:
-            yield term.file
-        yield from _files_in(term.inner)
+        yield term
+        yield from _flattened(term.inner)
+
+
+def _term_inputs(term: Term, known: list[str]) -> Inputs:
+    if is_file_reference(term.file):
+        load_object(term.file)
+        written = term.file.rpartition(":")[0]
+        return {written: _with_neighbours(Path(written).expanduser().absolute())}
+    # Neither `noisy(bleu)` nor `beam(5)` names a folder, but `scorer(length)` does.
+    argument = term.argument.strip("'\"")
+    is_path = term.name in metric_names() or not (argument in known or argument.isdecimal())
+    options = named_inputs([value.strip("'\"") for value in term.options.values()])
+    return options | (_data(argument, any_folder=True) if is_path else {})
+
+
+def _data(value: str, *, any_folder: bool = False) -> Inputs:
+    """The file or the model that a value names. A setting's other folders may be for output."""
+    written, files = value.removeprefix("hf:"), []
+    if not written or value in SHIPPED:
+        return {}
+    with suppress(OSError, RuntimeError, ValueError):  # text that cannot be a path
+        path = Path(written).expanduser().absolute()
+        if not path.is_dir():
+            files = [path]
+        elif any_folder or written != value or (path / "config.json").exists():
+            files = sorted(f for f in path.rglob("*") if "/." not in f"/{f.relative_to(path)}")
+        else:
+            files = [checkpoint_path(path, last=False)]
+        if found := tuple(filter(Path.is_file, files)):
+            return {written: found}
+    return {}
 
 
 def _with_neighbours(path: Path) -> tuple[Path, ...]:
@@ -102,13 +140,3 @@ def _imported_names(source: bytes) -> set[str]:
     modules = [alias.name for each in nodes if isinstance(each, ast.Import) for alias in each.names]
     modules += [each.module for each in nodes if isinstance(each, ast.ImportFrom) and each.module]
     return {module.partition(".")[0] for module in modules}
-
-
-def _named_file(value: str) -> Path | None:
-    """The file, or the run's checkpoint, that a method's setting happens to name."""
-    try:
-        path = Path(value).expanduser().absolute()
-        path = checkpoint_path(path, last=False) if path.is_dir() else path
-        return path if value and value not in SHIPPED and path.is_file() else None
-    except (OSError, RuntimeError, ValueError):  # text that cannot be a path
-        return None

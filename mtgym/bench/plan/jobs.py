@@ -1,45 +1,50 @@
-"""One run of a benchmark as it is planned: what to train, what to score, and its folder."""
+"""The four kinds of job that a benchmark does, and the folder and files of each."""
 
 import hashlib
 import json
-import sys
+import re
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from mtgym.bench.plan.inputs import Inputs, digest
-from mtgym.bench.plan.job_files import JobFiles, slug
-from mtgym.bench.plan.scoring import Scoring, Spelled
-from mtgym.bench.results import OWN_DECODING
+from mtgym.bench.plan.inputs import Digest, Inputs, Sources, digest
+from mtgym.bench.plan.scoring import Scoring, Spelled, TestSet
+from mtgym.bench.plan.upgrade import is_format_1, released_run
+from mtgym.bench.results import OWN_DECODING, WARM_START, spelled
 from mtgym.errors import require
-from mtgym.models.checkpoint import SHIPPED
+from mtgym.files import write_atomically
+from mtgym.models.checkpoint_files import SHIPPED
 from mtgym.training import RunSettings
 
-COLLECT = "collect"
+SUMMARY = "run-summary.json"
+MOVABLE = ("task", "init", "log")
+"""The settings whose files count by their content alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """Train a run unless it is finished, then translate and score whatever it still lacks."""
+    """Work that fills one folder. Each of its files appears whole, once its part is done."""
 
     label: str
-    method: str | None
-    """None scores the warm start as it is, and `COLLECT` writes a log of its samples."""
-    is_script: bool = False
+    method: str | None = None
     method_settings: dict[str, Any] = field(default_factory=dict)
-    code: str = ""
-    """Identifies the method's source and its defaults."""
+    """As they were given."""
+    resolved: dict[str, Any] = field(default_factory=dict)
+    """With every default."""
+    sources: Sources = field(default_factory=dict)
     settings: RunSettings
     inputs: Inputs
     home: Path
     """What relative paths start from."""
     runs: Path
     scoring: Scoring
+    skips_held_out: bool = False
+    """Whether the task's train holds sentences of dev or test, which are never drawn."""
     is_scored: bool = False
     """False while settings are being chosen, so that only the chosen ones are scored on test."""
-    digests: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    digests: dict[str, Digest] = field(default_factory=dict)
     """Of each input, as it was when it first joined the job."""
 
     def __post_init__(self) -> None:
@@ -57,6 +62,10 @@ class Job:
         """Raise if a user's file changed after the run was planned."""
         for written, paths in self.all_inputs.items():
             require(
+                all(map(Path.is_file, paths)),
+                f"{written} is missing. A cluster is sent it only if its path is relative.",
+            )
+            require(
                 digest(paths) == self.digests[written],
                 f"{written} has changed since the benchmark began. Run the command again.",
             )
@@ -64,25 +73,90 @@ class Job:
     @cached_property
     def folder(self) -> Path:
         """Named after all that decides the result, so that a change can never meet a stale run."""
-        name = slug(self.method or "warm start")
-        return self.runs / f"{name}-seed{self.settings.seed}-{self.identity()}"
-
-    @property
-    def files(self) -> JobFiles:
-        return JobFiles(self.folder)
+        name = f"{_slug(self.method or WARM_START)}-seed{self.settings.seed}-"
+        current = self.runs / (name + self.identity())
+        is_due = is_format_1(self.runs) and not current.exists()
+        return (released_run(current, self) if is_due else None) or current
 
     def identity(self) -> str:
+        return self.identity_under(version("mtgym"), self.sources, self.resolved)
+
+    def identity_under(
+        self, release: str, sources: Sources, resolved: dict[str, Any], **defaults: Any
+    ) -> str:
         others = {name: self.digests[name] for name in self.inputs}
-        defaults = asdict(RunSettings())
+        defaults = asdict(RunSettings(select_by="bleu")) | defaults
         settings = {name: v for name, v in asdict(self.settings).items() if v != defaults[name]}
         settings.pop("tensorboard", None)
         if settings.get("init") in SHIPPED:
             others[settings["init"]] = digest([SHIPPED[settings["init"]]])
-        for name in ("task", "init", "log"):  # by content, so that they may move
+        for name in MOVABLE:
             if settings.get(name) in others:
                 settings[name] = others.pop(settings[name])
-        identity = [version("mtgym"), self.method, self.code, settings, others]
-        return hashlib.sha256(_canonical(identity)).hexdigest()[:16]
+        if self.skips_held_out:
+            settings["skips_held_out"] = True
+        code = self._code([file for files in sources.values() for file in files], resolved)
+        return _hash([release, self.method, code, settings, others])[:16]
+
+    def _code(self, files: Digest, resolved: dict[str, Any]) -> str:
+        return _hash([files, resolved])
+
+    @property
+    def summary(self) -> "JsonFile":
+        return JsonFile(self.folder / SUMMARY)
+
+    def translations(self, test: TestSet, decoding: Spelled) -> "JsonFile":
+        """For `last` and `best`, a translation of each source."""
+        return self._file("test", decoding.label, test.key, decoding.key)
+
+    def statistics(self, test: TestSet, decoding: Spelled, metric: Spelled) -> "JsonFile":
+        """For `last` and `best`, a row for each translation, and how to read the rows."""
+        return self._file("scores", metric.label, test.key, decoding.key, metric.key)
+
+    def _file(self, kind: str, label: str, *identity: str) -> "JsonFile":
+        key = hashlib.sha256(" ".join(identity).encode()).hexdigest()[:12]
+        return JsonFile(self.folder / f"{kind}-{_slug(label)}-{key}.json")
+
+    def decodings(self) -> tuple[Spelled, ...]:
+        """How this run is decoded, once it is trained. Its own decoding comes first."""
+        own, shared = self.summary.read()["own_decoding"], self.scoring.decodings
+        if own is None:
+            return shared
+        meets_all = self.scoring.decodes_tuned_runs and own != OWN_DECODING
+        return tuple(dict.fromkeys([Spelled.of(own), *(shared if meets_all else ())]))
+
+    def is_trained(self) -> bool:
+        return self.summary.path.is_file()
+
+    def is_done(self) -> bool:
+        return self.is_trained() and all(
+            self.statistics(test, decoding, metric).path.is_file()
+            for decoding in (self.decodings() if self.is_scored else ())
+            for test in self.scoring.tests
+            for metric in self.scoring.metrics
+        )
+
+
+class MethodJob(Job):
+    """Trains a method, or resumes it."""
+
+
+class ScriptJob(Job):
+    """Runs a script. It keeps no checkpoint, so a missing translation needs it run again."""
+
+    def is_trained(self) -> bool:
+        return super().is_trained() and all(
+            self.translations(test, decoding).path.is_file()
+            for decoding in self.decodings()
+            for test in self.scoring.tests
+        )
+
+
+class StartJob(Job):
+    """Scores the warm start as it is."""
+
+    def _code(self, files: Digest, resolved: dict[str, Any]) -> str:
+        return ""
 
     def start_identity(self) -> str:
         """A hash of the warm start's file, and any length cap."""
@@ -90,48 +164,42 @@ class Job:
         ((_, content),), cap = digest([SHIPPED.get(init, Path(init))]), self.settings.max_length
         return content[:16] + f"-{cap}" * bool(cap)
 
-    def decodings(self, files: JobFiles | None = None) -> tuple[Spelled, ...]:
-        """How this run is decoded, once it is trained. Its own decoding comes first."""
-        own, shared = (files or self.files).summary.read()["own_decoding"], self.scoring.decodings
-        if own is None:
-            return shared
-        meets_all = self.scoring.decodes_tuned_runs and own != OWN_DECODING
-        return tuple(dict.fromkeys([Spelled.of(own), *(shared if meets_all else ())]))
 
-    def has_translations(self, files: JobFiles | None = None) -> bool:
-        files = files or self.files
-        return files.summary.exists() and all(
-            files.translations(test, decoding).exists()
-            for decoding in self.decodings(files)
-            for test in self.scoring.tests
-        )
+class LogJob(Job):
+    """Writes a log of the warm start's samples, for the offline track."""
 
-    def is_done(self) -> bool:
-        files, scoring = self.files, self.scoring
-        if not (self.is_scored and files.summary.exists()):
-            return files.summary.exists()
-        return all(
-            files.statistics(test, decoding, metric).exists()
-            for decoding in self.decodings()
-            for test in scoring.tests
-            for metric in scoring.metrics
-        )
+    def _code(self, files: Digest, resolved: dict[str, Any]) -> str:
+        return spelled(self.method_settings)
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log.jsonl"
+
+    def is_trained(self) -> bool:
+        return self.log.is_file()
 
 
-def code_of(kind: type, method_settings: dict[str, Any]) -> str:
-    """Covers every setting, and the packages of the class and its bases. mtgym has a version."""
-    files: list[Path] = []
-    for name in dict.fromkeys(each.__module__.partition(".")[0] for each in kind.__mro__):
-        module = sys.modules.get(name)
-        if name == "mtgym":
-            continue
-        if folders := getattr(module, "__path__", None):
-            files += sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
-        elif file := getattr(module, "__file__", None):
-            files.append(Path(file))
-    identity = [digest(files), method_settings]
-    return hashlib.sha256(_canonical(identity)).hexdigest()
+def derived(kind: type[Job], base: Job, **changes: Any) -> Any:
+    """A job of this kind, with the fields of `base` but for the changes."""
+    return kind(**{name: getattr(base, name) for name in Job.__dataclass_fields__} | changes)
 
 
-def _canonical(value: Any) -> bytes:
-    return json.dumps(value, sort_keys=True, default=str).encode()
+@dataclass(frozen=True)
+class JsonFile:
+    path: Path
+
+    def read(self) -> dict[str, Any]:
+        return json.loads(self.path.read_bytes())
+
+    def write(self, content: dict[str, Any]) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.path, json.dumps(content).encode())
+
+
+def _slug(label: str) -> str:
+    """A label as part of a file's name."""
+    return re.sub(r"[^a-z0-9]+", "-", label.split(":")[-1].lower()).strip("-")[:40]
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

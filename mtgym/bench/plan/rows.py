@@ -1,13 +1,11 @@
 """From a track's controls and a configuration's methods to rows, and their candidate jobs."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from mtgym.bench.plan.choices import combinations, created, first_tries, space_of
 from mtgym.bench.plan.config import (
     WARM_SPLIT,
     Config,
@@ -19,17 +17,15 @@ from mtgym.bench.plan.config import (
     Tuning,
     placed,
 )
-from mtgym.bench.plan.inputs import setting_inputs
-from mtgym.bench.plan.jobs import Job, code_of
-from mtgym.bench.plan.search import Range, Space, corners, propose
+from mtgym.bench.plan.entrants import Candidate, Entrant, MethodEntrant, ScriptEntrant
+from mtgym.bench.plan.jobs import Job, ScriptJob
+from mtgym.bench.plan.search import Range, Settings, Space, combinations, corners, propose, space_of
+from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Role, spelled
-from mtgym.bench.table_types import field_hints, typed_keys
 from mtgym.errors import require
-from mtgym.plugins import load_object
 from mtgym.rewards import make_reward, make_shaping
-from mtgym.search import load_features
-from mtgym.training import BaseMethod, Method, load_method
-from mtgym.training.offline.start import require_offline
+from mtgym.training import Method
+from mtgym.training.runs.start_defaults import Start
 
 # mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
 _CONTROL_RATES = [1e-4, 1e-3]
@@ -44,15 +40,6 @@ _TRACK_HINTS = {
 }
 _RUN_HINTS = _BUDGET_HINTS | _TRACK_HINTS
 _SHUFFLE = "shuffle_rewards"
-
-
-@dataclass(frozen=True)
-class Candidate:
-    chosen: dict[str, Any]
-    """Its values of the settings that are chosen on dev."""
-    reads_references: bool
-    job: Job
-    """Without its seed, and with `init` left open if it takes the task's warm start."""
 
 
 @dataclass(frozen=True)
@@ -106,25 +93,22 @@ def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, Metho
         yield "method", entry, f"methods[{number}]"
 
 
-def plan_rows(
-    entry: MethodEntry, role: Role, place: str, config: Config, task: TaskEntry, base: Job
-) -> Iterator[RowPlan]:
-    with placed(place):
-        require(bool(entry.method) != bool(entry.script), "Give either method or script.")
-        entrant, is_script = entry.method or entry.script, bool(entry.script)
-        own = _script_hints(entry) if is_script else field_hints(load_method(entrant))
-        clashes = sorted(own.keys() & _RUN_HINTS.keys())
-        require(not clashes, f"{entrant} has settings that every run has already: {clashes}.")
+@dataclass(frozen=True)
+class RowPlanner:
+    """Expands the entries of one task."""
+
+    config: Config
+    task: TaskEntry
+    start: Start
+
+    def rows(self, entry: MethodEntry, role: Role, base: Job) -> Iterator[RowPlan]:
+        entrant = self._entrant(entry, base)
         # A method's own setting of this name keeps its meaning.
-        takes_shuffle = role == "method" and not is_script and _SHUFFLE not in own
-        hints = own | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
-        if base.settings.log:
-            require(not is_script, "A script cannot enter the offline track: write a method.")
-            require_offline(load_method(entrant))
+        takes_shuffle = role == "method" and bool(entry.method) and _SHUFFLE not in entrant.hints
+        hints = entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
-        fixed = typed_keys(entry.settings, hints, "settings")
-        show = typed_keys(entry.show, lists, "show")
-        choose = space_of(entry.choose, hints)
+        fixed = validated(entry.settings, hints, "settings")
+        show, choose = validated(entry.show, lists, "show"), space_of(entry.choose, hints)
         names = [*fixed, *show, *choose]
         twice = sorted({name for name in names if names.count(name) > 1})
         require(not twice, f"Put {', '.join(twice)} in only one of settings, show and choose.")
@@ -137,35 +121,77 @@ def plan_rows(
             "On the offline track the rewards are the log's. Set rewards above the first table.",
         )
         if role == "method" and "reward" not in names:
-            if len(config.rewards) > 1:
-                show["reward"] = config.rewards
+            if len(self.config.rewards) > 1:
+                show["reward"] = self.config.rewards
             else:
-                (fixed["reward"],) = config.rewards
-        if "feature_split" in own and "feature_split" not in names:
-            fixed["feature_split"] = WARM_SPLIT[task.track]
-        budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(config, role)
+                (fixed["reward"],) = self.config.rewards
+        if "feature_split" in entrant.hints and "feature_split" not in names:
+            fixed["feature_split"] = WARM_SPLIT[self.task.track]
+        budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(self.config, role)
 
-        def row_of(label: str, given: dict[str, Any], *, shuffled: bool) -> RowPlan:
-            job = replace(base, label=base.label + label, method=entrant, is_script=is_script)
-            job = replace(job, settings=replace(job.settings, shuffle_rewards=shuffled))
-            make = partial(_candidate, job, budget | given, task=task)
-            space, tries = first_tries(choose, job, given, config.trials)
+        def row_of(label: str, given: Settings, *, shuffled: bool) -> RowPlan:
+            settings = replace(base.settings, shuffle_rewards=shuffled)
+            job = replace(base, label=base.label + label, settings=settings)
+            make = partial(self._candidate, entrant, job, budget | given)
+            space, tries = self._first_tries(entrant, given, choose)
             for corner in corners(space):  # a range that the method refuses fails now
                 make(corner)
             candidates = list(map(make, tries))
-            is_blind = shuffled and not any(each.reads_references for each in candidates)
-            row = RowPlan(label, role, entrant, given, candidates, space, make)
-            settings = given | ({_SHUFFLE: True} if shuffled else {})
-            return replace(row, role="control" if is_blind else role, settings=settings)
+            is_blind = shuffled and not any(
+                c.reads_references or c.uses_teacher for c in candidates
+            )
+            shown = given | ({_SHUFFLE: True} if shuffled else {})
+            kind = "control" if is_blind else role
+            return RowPlan(label, kind, entrant.name, shown, candidates, space, make)
 
         for shown in combinations(show):
-            name = entry.label or (entrant if is_script else entrant.rpartition(":")[2])
-            label, given = f"{name} {spelled(shown)}".strip(), fixed | shown
+            label, given = f"{entry.label or entrant.label} {spelled(shown)}".strip(), fixed | shown
             row = row_of(label, given, shuffled=takes_shuffle and given.pop(_SHUFFLE, False))
             yield row
             is_explicit = takes_shuffle and _SHUFFLE in names
-            if _adds_shuffled(config, task) and not is_explicit and _learns_from_totals(row):
+            if (
+                _adds_shuffled(self.config, self.task)
+                and not is_explicit
+                and _learns_from_totals(row)
+            ):
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
+
+    def _entrant(self, entry: MethodEntry, base: Job) -> Entrant:
+        require(bool(entry.method) != bool(entry.script), "Give either method or script.")
+        entrant: Entrant
+        if entry.method:
+            entrant = MethodEntrant(entry, self.start, base.runs)
+        else:
+            given = {name.replace("-", "_") for name in entry.settings | entry.show | entry.choose}
+            entrant = ScriptEntrant(entry, given - _RUN_HINTS.keys())
+        clashes = sorted(entrant.hints.keys() & _RUN_HINTS.keys())
+        require(not clashes, f"{entrant.name} has settings that every run has already: {clashes}.")
+        return entrant
+
+    def _first_tries(
+        self, entrant: Entrant, given: Settings, choose: Space
+    ) -> tuple[Space, list[Settings]]:
+        """What is left to search, and the whole grid or else the first try: the defaults."""
+        if self.config.trials is None:
+            return {}, list(combinations(choose))
+        defaults, declared = entrant.search_start(given, choose)
+        space = declared | choose
+        return space, [(space and propose(space, [], defaults)) or {}]
+
+    def _candidate(
+        self, entrant: Entrant, base: Job, given: Settings, chosen: Settings
+    ) -> Candidate:
+        own = given | chosen
+        changes = {name: own.pop(name) for name in _RUN_HINTS if name in own}
+        if changes.pop("init", None) == "none":
+            recipe = self.task.warm_start or Recipe()
+            changes |= {"init": "none", "tokenizer": recipe.tokenizer, "model": recipe.model}
+        if changes.get("episodes") == "default":
+            changes["episodes"] = entrant.default_episodes
+        settings = replace(base.settings, **changes)
+        make_shaping(settings.shaping, make_reward(settings.reward))
+        label = f"{base.label} {spelled(chosen)}".strip()
+        return entrant.candidate(replace(base, label=label, settings=settings), own, chosen)
 
 
 def _controls_of(config: Config) -> Controls | Literal[False]:
@@ -182,63 +208,15 @@ def _adds_shuffled(config: Config, task: TaskEntry) -> bool:
 def _learns_from_totals(row: RowPlan) -> bool:
     """Whether shuffling the episodes' rewards would leave this method nothing to go by."""
     return row.role == "method" and not any(
-        each.reads_references or each.job.is_script or each.job.settings.shaping
+        each.reads_references
+        or each.uses_teacher
+        or isinstance(each.job, ScriptJob)
+        or each.job.settings.shaping
         for each in row.candidates
     )
-
-
-def _script_hints(entry: MethodEntry) -> dict[str, Any]:
-    """The parameters of the script's function, after the trial."""
-    main = load_object(entry.script)
-    require(callable(main), f"{entry.script} must be a function of a trial.")
-    is_method = isinstance(main, type) and issubclass(main, BaseMethod)
-    require(not is_method, f'{entry.script} is a method: write method = "{entry.script}".')
-    parameters = list(inspect.signature(main).parameters.values())[1:]
-    names = {
-        each.name
-        for each in parameters
-        if each.kind < each.VAR_POSITIONAL or each.kind is each.KEYWORD_ONLY
-    }
-    if any(each.kind is each.VAR_KEYWORD for each in parameters):
-        given = (*entry.settings, *entry.show, *entry.choose)
-        names |= {name.replace("-", "_") for name in given} - _RUN_HINTS.keys()
-    return dict.fromkeys(names, Any)
 
 
 def _shared_budget(config: Config, role: Role) -> dict[str, Any]:
     if config.episodes == "default" and role != "method":  # mle's own is for random weights
         return {"episodes": Method.default_episodes}
     return {"episodes": config.episodes, "seconds": config.seconds}
-
-
-def _candidate(
-    base: Job, given: dict[str, Any], chosen: dict[str, Any], task: TaskEntry
-) -> Candidate:
-    own = given | chosen
-    changes = {name: own.pop(name) for name in _RUN_HINTS if name in own}
-    entrant, kind = str(base.method), Method if base.is_script else load_method(str(base.method))
-    if changes.pop("init", None) == "none":
-        require(not base.is_script, "A script starts from nothing unless it calls warm_start().")
-        recipe = task.warm_start or Recipe()
-        changes |= {"init": "none", "tokenizer": recipe.tokenizer, "model": recipe.model}
-    if changes.get("episodes") == "default":
-        changes["episodes"] = kind.default_episodes
-    settings = replace(base.settings, **changes)
-    make_shaping(settings.shaping, make_reward(settings.reward))
-    if base.is_script:
-        require(settings.steps is None, "A script's budget is in episodes or seconds.")
-        created(partial(inspect.signature(load_object(entrant)).bind, "trial"), own)
-        resolved, reads_references = own, False
-    else:
-        method = created(kind, own)
-        load_features(method.decoding_features)
-        resolved, reads_references = method.settings(), method.reads_references
-    job = replace(
-        base,
-        label=f"{base.label} {spelled(chosen)}".strip(),
-        method_settings=own,
-        code=code_of(object if base.is_script else kind, resolved),
-        settings=settings,
-        inputs=base.inputs | setting_inputs(entrant, resolved, settings),
-    )
-    return Candidate(chosen, reads_references, job)

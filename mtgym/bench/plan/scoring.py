@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtgym.bench.plan.config import Config, TaskEntry, TestEntry, placed, require_distinct
-from mtgym.bench.plan.inputs import Inputs, code_inputs, digest
+from mtgym.bench.plan.inputs import Inputs, digest, named_inputs
 from mtgym.bench.results import CORE_METRICS
 from mtgym.data import Corpus, Task, load_task
 from mtgym.errors import require
 from mtgym.metrics import make_metric
-from mtgym.metrics.metric_names import metric_files
+from mtgym.models.history import History
 from mtgym.search import make_decoding
+from mtgym.training.runs.leaks import require_unread
+from mtgym.training.runs.provenance import readable
 
 
 @dataclass(frozen=True)
@@ -20,21 +22,24 @@ class TestSet:
     label: str
     corpus: Corpus
 
+    @property
+    def key(self) -> str:
+        """A hash of its sentences, and of any further columns."""
+        return self.corpus.digest + (self.corpus.columns_digest or "")
+
 
 @dataclass(frozen=True)
 class Spelled:
     """A decoding or a metric."""
 
     label: str
-    text: str
-    """What makes it. On a cluster's node its paths differ from the label's."""
     key: str
-    """A hash of the label, and of the user's code behind it."""
+    """A hash of the label, and of the files that it names."""
 
     @classmethod
     def of(cls, label: str, inputs: Inputs | None = None) -> "Spelled":
         identity = [label, [digest(paths) for paths in (inputs or {}).values()]]
-        return cls(label, label, hashlib.sha256(json.dumps(identity).encode()).hexdigest())
+        return cls(label, hashlib.sha256(json.dumps(identity).encode()).hexdigest())
 
 
 @dataclass(frozen=True)
@@ -42,43 +47,46 @@ class Scoring:
     tests: tuple[TestSet, ...]
     decodings: tuple[Spelled, ...]
     metrics: tuple[Spelled, ...]
-    select_by: str
-    """The label of one of the metrics."""
     selects_highest: bool
     decodes_tuned_runs: bool
     """Whether a run that was tuned for a beam meets `decodings` too."""
     inputs: Inputs
 
+    def require_unseen(self, history: History, task: Task) -> None:
+        """Refuse a model that has read the task's dev or test, or a further test set."""
+        require_unread(history, task)
+        require_unread(history, task, self.further_tests(task))
+
+    def further_tests(self, task: Task) -> dict[str, Corpus]:
+        """The test sets that training does not keep clear of, as it does of dev and test."""
+        kept_clear = (n for n in task.main_split_names if n.startswith(("dev", "test")))
+        own = {corpus.digest for name in kept_clear if (corpus := readable(task, name))}
+        return {
+            f"the test set {t.label}": t.corpus for t in self.tests if t.corpus.digest not in own
+        }
+
 
 def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
     inputs: Inputs = {}
 
-    def spelled(label: str, files: tuple[str, ...]) -> Spelled:
-        inputs.update(own := code_inputs(files))
+    def spelled(label: str) -> Spelled:
+        inputs.update(own := named_inputs(label))
         return Spelled.of(label, own)
 
     with placed("decode"):
         made = [make_decoding(text) for text in config.decodings]
         require_distinct(tuple(map(str, made)), "decode")
-        decodings = tuple(spelled(str(each), each.files) for each in made)
+        decodings = tuple(spelled(str(each)) for each in made)
     with placed("metrics"):
         names = dict.fromkeys([*CORE_METRICS, *config.metrics, config.select_by])
         higher = {name: make_metric(name).higher_is_better for name in names}
-        metrics = tuple(spelled(name, metric_files(name)) for name in names)
+        metrics = tuple(map(spelled, names))
     with placed("tests"):
         tests = tuple(_test_set(each, task) for each in entry.tests)
         labels = [test.label for test in tests]
         require(bool(tests), "Name at least one test set.")
         require(len(set(labels)) == len(labels), f"Two of {labels} are called alike. Add a label.")
-    return Scoring(
-        tests,
-        decodings,
-        metrics,
-        config.select_by,
-        higher[config.select_by],
-        bool(config.decode),
-        inputs,
-    )
+    return Scoring(tests, decodings, metrics, higher[config.select_by], bool(config.decode), inputs)
 
 
 def _test_set(given: str | TestEntry, own: Task) -> TestSet:

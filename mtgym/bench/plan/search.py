@@ -1,9 +1,13 @@
-"""Proposing settings to try on dev, through Optuna, so that every method gets as many tries."""
+"""The settings to try on dev: a whole grid, or as many of Optuna's proposals for every method."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mtgym.bench.plan.config import placed, require_distinct
+from mtgym.bench.plan.validation import validated
 from mtgym.errors import MtgymError, require
 
 Settings = dict[str, Any]
@@ -20,12 +24,41 @@ class Range:
     high: Any
 
     def __post_init__(self) -> None:
-        are_numbers = all(type(end) in (int, float) for end in (self.low, self.high))
-        require(are_numbers and self.low < self.high, "A range needs two numbers, low < high.")
+        ends = self.low, self.high
+        are_numbers = all(type(end) in (int, float) and abs(end) <= 1e300 for end in ends)
+        require(
+            are_numbers and self.low < self.high, "A range needs two finite numbers, low < high."
+        )
 
 
 Space = dict[str, Range | tuple[Any, ...]]
 """For each setting, its range or its list of values."""
+
+
+def space_of(choose: dict[str, Any], hints: dict[str, Any]) -> Space:
+    """An entry's `choose`, with the type of each setting."""
+    space: Space = {}
+    for name, given in validated(choose, dict.fromkeys(hints, Any), "choose").items():
+        hint, place = hints[name], f"choose.{name}"
+        if isinstance(given, dict):
+            with placed(place):
+                ends = vars(validated(given, Range)).values()
+                space[name] = Range(*(validated(end, hint, "Each end") for end in ends))
+        else:
+            space[name] = values = validated(given, tuple[hint, ...], place)  # type: ignore[valid-type]
+            require_distinct(values, name)
+    return space
+
+
+def combinations(lists: dict[str, Any]) -> Iterator[Settings]:
+    for name, values in lists.items():
+        require(
+            not isinstance(values, Range),
+            "A range in choose needs trials = N, above the first table.",
+        )
+        require_distinct(values, name)
+    for values in itertools.product(*lists.values()):
+        yield dict(zip(lists, values, strict=True))
 
 
 def propose(
@@ -54,9 +87,9 @@ def propose(
         trial = optuna.trial.create_trial(params=params, distributions=distributions, value=value)
         study.add_trial(trial)
     kept = {n: v for n, v in (defaults or {}).items() if n in space and _holds(space[n], v)}
-    for _ in range(_DRAWS_FOR_A_NEW_TRY):
+    for finer in [0] * _DRAWS_FOR_A_NEW_TRY + [*range(1, 16)]:  # rounding must not use tries up
         drawn = study.ask(distributions).params
-        found = {name: _decoded(space[name], drawn[name]) for name in space} | kept
+        found = {name: _decoded(space[name], drawn[name], finer) for name in space} | kept
         if all(found != settings for settings, _ in tried):
             return found
         study.sampler = optuna.samplers.RandomSampler(seed=len(study.trials))
@@ -89,8 +122,11 @@ def _encoded(values: Range | tuple[Any, ...], value: Any) -> Any:
     return value if isinstance(values, Range) else values.index(value)
 
 
-def _decoded(values: Range | tuple[Any, ...], drawn: Any) -> Any:
+def _decoded(values: Range | tuple[Any, ...], drawn: Any, finer: int) -> Any:
+    """A number is rounded so that it can be typed: to two digits, or more in a narrow range."""
     if not isinstance(values, Range):
         return values[drawn]
-    rounded = drawn if isinstance(drawn, int) else float(f"{drawn:.2g}")  # to be read and typed
+    narrowness = max(-values.low, values.high) / (values.high - values.low)
+    digits = 2 + max(round(math.log10(narrowness)), 0) + finer
+    rounded = drawn if isinstance(drawn, int) else float(f"{drawn:.{digits}g}")
     return min(max(rounded, values.low), values.high)

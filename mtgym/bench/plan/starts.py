@@ -1,22 +1,30 @@
-"""Where a benchmark's task starts from: a given checkpoint, or the job that trains one."""
+"""What a task's runs start from: a warm start and any log, given or made by a job."""
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from mtgym.bench.plan.config import WARM_SPLIT, Recipe, TaskEntry
-from mtgym.bench.plan.inputs import decoder_inputs, task_inputs
-from mtgym.bench.plan.jobs import Job, code_of
-from mtgym.bench.table_types import field_hints, typed_keys
+from mtgym.bench.plan.config import WARM_SPLIT, Collection, Config, Recipe, TaskEntry
+from mtgym.bench.plan.inputs import named_inputs, setting_inputs, sources_of, task_inputs
+from mtgym.bench.plan.jobs import Job, LogJob, MethodJob, derived
+from mtgym.bench.plan.validation import field_hints, validated
+from mtgym.bench.results import spelled
 from mtgym.data import Task, load_task
+from mtgym.data.dataset import held_out_sources
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import require
-from mtgym.models.checkpoint import SHIPPED, Checkpoint, find_checkpoint
+from mtgym.models.checkpoint import Checkpoint
+from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
+from mtgym.models.history import TrainedOn
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.huggingface.opening import Opening
+from mtgym.rewards import make_reward
 from mtgym.training import load_method
+from mtgym.training.offline.collect import require_collectable
+from mtgym.training.offline.logged_feedback import read_ratings
 from mtgym.training.runs.provenance import has_read_train
 
 _SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full", "offline": "pretrained"}
@@ -35,9 +43,6 @@ class Snapshot:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # for an adapter. Runs are named after the file's content.
             return Checkpoint.load(self.name, pair=self.pair, **vars(self.opening))
-
-    def save(self) -> None:
-        self.open().save(self.path)
 
 
 def given_warm_start(
@@ -71,24 +76,74 @@ def given_warm_start(
     return init, start
 
 
-def recipe_job(entry: TaskEntry, task: Task, base: Job) -> Job:
+def recipe_job(entry: TaskEntry, task: Task, base: Job) -> MethodJob:
+    """The job that trains a warm start from random weights."""
     recipe, kind = entry.warm_start or Recipe(), load_method("mle")
-    own = typed_keys(recipe.settings, field_hints(kind), "warm_start.settings")
+    own = validated(recipe.settings, field_hints(kind), "warm_start.settings")
     split = WARM_SPLIT[entry.track]
     if recipe.task and (other := load_task(recipe.task, task.pair)).name != task.name:
+        base.scoring.require_unseen(reading_train(other), task)
         task, split = other, "train"
         moved = replace(base.settings, task=task.name, max_length=task.max_length)
-        inputs = task_inputs(task) | decoder_inputs(entry.decoder_class)
-        base = replace(base, settings=moved, inputs=inputs)
+        inputs = task_inputs(task) | named_inputs(entry.decoder_class)
+        base = replace(base, settings=moved, inputs=inputs, skips_held_out=holds_held_out(task))
     if recipe.tokenizer:
         task.tokenizer(recipe.tokenizer)
     names = ("steps", "episodes", "evaluations", "seed", "tokenizer", "model")
     settings = {name: getattr(recipe, name) for name in names}
-    return replace(
+    return derived(
+        MethodJob,
         base,
         label=f"{base.label} (mle)",
         method="mle",
         method_settings=own,
-        code=code_of(kind, kind(**own).settings()),
+        resolved=kind(**own).settings(),
+        sources=sources_of(kind),
         settings=replace(base.settings, init="none", split=split, select_by="bleu", **settings),
     )
+
+
+def reading_train(task: Task) -> tuple[TrainedOn]:
+    """The history of a model that has read all of the task's train."""
+    return (TrainedOn(task.name, task.pair, "train", sample=task.split("train").sample),)
+
+
+def holds_held_out(task: Task) -> bool:
+    """Whether a task folder's train holds sentences of its dev or test."""
+    is_checked = Path(task.name).is_absolute() and task.has_split("train")
+    return is_checked and bool(held_out_sources(task, task.split("train")).any())
+
+
+def plan_log(config: Config, entry: TaskEntry, base: Job) -> tuple[Job, LogJob | None]:
+    """What the methods' jobs are made from, and the job that must first collect their log."""
+    if entry.track != "offline":
+        require(entry.log is None, 'A log needs track = "offline".')
+        return base, None
+    require(len(config.rewards) == 1, "The offline track has one log, so it takes one reward.")
+    if isinstance(entry.log, str):
+        path = Path(entry.log).expanduser().absolute()
+        read_ratings(path)
+        return with_file(base, "log", path), None
+
+    recipe, (reward,) = entry.log or Collection(), config.rewards
+    require_collectable(recipe.episodes, recipe.samples, recipe.temperature)
+    make_reward(reward)
+    settings = replace(base.settings, episodes=recipe.episodes, seed=recipe.seed, reward=reward)
+    collector = derived(
+        LogJob,
+        base,
+        label=f"{base.label}log",
+        method="collect",
+        method_settings={"samples": recipe.samples, "temperature": recipe.temperature},
+        settings=replace(settings, evaluations=1, tensorboard=False),
+        inputs=base.inputs | setting_inputs(settings),
+    )
+    # Until the file exists, its recipe stands for it.
+    return replace(base, settings=replace(base.settings, log=spelled(asdict(recipe)))), collector
+
+
+def with_file(job: Any, setting: str, file: Path | str) -> Any:
+    """The job with a file, or a shipped warm start, as its `init` or `log`."""
+    inputs = {} if file in SHIPPED else {str(file): (Path(file),)}
+    settings = replace(job.settings, **{setting: str(file)})
+    return replace(job, settings=settings, inputs=job.inputs | inputs)

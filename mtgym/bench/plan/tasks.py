@@ -2,28 +2,39 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from mtgym.bench.plan import config as configuration
-from mtgym.bench.plan.config import Config, TaskEntry, placed
-from mtgym.bench.plan.inputs import decoder_inputs, task_inputs
-from mtgym.bench.plan.jobs import Job
-from mtgym.bench.plan.offline_track import plan_log, with_log_file
-from mtgym.bench.plan.rows import RowPlan, plan_rows, track_entries
-from mtgym.bench.plan.scoring import Scoring, plan_scoring
-from mtgym.bench.plan.starts import Snapshot, given_warm_start, recipe_job
+from mtgym.bench.plan.config import Config, TaskEntry, parse_config, placed, read_text
+from mtgym.bench.plan.inputs import named_inputs, task_inputs
+from mtgym.bench.plan.jobs import Job, LogJob, StartJob, derived
+from mtgym.bench.plan.rows import RowPlan, RowPlanner, track_entries
+from mtgym.bench.plan.scoring import plan_scoring
+from mtgym.bench.plan.starts import (
+    Snapshot,
+    given_warm_start,
+    holds_held_out,
+    plan_log,
+    reading_train,
+    recipe_job,
+    with_file,
+)
 from mtgym.bench.results import WARM_START, Results
 from mtgym.data import Task, load_task
 from mtgym.errors import require, unknown_name
 from mtgym.metrics import Bleu
-from mtgym.models.checkpoint import SHIPPED
+from mtgym.models.decoder_classes import load_decoder_class
+from mtgym.models.history import of_decoder
 from mtgym.scoring import segmentation_for
 from mtgym.training import RunFolder, RunSettings
-from mtgym.training.runs.leaks import leaks, readable
+from mtgym.training.runs.leaks import require_unread
+from mtgym.training.runs.start_defaults import start_of
 
 MAX_RUNS = 10_000
+
+_Job = TypeVar("_Job", bound=Job)
 
 
 @dataclass(frozen=True)
@@ -33,28 +44,37 @@ class TaskPlan:
     task: Task
     warm_start: Job | Snapshot | str
     """The job that trains it, or its checkpoint."""
-    untrained: Job
+    untrained: StartJob
     rows: list[RowPlan]
-    leaks: tuple[str, ...]
-    collector: Job | None
+    collector: LogJob | None
     """The job that writes the offline track's log, if none is given."""
 
     @property
-    def log_job(self) -> Job | None:
+    def log_job(self) -> LogJob | None:
         return self.collector and self.started(self.collector, self.collector.settings.seed)
 
-    def started(self, job: Job, seed: int = 0, *, is_scored: bool = False) -> Job:
+    @property
+    def leaks(self) -> tuple[str, ...]:
+        """Scores on dev are right, but a report must not pass them off as held out."""
+        return tuple(
+            f"the test set {test.label} is dev, which chose settings and checkpoints, and tuned "
+            "any beam."
+            for test in self.untrained.scoring.tests
+            if test.corpus.digest == self.task.split("dev").digest and self.task.name != "tiny"
+        )
+
+    def started(self, job: _Job, seed: int = 0, *, is_scored: bool = False) -> _Job:
         """A job that is ready to run, once the warm start and any log exist."""
         if job.settings.log and (collector := self.log_job):
-            job = with_log_file(job, collector.files.log)
-        settings, inputs, init = replace(job.settings, seed=seed), job.inputs, self.warm_start
-        if settings.init is None:
-            if not isinstance(init, str):
-                init = str(RunFolder(init.folder).best if isinstance(init, Job) else init.path)
-            settings = replace(settings, init=init)
-            inputs = inputs if init in SHIPPED else inputs | {init: (Path(init),)}
+            job = with_file(job, "log", collector.log)
+        if job.settings.init is None:
+            start = self.warm_start
+            if not isinstance(start, str):
+                start = str(RunFolder(start.folder).best if isinstance(start, Job) else start.path)
+            job = with_file(job, "init", start)
         label = f"{job.label}, seed {seed}" if job.method else job.label
-        return replace(job, label=label, settings=settings, inputs=inputs, is_scored=is_scored)
+        settings = replace(job.settings, seed=seed)
+        return replace(job, label=label, settings=settings, is_scored=is_scored)
 
 
 @dataclass(frozen=True)
@@ -69,9 +89,9 @@ class Plan:
 
 def make_plan(path: Path, runs: Path, tasks: Sequence[str] = (), only: Sequence[str] = ()) -> Plan:
     """Plan a file's benchmark, or its tasks and rows of these labels."""
-    text = configuration.read_text(path)
+    text = read_text(path)
     with placed(str(path)):
-        config = configuration.parse_config(text)
+        config = parse_config(text)
     return plan_config(config, text, path, runs, tasks, only)
 
 
@@ -109,9 +129,13 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         for split in ("dev",) if isinstance(entry.log, str) else ("train", "dev"):
             task.split(split)
         scoring = plan_scoring(config, entry, task)
-        require(entry.max_length is None or entry.max_length >= 1, "max_length must be positive.")
-        code = decoder_inputs(entry.decoder_class)
+        if entry.decoder_class:
+            load_decoder_class(entry.decoder_class)
         init, start = given_warm_start(entry, task, runs)
+        if start:
+            scoring.require_unseen(of_decoder(start.history), task)
+        if (further := scoring.further_tests(task)) and task.has_split("train"):
+            require_unread(reading_train(task), task, further)
         inherited = start.max_length if start and start.task == task.name else None
         bleu_tokenize = segmentation_for(task.pair, entry.bleu_tokenize, start).tokenize
         Bleu(tokenize=bleu_tokenize)
@@ -128,47 +152,29 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         precision=config.precision,
         tensorboard=config.tensorboard,
     )
-    untrained = Job(
+    untrained = StartJob(
         label=prefix + WARM_START,
-        method=None,
         settings=shared,
-        inputs=task_inputs(task) | code,
+        inputs=task_inputs(task) | named_inputs(entry.decoder_class),
         home=home,
         runs=runs,
         scoring=scoring,
+        skips_held_out=holds_held_out(task),
     )
+    evaluated = replace(shared, evaluations=config.evaluations)
+    base = derived(Job, untrained, label=prefix, settings=evaluated)
     with placed(place):
         warm_start = init or recipe_job(entry, task, untrained)
-    evaluated = replace(shared, evaluations=config.evaluations)
-    base = replace(untrained, label=prefix, settings=evaluated)
-    with placed(place):
         entered, collector = plan_log(config, entry, base)
-    rows = [
-        row
-        for role, each, where in track_entries(config, entry)
-        for row in plan_rows(
-            each, role, where, config, entry, entered if role == "method" else base
-        )
-    ]
+    planner, rows = RowPlanner(config, entry, start_of(start) if start else "trained"), []
+    for role, each, where in track_entries(config, entry):
+        with placed(where):
+            rows += planner.rows(each, role, entered if role == "method" else base)
     _require_labels([WARM_START, *(row.label for row in rows)], "methods")
     labels = [row.label for row in rows if row.role == "method"]
     if config.baseline not in (None, *labels):
         raise unknown_name("baseline", config.baseline, labels)
-    found = tuple(_leaks(task, entry.init, scoring))
-    return TaskPlan(label, entry, task, warm_start, untrained, rows, found, collector)
-
-
-def _leaks(task: Task, init: str, scoring: Scoring) -> Iterator[str]:
-    own = {
-        corpus.digest
-        for name in task.main_split_names
-        if name.startswith("test") and (corpus := readable(task, name))
-    }
-    further = {f"test set {t.label}": t.corpus for t in scoring.tests if t.corpus.digest not in own}
-    yield from leaks(task.with_splits(further), init)
-    for name, corpus in further.items():
-        if corpus.digest == task.split("dev").digest:
-            yield f"the {name} is dev, which chose settings and checkpoints, and tuned any beam."
+    return TaskPlan(label, entry, task, warm_start, untrained, rows, collector)
 
 
 def _require_bounded(config: Config) -> None:

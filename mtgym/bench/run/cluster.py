@@ -16,11 +16,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from mtgym.bench.plan.job_files import JobFiles
-from mtgym.bench.plan.jobs import Job
-from mtgym.bench.plan.scoring import Spelled
-from mtgym.bench.run.work import PATH_SETTINGS, execute, relocate
-from mtgym.bench.run.workers import ATTEMPTS, Failure
+from mtgym.bench.plan.inputs import Inputs
+from mtgym.bench.plan.jobs import MOVABLE, SUMMARY, Job, ScriptJob
+from mtgym.bench.run.work import execute, relocate
+from mtgym.bench.run.workers import ATTEMPTS, Failure, OnReport, Outcomes
 from mtgym.errors import MtgymError, require
 from mtgym.files import write_atomically
 from mtgym.training import RunFolder
@@ -57,9 +56,7 @@ class RayPool:
     def __exit__(self, *_: object) -> None:
         self._ray.shutdown()
 
-    def run(
-        self, jobs: Sequence[Job], on_report: Callable[[Job, Any], None]
-    ) -> Iterator[tuple[Job, Failure | None]]:
+    def run(self, jobs: Sequence[Job], on_report: OnReport) -> Outcomes:
         """Each job as it ends. One whose worker is lost resumes from its last checkpoint."""
         ray, attempts = self._ray, Counter[Path]()
         streams = {self._submit(job): job for job in jobs}
@@ -91,17 +88,18 @@ class RayPool:
                 ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise MtgymError(f"Cannot join Ray at {self._address}: {error}") from error
-        for written in job.all_inputs:
-            require(written[0] != "~", f"On a cluster, write {written} without the ~.")
         job.require_unchanged()
-        if job.is_script and not job.has_translations():  # or two runs' files would be mixed
+        if isinstance(job, ScriptJob) and not job.is_trained():  # or two runs' files would be mixed
             shutil.rmtree(job.folder, ignore_errors=True)
-        paths = [path for each in job.all_inputs.values() for path in each]
+        paths = [
+            path for name, each in job.all_inputs.items() if _travels(job, name) for path in each
+        ]
         for path in paths:
             if path not in self._sent:
                 self._sent[path] = ray.put(path.read_bytes())
-        # Ray's own retry would start again from the snapshot that it was first given.
-        task = ray.remote(num_cpus=1, num_gpus=int(job.settings.device == "cuda"), max_retries=0)
+        # Each job gets a fresh process. Ray's own retry would start from the first snapshot again.
+        gpus = int(job.settings.device == "cuda")
+        task = ray.remote(num_cpus=1, num_gpus=gpus, max_calls=1, max_retries=0)
         contents = [self._sent[path] for path in paths]
         return task(_work).remote(version("mtgym"), job, _snapshot(job.folder), paths, *contents)
 
@@ -142,7 +140,8 @@ def _work(
 
 
 def _run_under(root: Path, job: Job, saved: Snapshot, send: Callable[[Any], None]) -> None:
-    run, moved = RunFolder(root / "run"), _moved(job, root)
+    moved = _moved(job, root)
+    run = RunFolder(moved.folder)
     moved.home.mkdir(parents=True, exist_ok=True)
     _restore(run.path, saved)
     checkpointed, reported = 0, 0.0
@@ -157,39 +156,38 @@ def _run_under(root: Path, job: Job, saved: Snapshot, send: Callable[[Any], None
         reported = time.monotonic()
         send(("report", record))
 
-    execute(moved, report, run.path)
+    execute(moved, report)
     relocate(run, job)
     send(("files", _snapshot(run.path)))
 
 
 def _moved(job: Job, root: Path) -> Job:
-    """The job with its paths under `root`, where relative ones find the same files as at home."""
-    places = {
-        written: str(_under(root, Path(written)))
-        for written in job.all_inputs
-        if Path(written).is_absolute()
-    }
-    pattern = re.compile("|".join(map(re.escape, sorted(places, key=len, reverse=True))))
+    """The job among its copies under `root`, where relative paths lead as they do at home."""
+    own = {name: path for name in MOVABLE if (path := getattr(job.settings, name)) in job.inputs}
+    places = {path: str(_under(root, Path(path))) for path in own.values()}
 
-    def move(value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return type(value)(map(move, value))
-        if isinstance(value, Spelled):
-            return replace(value, text=move(value.text))
-        is_text = places and isinstance(value, str)
-        return pattern.sub(lambda match: places[match[0]], value) if is_text else value
+    def moved(inputs: Inputs) -> Inputs:
+        return {
+            places.get(written, written): (
+                tuple(_under(root, path) for path in paths) if _travels(job, written) else paths
+            )
+            for written, paths in inputs.items()
+        }
 
-    paths = {name: move(getattr(job.settings, name)) for name in PATH_SETTINGS}
     return replace(
         job,
-        method=move(job.method),
-        method_settings={name: move(value) for name, value in job.method_settings.items()},
-        settings=replace(job.settings, **paths),
-        scoring=replace(
-            job.scoring, decodings=move(job.scoring.decodings), metrics=move(job.scoring.metrics)
-        ),
+        settings=replace(job.settings, **{name: places[path] for name, path in own.items()}),
+        inputs=moved(job.inputs),
+        scoring=replace(job.scoring, inputs=moved(job.scoring.inputs)),
         home=_under(root, job.home),
+        runs=root / "runs",
     )
+
+
+def _travels(job: Job, written: str) -> bool:
+    """Other files that are named by an absolute path must lie there on every node."""
+    is_movable = any(getattr(job.settings, name) == written for name in MOVABLE)
+    return is_movable or not Path(written).expanduser().is_absolute()
 
 
 def _under(root: Path, path: Path) -> Path:
@@ -205,7 +203,8 @@ def _restore(folder: Path, snapshot: Snapshot) -> None:
     """In the order in which a run writes them, so that an interruption leaves it resumable."""
     run = RunFolder(folder)
     order = {"run.json": -1, run.last.name: 1, run.best.name: 2}
-    for name in sorted(snapshot, key=lambda n: (JobFiles.marks_work_done(n), order.get(n, 0))):
+    marks_done = (SUMMARY, "test-", "scores-")
+    for name in sorted(snapshot, key=lambda n: (n.startswith(marks_done), order.get(n, 0))):
         _write(folder / name, snapshot[name])
 
 

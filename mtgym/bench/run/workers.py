@@ -1,28 +1,33 @@
-"""Worker processes of one thread each. One that dies takes no other work with it."""
+"""A fresh process of one thread for each job, so that no run shares state with another."""
 
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import Any, Self, TypeVar
+from functools import cache
+from multiprocessing.connection import wait
+from typing import Any
 
+import pebble
 import torch
 
+from mtgym.bench.plan.jobs import Job
+from mtgym.bench.run.work import execute
 from mtgym.errors import MtgymError
-
-Item = TypeVar("Item")
+from mtgym.plugins import own_search_path
 
 ATTEMPTS = 3
-"""How often an item is begun, if its worker keeps dying. One that raises is not tried again."""
+"""How often a job is begun, if its worker keeps dying. One that raises is not tried again."""
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_ONE_THREAD = dict.fromkeys(_THREAD_COUNTS, "1")
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+_IMPORTED_ONCE = [__name__, "torch._dynamo", "numba"]
 
 
 @dataclass(frozen=True)
@@ -38,121 +43,111 @@ class Failure:
         return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+OnReport = Callable[[Job, dict[str, Any]], None]
+Outcomes = Generator[tuple[Job, Failure | None], None, None]
+Workers = Callable[[Sequence[Job], OnReport], Outcomes]
+"""Does the jobs, and yields each as it ends."""
 
 
-def available_gpus() -> list[str]:
-    """The names by which `CUDA_VISIBLE_DEVICES` selects each GPU that this process may use."""
+def places(device: str, workers: int | None) -> list[dict[str, str]]:
+    """The environment variables of each worker: by default one for each core, or for each GPU."""
+    if device == "cpu":
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return [_ONE_THREAD] * (workers or cores or 1)
     count, visible = torch.cuda.device_count(), os.environ.get(_VISIBLE_GPUS)
-    return visible.replace(" ", "").split(",")[:count] if visible else [*map(str, range(count))]
+    gpus = visible.replace(" ", "").split(",") if visible else [*map(str, range(count))]
+    return [_ONE_THREAD | {_VISIBLE_GPUS: gpus[i % count]} for i in range(workers or count)]
 
 
-class LocalPool:
-    """Workers start when needed, serve later calls too, and never outlive this process.
-
-    Each sees one GPU, if there are any: that with the fewest workers when it starts.
-    """
-
-    def __init__(self, size: int | None = None) -> None:
-        self._size = size or available_cores()
-        self._workers: dict[Any, BaseProcess] = {}
-        self._gpus: dict[Any, str | None] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for connection in list(self._workers):
-            self._end(connection)
-
-    def map(
-        self,
-        function: Callable[[Item, Callable[[Any], None]], Any],
-        items: Sequence[Item],
-        on_report: Callable[[Item, Any], None],
-    ) -> Iterator[tuple[Item, Any]]:
-        """Each item with what `function(item, report)` returned, or a `Failure`, as they end."""
-        waiting, attempts = deque(range(len(items))), Counter[int]()
-        busy: dict[Any, int] = {}
-        while waiting or busy:
-            while waiting and len(busy) < self._size:
-                idle = next((each for each in self._workers if each not in busy), None)
-                connection = idle or self._start()
-                busy[connection] = index = waiting.popleft()
-                attempts[index] += 1
-                try:
-                    connection.send((function, items[index]))
-                except OSError:
-                    continue  # it has died, which receiving will show
-            ready: list[Any] = wait(list(busy))
-            for connection in ready:
-                item = items[busy[connection]]
-                try:
-                    is_result, content = connection.recv()
-                except (EOFError, OSError):
-                    index, status = busy.pop(connection), self._end(connection)
-                    if attempts[index] < ATTEMPTS:
-                        waiting.appendleft(index)
-                    else:
-                        yield item, Failure(f"Its process died {ATTEMPTS} times (status {status}).")
+def run_locally(places: list[dict[str, str]], jobs: Sequence[Job], on_report: OnReport) -> Outcomes:
+    """Do the jobs, one in each place at a time. No worker outlives this process."""
+    waiting, free, attempts = deque(jobs), deque(places), Counter[int]()
+    running: dict[Any, tuple[Job, dict[str, str], Any]] = {}
+    try:
+        while waiting or running:
+            while waiting and free:
+                job, place, context = waiting.popleft(), free.popleft(), _context()
+                reader, writer = context.Pipe(duplex=False)
+                start = pebble.concurrent.process(daemon=False, context=context)(_work)
+                running[reader] = (
+                    job,
+                    place,
+                    start(job, os.environ | place, own_search_path(), writer),
+                )
+                writer.close()
+            for reader in wait(list(running)):
+                job, place, future = running[reader]
+                if record := _received(reader):
+                    on_report(job, record)
                     continue
-                if is_result:
-                    del busy[connection]
-                    yield item, content
+                error = future.exception()
+                del running[reader]
+                free.append(place)
+                attempts[id(job)] += 1
+                if not isinstance(error, pebble.ProcessExpired):
+                    yield job, Failure.of(error) if error else future.result()
+                elif attempts[id(job)] < ATTEMPTS:
+                    waiting.appendleft(job)
                 else:
-                    on_report(item, content)
-
-    def _start(self) -> Any:
-        spawn = multiprocessing.get_context("spawn")
-        ours, theirs = spawn.Pipe()
-        process = spawn.Process(target=_serve, args=(theirs,))
-        gpu = min(available_gpus(), key=[*self._gpus.values()].count, default=None)
-        with _inheritance(gpu):
-            process.start()
-            self._workers[ours], self._gpus[ours] = process, gpu
-        theirs.close()
-        return ours
-
-    def _end(self, connection: Any) -> int | None:
-        process = self._workers.pop(connection)
-        del self._gpus[connection]
-        process.kill()
-        process.join()
-        connection.close()
-        return process.exitcode
-
-
-@contextmanager
-def _inheritance(gpu: str | None) -> Iterator[None]:
-    """What a worker needs before its first import: one thread, a GPU, no traceback on Ctrl-C."""
-    variables = dict.fromkeys(_THREAD_COUNTS, "1") | ({_VISIBLE_GPUS: gpu} if gpu else {})
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if in_main_thread else None
-    try:
-        yield
+                    yield (
+                        job,
+                        Failure(f"Its process died {ATTEMPTS} times (status {error.exitcode})."),
+                    )
     finally:
-        if handler is not None:
-            signal.signal(signal.SIGINT, handler)
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
+        for reader, (_, _, future) in running.items():
+            future.cancel()
+            while _received(reader):  # until it has let go of its run
+                pass
 
 
-def _serve(connection: Connection) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+def _received(reader: Any) -> dict[str, Any] | None:
+    """A worker's next record, or None if it has ended."""
+    with suppress(EOFError, OSError):
+        return reader.recv()
+    return None
+
+
+@cache
+def _context() -> Any:
+    """On Linux, workers are forked from a server that has done the slow imports."""
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    from multiprocessing import forkserver, resource_tracker
+
+    forkserver.set_forkserver_preload(_IMPORTED_ONCE)
+    resource_tracker.ensure_running()  # starting it would undo the mask
+    same_imports = {"PYTHONPATH": os.pathsep.join(own_search_path()), "PYTHONSAFEPATH": "1"}
+    # The server inherits both. Without the mask, Ctrl-C would print its traceback.
+    variables, mask = dict(os.environ), signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        while True:
-            function, item = connection.recv()
-            try:
-                result = function(item, lambda content: connection.send((False, content)))
-            except (Exception, SystemExit) as error:
-                result = Failure.of(error)
-            connection.send((True, result))
-    except (EOFError, ConnectionError):
-        return  # the parent is gone
+        os.environ.update(_ONE_THREAD | same_imports)
+        forkserver.ensure_running()
+    finally:
+        _set_environment(variables)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return multiprocessing.get_context("forkserver")
+
+
+def _work(
+    job: Job, variables: dict[str, str], search_path: list[str], reports: Any
+) -> Failure | None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _set_environment(variables)
+    sys.path[:] = search_path  # without the folders of other entrants
+    torch.set_num_threads(1)
+    try:
+        execute(job, reports.send)
+    except (Exception, SystemExit) as error:
+        return Failure.of(error)
+    finally:
+        reports.send(None)  # a script's own subprocesses may keep the pipe open
+    return None
+
+
+def _set_environment(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
 
 
 def _exit_with_parent() -> None:

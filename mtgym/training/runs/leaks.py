@@ -53,15 +53,3 @@ def _reversed(corpus: Corpus) -> Corpus:
     rows = zip(corpus.sources, corpus.references, strict=True)
     pairs = ((each, source) for source, references in rows for each in references)
     return Corpus.from_pairs(pairs, corpus.origin)
-
-
-def core_leak(history: History, task: Task) -> list[str]:
-    try:
-        require_unread(history, task)
-    except MtgymError as error:
-        return [str(error)]
-    return []
-
-
-def leaks(task: Task, init: str | None) -> list[str]:
-    return []

@@ -1,7 +1,7 @@
 """From whatever a script returns to its translations."""
 
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -46,6 +46,11 @@ def own_translations(
                 f"The script's policy fails on a list of sources ({on_sources!r}) and on an "
                 f"observation ({on_observation!r})."
             ) from on_observation
+    require(
+        not isinstance(found, Mapping | Set),
+        f"The script's policy returned a {type(found).__name__}. Return a list with the "
+        "translation of each source, in their order.",
+    )
     if not isinstance(found, str):
         with suppress(TypeError):
             found = list(found)

@@ -8,38 +8,42 @@ from typing import Any
 import numpy as np
 import torch
 
-from mtgym.bench.plan.job_files import JobFiles
 from mtgym.bench.plan.jobs import Job
 from mtgym.bench.plan.scoring import Spelled
 from mtgym.bench.results import CHECKPOINTS, OWN_DECODING
 from mtgym.bench.run.scripts.policies import as_translator, own_translations
 from mtgym.bench.run.scripts.trial import Trial, spent_by
-from mtgym.bench.run_summary import dev_scores, summarise, untrained_start
+from mtgym.bench.run.summary import dev_scores, summarise, untrained_start
 from mtgym.data import Task
 from mtgym.envs import TranslationEnv
 from mtgym.errors import warn
 from mtgym.models import Checkpoint
 from mtgym.plugins import load_object
-from mtgym.training import RunFolder
-from mtgym.training.runs.leaks import core_leak
 
 
-def run_script(
-    job: Job, run: RunFolder, task: Task, report: Callable[[dict[str, Any]], None]
-) -> None:
+def run_script(job: Job, task: Task, report: Callable[[dict[str, Any]], None]) -> None:
     """Start afresh, since a script keeps no checkpoint. The summary is written last."""
-    shutil.rmtree(run.path, ignore_errors=True)
-    script, files = _ScriptRun(job, task, report), JobFiles(run.path)
+    shutil.rmtree(job.folder, ignore_errors=True)
+    script = _ScriptRun(job, task, report)
     policy = script.train()
     translator = as_translator(policy, script.start)
+    if translator:
+        job.scoring.require_unseen(translator.checkpoint.history, task)
     decodings = job.scoring.decodings if translator else (Spelled.of(OWN_DECODING),)
     for test in job.scoring.tests:
         for decoding in decodings:
-            written = script.translate(policy, _split_name(test.label), decoding.text)
-            files.translations(test, decoding).write(dict.fromkeys(CHECKPOINTS, written))
+            written = script.translate(policy, _split_name(test.label), decoding.label)
+            job.translations(test, decoding).write(dict.fromkeys(CHECKPOINTS, written))
     translators = dict.fromkeys(CHECKPOINTS, translator) if translator else {}
     summary = summarise(job, script.records, translators, task.split("dev").sources)
-    files.summary.write(summary | {"own_decoding": None if translator else OWN_DECODING})
+    job.summary.write(summary | {"own_decoding": None if translator else OWN_DECODING})
+
+
+def seed_globally(seed: int) -> None:
+    """Seed the global generators of Python, NumPy and torch."""
+    random.seed(seed % 2**32)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    torch.manual_seed(seed % 2**32)
 
 
 class _ScriptRun:
@@ -58,10 +62,8 @@ class _ScriptRun:
         self.records: list[dict[str, Any]] = []
 
     def train(self) -> Any:
-        job, seed = self._job, self._job.settings.seed % 2**32
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        torch.manual_seed(seed)
+        job, seed = self._job, self._job.settings.seed
+        seed_globally(seed)
         main = load_object(str(job.method))
         self._trial = Trial(job.settings, self)
         policy = main(self._trial, **job.method_settings)
@@ -69,10 +71,6 @@ class _ScriptRun:
         if self.records and self.records[-1]["episodes"] == spent["episodes"]:
             self.records.pop()  # the policy that is returned is the one that counts
         self.evaluate(policy)
-        if translator := as_translator(policy, self.start):
-            for leak in core_leak(translator.checkpoint.history, self.task):
-                self.records[-1]["warning"] = leak
-                warn(leak)
         if not spent["episodes"]:
             self.records[-1]["warning"] = message = (
                 "The script played no episode of its trial, so nothing that it learned from "

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from mtgym.bench.planned_run import Job
-from mtgym.bench.scoring_plan import Spelled
+from mtgym.bench.plan.jobs import Job
+from mtgym.bench.plan.scoring import Spelled
 from mtgym.data import Corpus
 from mtgym.metrics import Metric, make_metric
 from mtgym.models import Checkpoint
@@ -23,13 +23,12 @@ def summarise(
 ) -> dict[str, Any]:
     """From the records of `metrics.jsonl`, and the `last` and `best` models if there are any."""
     evaluated = [record for record in records if "dev_bleu" in record]
-    columns = {k: k for each in evaluated for k, v in each.items() if isinstance(v, int | float)}
-    columns[f"dev_{job.scoring.select_by}"] = f"dev_{job.settings.select_by}"
+    numbers = (n for each in evaluated for n, v in each.items() if isinstance(v, int | float))
     last = translators.get("last")
     return {
         "seed": job.settings.seed,
         **{name: records[-1][name] for name in SPENT},
-        "curve": {name: [each.get(key) for each in evaluated] for name, key in columns.items()},
+        "curve": {n: [e.get(n) for e in evaluated] for n in numbers if n != "episodes_per_second"},
         "logged": _logged_means(records),
         "entropy": {name: _entropy(each, dev) for name, each in translators.items()},
         "warnings": [record["warning"] for record in records if "warning" in record],
@@ -40,17 +39,17 @@ def summarise(
 def dev_scores(job: Job, dev: Corpus, hypotheses: list[str]) -> dict[str, float]:
     """As the trainer would log them, for a model that it does not train."""
     return {
-        f"dev_{each.text}": metric_of(job, each).corpus_score(
+        f"dev_{each.label}": metric_of(job, each).corpus_score(
             hypotheses, dev.references, sources=dev.sources
         )
         for each in job.scoring.metrics
-        if each.label in ("bleu", job.scoring.select_by)
+        if each.label in ("bleu", job.settings.select_by)
     }
 
 
 def metric_of(job: Job, metric: Spelled) -> Metric:
     segmentation = segmentation_for(job.settings.pair, job.settings.bleu_tokenize)
-    return make_metric(metric.text, device=job.settings.device).adapted(segmentation)
+    return make_metric(metric.label, device=job.settings.device).adapted(segmentation)
 
 
 def untrained_start(job: Job) -> Checkpoint:

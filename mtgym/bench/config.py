@@ -1,1 +1,0 @@
-from mtgym.bench.plan.config import Track as Track

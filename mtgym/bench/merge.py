@@ -1,3 +1,0 @@
-"""Moved to `mtgym.bench.results`."""
-
-from mtgym.bench.results import merge  # noqa: F401

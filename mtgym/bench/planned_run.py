@@ -1,1 +1,0 @@
-from mtgym.bench.plan.jobs import Job as Job

@@ -1,3 +1,0 @@
-"""Moved to `mtgym.bench.results`."""
-
-from mtgym.bench.results import FILE_NAME, load_results, save_anew, save_results  # noqa: F401

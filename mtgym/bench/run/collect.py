@@ -1,0 +1,160 @@
+"""Gathering the finished jobs into results."""
+
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from mtgym.bench.plan.jobs import Job, StartJob
+from mtgym.bench.plan.scoring import Spelled, TestSet
+from mtgym.bench.plan.tasks import Plan, TaskPlan
+from mtgym.bench.results.changed_sentences import changed
+from mtgym.bench.results.schema import (
+    CHECKPOINTS,
+    OWN_DECODING,
+    WARM_START,
+    Example,
+    MetricResults,
+    Results,
+    Row,
+    Run,
+    TaskResults,
+    TestResults,
+    Variants,
+    control_decoding,
+)
+from mtgym.bench.run.tuning import Chosen
+from mtgym.metrics import Bleu
+
+_RUN = TypeAdapter(Run)
+_LIBRARIES = ("mtgym", "numpy", "sacrebleu", "torch")
+
+Failures = dict[Path, tuple[str, str]]
+
+
+def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> Results:
+    """All that has finished, of the tasks whose warm start is scored."""
+    config = plan.config
+    finished = (
+        (t, _finished(t, chosen[t.label], failures)) for t in plan.tasks if t.label in chosen
+    )
+    return Results(
+        title=plan.title,
+        config=plan.text,
+        versions={library: version(library) for library in _LIBRARIES},
+        seeds=config.seeds,
+        decodings=tuple(each.label for each in plan.tasks[0].untrained.scoring.decodings),
+        select_by=config.select_by,
+        baseline=config.baseline,
+        logged=config.logged,
+        failures=dict(sorted(failures.values())),
+        tasks=tuple(_task_results(task, rows, config.examples) for task, rows in finished if rows),
+    )
+
+
+def start_job(task: TaskPlan, rows: list[Chosen]) -> StartJob:
+    """The warm start is decoded in every way that any run is, and as a tuned run's control."""
+    start = task.started(task.untrained, is_scored=True)
+    done = [job for _, jobs in rows for job in jobs if job.is_done()]
+    ways = [*start.scoring.decodings, *(each for job in done for each in job.decodings())]
+    tuned = filter(None, (job.summary.read()["own_decoding"] for job in done))
+    ways += [Spelled.of(control_decoding(each)) for each in tuned]
+    decodings = tuple(each for each in dict.fromkeys(ways) if each.label != OWN_DECODING)
+    return replace(start, scoring=replace(start.scoring, decodings=decodings))
+
+
+def _finished(task: TaskPlan, chosen: list[Chosen], failures: Failures) -> list[Chosen]:
+    """The warm start's row and the others, each with its finished jobs."""
+    starts = start_job(task, chosen), task.started(task.untrained, is_scored=True)
+    start = next((job for job in starts if job.is_done()), None)
+    if start is None:
+        return []
+    first = Row(
+        label=WARM_START,
+        role="start",
+        method=None,
+        settings={},
+        reads_references=False,
+        # A trained warm start's file names its folder, so its hash would say nothing.
+        identity="" if isinstance(task.warm_start, Job) else start.start_identity(),
+    )
+    rows: list[Chosen] = [(first, [start])]
+    for row, jobs in chosen:
+        failed = tuple(job.settings.seed for job in jobs if job.folder in failures)
+        done = [job for job in jobs if not failed and job.is_done()]
+        rows.append((replace(row, failed_seeds=failed or row.failed_seeds), done))
+    return rows
+
+
+def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResults:
+    scoring, (start,) = plan.untrained.scoring, rows[0][1]
+    variants = {
+        (test.label, metric.label): Variants(len(test.corpus))
+        for test in scoring.tests
+        for metric in scoring.metrics
+    }
+
+    def numbered(job: Job, test: TestSet, decoding: Spelled) -> dict[str, dict[str, list[int]]]:
+        found: dict[str, dict[str, list[int]]] = {name: {} for name in CHECKPOINTS}
+        for metric in scoring.metrics:
+            saved = job.statistics(test, decoding, metric).read()
+            for name in CHECKPOINTS:
+                found[name][metric.label] = variants[test.label, metric.label].number(saved[name])
+        return found
+
+    def run_of(job: Job) -> Run:
+        tests = {
+            test.label: {each.label: numbered(job, test, each) for each in job.decodings()}
+            for test in scoring.tests
+        }
+        return _RUN.validate_python(job.summary.read() | {"test": tests})
+
+    def metric_results(test: TestSet, metric: Spelled) -> MetricResults:
+        about = start.statistics(test, scoring.decodings[0], metric).read()["about"]
+        return MetricResults(**about, variants=variants[test.label, metric.label].listed())
+
+    collected = tuple(
+        replace(
+            row,
+            runs=tuple(map(run_of, jobs)),
+            examples=_examples(jobs[0], start, examples) if jobs and row.role == "method" else (),
+        )
+        for row, jobs in rows
+    )
+    tests = {
+        test.label: TestResults(
+            sentences=len(test.corpus),
+            digest=test.corpus.digest,
+            metrics={metric.label: metric_results(test, metric) for metric in scoring.metrics},
+        )
+        for test in scoring.tests
+    }
+    return TaskResults(
+        label=plan.label, track=plan.entry.track, rows=collected, tests=tests, leaks=plan.leaks
+    )
+
+
+def _examples(job: Job, start: Job, count: int) -> tuple[Example, ...]:
+    """Sentences of the first test set that changed, with the warm start decoded alike."""
+    test, bleu, own = job.scoring.tests[0], job.scoring.metrics[0], job.decodings()[0]
+    sides = (start, own if own in start.decodings() else start.decodings()[0]), (job, own)
+
+    def last(file: Any) -> Any:
+        return file.read()["last"]
+
+    before, after = (last(each.translations(test, way)) for each, way in sides)
+    rows = (np.array(last(each.statistics(test, way, bleu))) for each, way in sides)
+    rose, fell = changed(*map(Bleu().sentence_score, rows), better=count, worse=count)
+    return tuple(
+        Example(
+            change="better" if i in rose else "worse",
+            source=test.corpus.sources[i],
+            before=before[i],
+            after=after[i],
+            reference=test.corpus.references[i][0],
+        )
+        for i in rose + fell
+    )

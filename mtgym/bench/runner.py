@@ -1,1 +1,0 @@
-from mtgym.bench.run.stages import is_superseded as is_superseded
