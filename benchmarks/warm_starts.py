@@ -23,6 +23,7 @@ FLAGS = {
         f"--task tanaka --tokenizer words:2000 --bleu-tokenize none --steps 3000 {SMALL}"
     ),
     "pretrained-multi30k": f"--task multi30k --tokenizer words:2000 --steps 2500 {SMALL}",
+    "pretrained-simultaneous": "--decoder-class left-to-right --steps 4000 --lr 4e-3",
 }
 
 if __name__ == "__main__":

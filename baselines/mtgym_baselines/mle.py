@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from torch import Tensor
 
-from mtgym import MtgymError
-from mtgym.models import Sequences
+from mtgym import MtgymError, require
+from mtgym.models import LeftToRight, Sequences
 from mtgym.training import Batch, Context, Method, by_start, likelihood_loss, usual_batch
 
 
@@ -16,6 +17,9 @@ class MaximumLikelihood(Method):
 
     It trains the model that other methods start from, and is the supervised comparison in
     benchmarks.
+
+    With `--decoder-class left-to-right --init none`, it trains the frozen model of
+    `mtgym/Simultaneous-v0`, and leaves a fifth of the sources unread for the agents.
     """
 
     family: ClassVar[str] = "likelihood"
@@ -46,6 +50,26 @@ class MaximumLikelihood(Method):
         return batch, context.references(batch)
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
-        predictions = context.predict(*self.pairs(context, batch), dropout=True)
+        decoder, own_loss = context.decoder, None
+        if isinstance(decoder, LeftToRight):
+            batch, targets = self.pairs(context, _without_reserved(context, batch))
+            predictions, own_loss = decoder.score_while_reading(batch.sources, targets)
+        else:
+            predictions = context.predict(*self.pairs(context, batch), dropout=True)
         context.log(nll=-predictions.log_probs.sum() / predictions.targets.lengths.sum())
-        return likelihood_loss(predictions, smoothing=self.label_smoothing)
+        loss = likelihood_loss(predictions, smoothing=self.label_smoothing)
+        return loss if own_loss is None else loss + own_loss
+
+
+def _without_reserved(context: Context, batch: Batch) -> Batch:
+    """The batch, with each source that is reserved for agents replaced by a random other one."""
+    dataset = context.dataset
+
+    def is_free(index: np.int64) -> bool:
+        return not LeftToRight.reserves(dataset.source_ids[index])
+
+    require(any(map(is_free, dataset.drawable)), f"{dataset.corpus.origin} has too few sources.")
+    indices = list(filter(is_free, batch.indices))
+    while missing := len(batch) - len(indices):
+        indices += filter(is_free, context.rng.choice(dataset.drawable, missing))
+    return context.batch(indices)

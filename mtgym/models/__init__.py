@@ -7,6 +7,7 @@ distinct (source, prefix) states along the targets.
 
 from mtgym.models.checkpoint import Checkpoint
 from mtgym.models.decoder import Decoder, Scorer
+from mtgym.models.left_to_right import LeftToRight
 from mtgym.models.predictions import Predictions
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
@@ -16,6 +17,7 @@ from mtgym.models.transformer import Transformer, TransformerConfig
 __all__ = [
     "Checkpoint",
     "Decoder",
+    "LeftToRight",
     "Predictions",
     "PrefixTree",
     "Scorer",

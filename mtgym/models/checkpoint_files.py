@@ -13,6 +13,7 @@ SHIPPED = {
         "pretrained-tatoeba-core",
         "pretrained-tanaka",
         "pretrained-multi30k",
+        "pretrained-simultaneous",
     )
 }
 

@@ -9,6 +9,7 @@ from mtgym.errors import MtgymError, require
 from mtgym.models.decoder import Decoder
 from mtgym.models.huggingface.causal import CausalDecoder
 from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
+from mtgym.models.left_to_right import LeftToRight
 from mtgym.models.observation_policy import ObservationPolicy
 from mtgym.models.table import TableDecoder
 from mtgym.models.transformer import Transformer
@@ -18,6 +19,7 @@ from mtgym.plugins import installed, is_file_reference, load_installed, load_obj
 _GROUP = "mtgym.decoders"
 _BUILT_IN: list[type[Decoder]] = [
     Transformer,
+    LeftToRight,
     TableDecoder,
     WindowDecoder,
     ObservationPolicy,

@@ -99,7 +99,7 @@ class LeftToRight(Transformer):
 
 
 def _random_schedules(source_lengths: Tensor, steps: int) -> Tensor:
-    """(B, T) the source tokens read before each target token: wait-k, or a random walk around it."""
+    """(B, T) the source tokens read before each target token: wait-k, or a walk around it."""
     count, device = len(source_lengths), source_lengths.device
     first = 1 + ((source_lengths + 1) * torch.rand(count, device=device) ** 1.5).long()
     wanders = torch.rand(count, 1, device=device) < 0.5

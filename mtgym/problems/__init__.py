@@ -1,7 +1,7 @@
 """Environments with a frozen model inside, so that an observation is a flat `Box`.
 
 They are `mtgym/Simultaneous-v0` and `mtgym/Shortlist-v0`. Here are also the fixed policies to
-compare agents with, and `play`, which scores a policy on a split.
+compare agents with, which `mtgym.envs.evaluate_policy` scores like any other.
 """
 
 from mtgym.problems.environments import (
@@ -10,7 +10,7 @@ from mtgym.problems.environments import (
     SimultaneousEnv,
     SimultaneousVectorEnv,
 )
-from mtgym.problems.outcomes import Played, play, plot_quality_latency, wait_k_curve
+from mtgym.problems.outcomes import gain_over_wait_k, write_simuleval
 from mtgym.problems.policies import (
     at_random,
     confidence,
@@ -22,7 +22,6 @@ from mtgym.problems.policies import (
 )
 
 __all__ = [
-    "Played",
     "ShortlistEnv",
     "ShortlistVectorEnv",
     "SimultaneousEnv",
@@ -31,10 +30,9 @@ __all__ = [
     "confidence",
     "feature",
     "first_word",
+    "gain_over_wait_k",
     "low_regret",
-    "play",
-    "plot_quality_latency",
     "read_all",
     "wait_k",
-    "wait_k_curve",
+    "write_simuleval",
 ]

@@ -1,5 +1,6 @@
 """What both problems share: a frozen model, and sentences that it has not read."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from inspect import signature
 from pathlib import Path
@@ -10,19 +11,18 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from mtgym.data import Corpus, Dataset, Task, load_task
-from mtgym.data.corpus import SAMPLE_SIZE
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.envs.rules import BoolArray, IntArray, Rules
+from mtgym.envs.rules import IntArray, Rules
 from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.models import Checkpoint, Transformer
-from mtgym.models.history import TrainedOn, of_decoder
+from mtgym.models.history import History, of_decoder
 from mtgym.problems.stepper import Stepper
+from mtgym.training.runs.leaks import require_unread
 
 BOUND = 10.0
 """Observations are clipped to this size. Most are near 1, since stock agents scale nothing."""
 
-_TOLERATED_SHARE = 0.05  # short sentences recur by chance in any corpus
 _TRAINING_SPLITS = ("train", "warmup")
 
 
@@ -61,9 +61,12 @@ class FrozenRules(Rules):
             bleu_tokenize=bleu_tokenize or checkpoint.bleu_tokenize,
         )
         super().__init__(dataset, rows, **shared)
-        self._drawable = dataset.drawable
-        if task.name != "tiny":  # an oracle, whose splits are all the same
-            self._avoid(self.already_read(of_decoder(checkpoint.history)))
+        self._drawable, history = dataset.drawable, of_decoder(checkpoint.history)
+        if dataset.split in _TRAINING_SPLITS:
+            self._drawable = self.unread(self._drawable, history)
+            require(len(self._drawable) > 0, f"No sentence of {split} is kept for agents.")
+        else:
+            self.require_unread(self._drawable, history)
         self.width = max(dataset.source_width, dataset.cap(dataset.source_width)) + 1
         self.stepper = Stepper(self.model, rows, self.width)
 
@@ -71,9 +74,21 @@ class FrozenRules(Rules):
     def drawable(self) -> IntArray:
         return self._drawable
 
-    @property
-    def is_for_learning(self) -> bool:
-        return self.dataset.split in _TRAINING_SPLITS
+    @abstractmethod
+    def unread(self, indices: IntArray, history: History) -> IntArray:
+        """Return those of a training split's sentences that the model has not learned from."""
+
+    def require_unread(self, indices: IntArray, history: History) -> None:
+        """Refuse a model that was trained on these sentences, and so is too sure of them."""
+        dataset = self.dataset
+        corpus = Corpus(*self.sentences(indices), dataset.corpus.origin)
+        try:
+            require_unread(history, dataset.task, {dataset.split: corpus})
+        except MtgymError as error:
+            raise MtgymError(
+                f"The frozen model was trained on sentences of {corpus.origin}, and is too sure "
+                f"of them for an agent to learn or be scored there. {self._remedy}"
+            ) from error
 
     def set_spaces(self, actions: int, features: int) -> None:
         self.action_space = spaces.Discrete(actions)
@@ -94,28 +109,6 @@ class FrozenRules(Rules):
 
     def observe(self) -> NDArray[np.float32]:
         return self.features.clip(-BOUND, BOUND)
-
-    def already_read(self, history: tuple[TrainedOn, ...]) -> BoolArray:
-        """Return (N,) True for each sentence of the split that the model may have learned from."""
-        corpus = self.dataset.corpus
-        read = np.zeros(len(corpus), np.bool_)
-        for entry in history:
-            if trained_on := _corpus_of(entry, self.dataset.task):
-                sources = set(trained_on.sources)
-                read |= [source in sources for source in corpus.sources]
-            elif _share_in_sample(entry, corpus) > _TOLERATED_SHARE:
-                read[:] = True  # a sample does not tell which
-        return read
-
-    def _avoid(self, read: BoolArray) -> None:
-        """Draw only unread sentences. A split that is for scoring must be unread as a whole."""
-        if self.is_for_learning:
-            self._drawable = self._drawable[~read[self._drawable]]
-        require(
-            len(self._drawable) > 0 and (self.is_for_learning or read.mean() <= _TOLERATED_SHARE),
-            f"The frozen model was trained on sentences of {self.dataset.corpus.origin}, and is "
-            f"too sure of them for an agent to learn or be scored there. {self._remedy}",
-        )
 
     def _open(
         self, task: str | Path | Task | None, pair: str | None, init: str | Path | Checkpoint | None
@@ -145,29 +138,3 @@ class FrozenRules(Rules):
     @property
     def _remedy(self) -> str:
         return f"Run `mtgym train mle --task TASK {self.recipe} --out RUN`, and pass init=RUN."
-
-
-def _corpus_of(entry: TrainedOn, task: Task) -> Corpus | None:
-    """The split that an entry names, if it is at hand and unchanged."""
-    if entry.task == DEFAULT_TASK:
-        task = load_task(entry.task, entry.pair)
-    if entry.split is None or not task.has_split(entry.split):
-        return None
-    corpus = task.split(entry.split)
-    return (
-        corpus
-        if (entry.sample == corpus.sample if entry.sample else entry.task == task.name)
-        else None
-    )
-
-
-def _share_in_sample(entry: TrainedOn, corpus: Corpus) -> float:
-    """Estimate the share of a corpus in a split, of which a sample holds the smallest hashes."""
-    require(
-        entry.sample is not None,
-        "The frozen model has no record of the sentences that it was trained on. Train it anew.",
-    )
-    sample = set(entry.sample or ())
-    reach = max(sample) if len(sample) == SAMPLE_SIZE else np.inf
-    compared = [each for each in corpus.pair_hashes if each <= reach]
-    return len(sample.intersection(compared)) / max(len(compared), 1)

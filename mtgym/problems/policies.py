@@ -36,8 +36,16 @@ def confidence(threshold: float) -> Policy:
 
 
 def low_regret(threshold: float) -> Policy:
-    """Return the policy that writes when the model predicts a regret below `threshold`."""
-    return lambda observations: (feature(observations, "regret_all") < threshold).astype(np.int64)
+    """Return the policy that writes when the model predicts a regret below `threshold`.
+
+    It also reads whatever it can without adding to its lag.
+    """
+
+    def policy(observations: Observations) -> NDArray[np.int64]:
+        is_due = feature(observations, "slack") <= 0
+        return (is_due & (feature(observations, "regret_all") < threshold)).astype(np.int64)
+
+    return policy
 
 
 def at_random(actions: int = 2, seed: int = 0) -> Policy:

@@ -9,7 +9,7 @@ from mtgym.data import Dataset
 from mtgym.envs.rules import BoolArray, IntArray
 from mtgym.errors import require
 from mtgym.models import Transformer
-from mtgym.models.history import TrainedOn
+from mtgym.models.history import History
 from mtgym.problems.frozen import FrozenRules
 from mtgym.problems.shortlist_features import FEATURES, CandidateFeatures
 
@@ -43,9 +43,12 @@ class ShortlistRules(FrozenRules):
         self._log_probs = np.zeros((rows, k))
         self._log_prob = np.zeros(rows)  # of all that was written
 
-    def already_read(self, history: tuple[TrainedOn, ...]) -> BoolArray:
-        task = self.dataset.task
-        return super().already_read((*history, TrainedOn(task.name, task.pair, _FEATURE_SPLIT)))
+    def unread(self, indices: IntArray, history: History) -> IntArray:
+        sources = self.dataset.corpus.sources
+        known = set(self.dataset.task.split(_FEATURE_SPLIT).sources)
+        indices = indices[[sources[index] not in known for index in indices.tolist()]]
+        self.require_unread(indices, history)
+        return indices
 
     def begin(self, rows: IntArray, indices: IntArray) -> None:
         super().begin(rows, indices)

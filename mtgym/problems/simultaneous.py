@@ -12,7 +12,7 @@ from mtgym.envs.rules import BoolArray, Entries, IntArray
 from mtgym.errors import require
 from mtgym.metrics.base import FloatArray
 from mtgym.metrics.latency import LATENCIES, latency
-from mtgym.models.history import TrainedOn
+from mtgym.models.history import History
 from mtgym.models.left_to_right import LeftToRight
 from mtgym.problems.frozen import FrozenRules
 
@@ -82,10 +82,9 @@ class SimultaneousRules(FrozenRules):
         self._totals = np.zeros((4, rows))
         self._lag, self._summed_lag, self._log_prob, self._regret = self._totals
 
-    def already_read(self, history: tuple[TrainedOn, ...]) -> BoolArray:
-        if self.is_for_learning:
-            return ~np.array([self.model.reserves(ids) for ids in self.dataset.source_ids])
-        return super().already_read(history)
+    def unread(self, indices: IntArray, history: History) -> IntArray:
+        sources = self.dataset.source_ids
+        return indices[[self.model.reserves(sources[index]) for index in indices.tolist()]]
 
     def begin(self, rows: IntArray, indices: IntArray) -> None:
         super().begin(rows, indices)
