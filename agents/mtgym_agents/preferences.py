@@ -1,6 +1,7 @@
 """Learning from pairs: DPO (Rafailov et al., 2023) and CPO (Xu et al., 2024)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -35,13 +36,15 @@ def preference_loss(scores: Tensor, wins: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class _FromPairs(StoreMethod):
+    learns_from_pairs: ClassVar[bool] = True
+
     beta: float = 0.5
     """β, which multiplies the log-probabilities in the preference loss. With a higher value, a
     smaller gap between two translations satisfies the loss."""
     label_temperature: float = 0.0
     """0 always prefers the translation with the higher reward, and skips ties. Above 0 the labels
     are soft: a translation is preferred with probability sigmoid(reward difference / this
-    value)."""
+    value). A logged preference is a difference of 1."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +77,7 @@ class _FromPairs(StoreMethod):
 
 @dataclass(kw_only=True)
 class DirectPreference(_FromPairs):
-    """DPO: direct preference optimisation on pairs of translations ranked by their rewards.
+    """DPO: direct preference optimisation on logged preferences, or on pairs ranked by rewards.
 
     For a better translation y⁺ and a worse one y⁻ of the same source, and the initial model p₀, it
     minimises (Rafailov et al., 2023)

@@ -24,11 +24,15 @@ class Options:
     """The model: a run folder, a checkpoint file, hf:NAME for a Hugging Face model, or one of the
     bundled models pretrained and pretrained-full."""
     episodes: int
-    """How many translations to sample. Each is one row of the log."""
+    """How many translations to sample. Each is one row of the log, or half of a pair."""
     out: Path
     """The JSON Lines file to write, which must be new. .gz, .xz or .bz2 compresses it."""
+    pairs: bool = False
+    """Write source, chosen and rejected: which of two samples the reward prefers. Ties are left
+    out."""
     samples: int = 1
-    """Translations sampled for each source sentence, on each pass over the split."""
+    """Translations sampled for each source sentence, on each pass over the split. With --pairs,
+    at least 2."""
     temperature: float = 0.8
     """Translations are sampled from softmax(logits / temperature). The log's log_prob field is
     under that distribution."""
@@ -60,8 +64,11 @@ class Options:
 
 def run(arguments: list[str]) -> None:
     options = dict(vars(parse(Options, "collect", arguments)))
-    out, samples, temperature = (options.pop(name) for name in ("out", "samples", "temperature"))
+    own = {name: options.pop(name) for name in ("out", "samples", "temperature", "pairs")}
     settings = RunSettings(init=options.pop("run"), **options)
     torch.set_num_threads(settings.threads)
-    collect(out, settings, samples=samples, temperature=temperature)
-    print(printable(f"Wrote {settings.episodes:,} episodes to {out}"), file=sys.stderr)
+    rows = collect(settings=settings, **own)
+    message = f"Wrote {rows:,} {'pairs' if own['pairs'] else 'episodes'} to {own['out']}"
+    if own["pairs"]:
+        message += f", and left out {options['episodes'] // 2 - rows:,} ties"
+    print(printable(message), file=sys.stderr)

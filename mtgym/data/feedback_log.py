@@ -1,9 +1,10 @@
-"""A log of rated translations. It is streamed, so it may be large."""
+"""A log of rated translations, or of preferences. It is streamed, so it may be large."""
 
 import json
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from mtgym.data.language_names import words
 from mtgym.data.lines import File
 from mtgym.data.table import Table, as_text, listed
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, require, warn
 from mtgym.files import check_format
 
 FORMAT_VERSION = 1
@@ -27,7 +28,14 @@ _RATED: _Roles = {
     "rating": ("rating", "reward", "score"),
     "log_prob": ("log_prob", "logprob", "log_probability", "logp"),
 }
-_OPTIONAL = ("log_prob",)
+_PAIRED: _Roles = {
+    "source": (*_RATED["source"], "prompt"),
+    "chosen": ("chosen", "preferred", "better"),
+    "rejected": ("rejected", "dispreferred", "worse"),
+    "tie": ("tie", "tied", "is_tie"),
+}
+_OPTIONAL = ("log_prob", "tie")
+_NO_TIE = ("", "0", "0.0", "false", "no", "none", "nan")
 _MAY_BE_REFERENCES = ("target", "tgt")
 _ROWS_LOOKED_AT = 20  # for sentences in a further column
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
@@ -42,9 +50,60 @@ class LogRow(NamedTuple):
     tokens: list[int] | None = None
     """The actions that were sampled. Several sequences of actions can spell one text."""
 
-    def to_json(self) -> str:
-        record = {"mtgym_log": FORMAT_VERSION, **self._asdict()}
-        return json.dumps(record, ensure_ascii=False)
+
+class Preference(NamedTuple):
+    source: str
+    chosen: str
+    rejected: str
+
+
+def json_line(row: LogRow | Preference) -> str:
+    return json.dumps({"mtgym_log": FORMAT_VERSION, **row._asdict()}, ensure_ascii=False) + "\n"
+
+
+def holds_preferences(path: Path, columns: str | None = None) -> bool:
+    """Whether the log has a chosen and a rejected translation in each row, and no rating."""
+    found = set(re.findall(r"(\w+)\s*=", (columns or "").lower())) - {"source", "tie"}
+    if not found:
+        table, _ = _open(path, roles := {**_RATED, **_PAIRED}, None)
+        names = table.header or list(next(iter(table), (0, {}))[1])
+        found = {role for role in roles if _called(role, roles, {}, names)}
+    is_rated = {"translation", "rating"} <= found
+    require(
+        not (is_rated and {"chosen", "rejected"} <= found),
+        f"{path} has the columns of both ratings and preferences. Choose with --columns "
+        "rating=NAME or --columns chosen=NAME.",
+    )
+    return not is_rated and not found.isdisjoint(("chosen", "rejected"))
+
+
+def read_preferences(path: Path, columns: str | None = None) -> Iterator[tuple[int, Preference]]:
+    """Yield each pair that is no tie after its line number, and then count ties and contradictions.
+
+    Pairs that contradict each other all stay, since together they say how close the two are.
+    """
+    table, told = _open(path, _PAIRED, columns)
+    ties, seen = 0, Counter[tuple[int, ...]]()
+    for number, record, taken in _records(table, _PAIRED, told):
+        try:
+            values = _values(path, record, taken)
+            texts = (_text(values[role], table.separator).strip() for role in Preference._fields)
+            pair = Preference(*texts)
+            require(bool(pair.source), "the source is blank.")
+        except MtgymError as error:
+            raise MtgymError(f"{table.place(number)}: {error}") from None
+        if pair.chosen == pair.rejected or str(values.get("tie")).strip().lower() not in _NO_TIE:
+            ties += 1
+        else:
+            seen[tuple(map(hash, pair))] += 1
+            yield number, pair
+    require(bool(seen), f"{path} holds no pair that is not a tie.")
+    opposed = sum(count for (x, won, lost), count in seen.items() if (x, lost, won) in seen)
+    if ties or opposed:
+        warn(
+            f"{path}: of {ties + seen.total():,} pairs, {ties:,} are ties and are left out, and "
+            f"{opposed:,} contradict another pair and are kept."
+        )
 
 
 def read_log(path: Path, columns: str | None = None) -> Iterator[tuple[int, LogRow]]:
@@ -54,6 +113,9 @@ def read_log(path: Path, columns: str | None = None) -> Iterator[tuple[int, LogR
         columns: Which columns to take, as in `translation=prediction,rating=stars`, or as names in
             the order source, translation, rating, log_prob. `a|b` is the first that the file has.
     """
+    require(
+        not holds_preferences(path, columns), f"{path} holds preferences, and this needs ratings."
+    )
     table, told = _open(path, _RATED, columns)
     highest, is_total = -math.inf, False
     for number, record, taken in _records(table, _RATED, told):
@@ -74,9 +136,10 @@ def read_log(path: Path, columns: str | None = None) -> Iterator[tuple[int, LogR
 
 
 def log_columns(path: Path, columns: str | None = None) -> str:
-    """Return the columns that `read_log` takes from the first row, as `columns` would say it."""
-    table, told = _open(path, _RATED, columns)
-    for _, _, taken in _records(table, _RATED, told):
+    """Return the columns that are taken from the first row, as `columns` would say it."""
+    roles = _PAIRED if holds_preferences(path, columns) else _RATED
+    table, told = _open(path, roles, columns)
+    for _, _, taken in _records(table, roles, told):
         return ",".join(f"{role}={name}" for role, name in taken.items())
     raise MtgymError(f"{path} holds no rows.")
 
@@ -164,17 +227,25 @@ def _is_sentence(value: Any) -> bool:
     )
 
 
-def _row(path: Path, record: dict[str, Any], taken: dict[str, str], separator: str) -> LogRow:
+def _values(path: Path, record: dict[str, Any], taken: dict[str, str]) -> dict[str, Any]:
     if (version := record.get("mtgym_log")) not in (None, "", str(FORMAT_VERSION)):
         check_format(path, version, FORMAT_VERSION)
     values = {role: record.get(name) for role, name in taken.items()}
     for role, value in values.items():
         require(value is not None or role in _OPTIONAL, f"the row has no {role}.")
-    source, translation = as_text(values["source"]), as_text(values["translation"])
-    if separator:  # typed or pasted text, where JSON holds exactly what a system wrote
-        source, translation = (
-            unicodedata.normalize("NFC", t.strip()) for t in (source, translation)
-        )
+    return values
+
+
+def _text(value: Any, separator: str) -> str:
+    """A table holds typed or pasted text, and JSON exactly what a system wrote."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        value = value[0].get("content", value)  # a conversation of one message, as in TRL
+    return unicodedata.normalize("NFC", as_text(value).strip()) if separator else as_text(value)
+
+
+def _row(path: Path, record: dict[str, Any], taken: dict[str, str], separator: str) -> LogRow:
+    values = _values(path, record, taken)
+    source, translation = (_text(values[role], separator) for role in ("source", "translation"))
     require(bool(source.strip()), "the source is blank.")
     log_prob, tokens = values.get("log_prob"), record.get("tokens")
     is_blank = log_prob is None or (isinstance(log_prob, str) and not log_prob.strip())

@@ -40,6 +40,8 @@ class BaseMethod:
     """Whether it starts from a task's shipped warm start, and warns of random weights."""
     learns_offline: ClassVar[bool] = False
     """Whether it can learn from a log of rated translations (`--log`), in `context.feedback`."""
+    learns_from_pairs: ClassVar[bool] = False
+    """Whether the log may hold preferences. Each is a source with two episodes, paid 1 and 0."""
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))

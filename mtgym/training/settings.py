@@ -67,11 +67,11 @@ class RunSettings:
     wrapper: tuple[str, ...] = ()
     """A `FILE.py:FUNCTION` that wraps the vector environment. Repeat the flag for more."""
     log: str | None = None
-    """Train on this JSON Lines or CSV file of rated translations, and call no reward."""
+    """Train on this JSON Lines or CSV file of ratings or preferences, and call no reward."""
     columns: str | None = None
     """With `--log`: the columns to take where several could be meant, as in `translation=mt`."""
     shuffle_rewards: bool = False
-    """Pay each episode another's reward, or shuffle the ratings of `--log`.
+    """Pay each episode another's reward, or shuffle the ratings or the pairs' sides of `--log`.
 
     This is a control experiment: a gain that remains does not come from the reward's signal.
     """

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from mtgym.data.feedback_log import LogRow
+from mtgym.data.feedback_log import LogRow, Preference, json_line
 from mtgym.data.lines import DECOMPRESSORS
 from mtgym.errors import require
 from mtgym.files import partial_path
@@ -19,8 +19,13 @@ _OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".xlsx", ".zip", ".zst", ".tar", "
 
 
 def collect(
-    out: str | Path, settings: RunSettings, *, samples: int = 1, temperature: float = 0.8
-) -> None:
+    out: str | Path,
+    settings: RunSettings,
+    *,
+    samples: int = 1,
+    temperature: float = 0.8,
+    pairs: bool = False,
+) -> int:
     """Sample translations from a model, and write them with their rewards as a JSON Lines log.
 
     The log can be trained on with `RunSettings.log`, or passed to `estimate_value`.
@@ -31,9 +36,19 @@ def collect(
             required.
         samples: Episodes for each source, on each pass over the split.
         temperature: The sampling temperature, above 0.
+        pairs: Write which of every two samples of a source the reward prefers, in place of their
+            rewards. A pair costs two episodes, and a tie is left out.
+
+    Returns:
+        The number of rows that were written.
     """
     path = Path(out).expanduser()
     require_collectable(settings.episodes or 0, samples, temperature)
+    rows: Iterator[LogRow | Preference] = _rows(settings, samples, temperature)
+    if pairs:
+        episodes, samples = settings.episodes or 0, max(samples, 2)
+        require(not (episodes % 2 or samples % 2), "For pairs, episodes and samples must be even.")
+        rows = _preferences(_rows(settings, samples, temperature))
     compress = DECOMPRESSORS.get(path.suffix.lower())
     kind = (path.with_suffix("") if compress else path).suffix.lower()
     require(kind not in _OTHER_FORMATS, f"{path}: name it FILE.jsonl, or FILE.jsonl.xz.")
@@ -43,13 +58,13 @@ def collect(
         try:
             require(not path.exists(), taken)  # the lock's last holder may just have finished
             with (compress or open)(unfinished, "wt", encoding="utf-8", newline="\n") as file:
-                file.writelines(
-                    f"{row.to_json()}\n" for row in _rows(settings, samples, temperature)
-                )
+                written = sum(bool(file.write(json_line(row))) for row in rows)
+            require(written > 0, "Every pair was a tie. Raise --temperature or --episodes.")
             unfinished.replace(path)
         finally:
             unfinished.unlink(missing_ok=True)
             lock.unlink(missing_ok=True)
+    return written
 
 
 def _rows(settings: RunSettings, samples: int, temperature: float) -> Iterator[LogRow]:
@@ -70,6 +85,13 @@ def _rows(settings: RunSettings, samples: int, temperature: float) -> Iterator[L
             rollout.sequences.tolist(),
         )
         left -= len(rollout.sequences)
+
+
+def _preferences(rows: Iterator[LogRow]) -> Iterator[Preference]:
+    for two in zip(rows, rows, strict=True):
+        worse, better = sorted(two, key=lambda row: row.rating)
+        if better.rating > worse.rating and better.translation != worse.translation:
+            yield Preference(better.source, better.translation, worse.translation)
 
 
 def require_collectable(episodes: int, samples: int, temperature: float) -> None:

@@ -3,10 +3,10 @@
 import hashlib
 import math
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +14,13 @@ from torch import Tensor
 from mtgym.data import Corpus, Dataset, Task, Tokenizer
 from mtgym.data.corpus import SAMPLE_SIZE
 from mtgym.data.dataset import MAX_TRAINING_TOKENS, held_out_sources, require_cap
-from mtgym.data.feedback_log import LogRow, log_columns, read_log
+from mtgym.data.feedback_log import (
+    LogRow,
+    holds_preferences,
+    log_columns,
+    read_log,
+    read_preferences,
+)
 from mtgym.data.length_cap import LEAST_RATIO
 from mtgym.errors import require, warn
 from mtgym.models import Predictions
@@ -25,6 +31,35 @@ from mtgym.training.store import EpisodeStore, Groups
 
 LOG_SPLIT = "log"
 _LOG_ROWS = "log rows"
+
+
+class Log:
+    """A log's rows, checked. A preference is read as two translations that are rated 1 and 0."""
+
+    def __init__(self, path: Path, columns: str | None = None) -> None:
+        _require_plain_file(path)
+        self.is_paired = holds_preferences(path, columns)
+        self.lines: deque[tuple[int, tuple[LogRow, ...]]] = deque()
+        """Each line's number, and its one or two translations."""
+        if self.is_paired:
+            for number, (source, chosen, rejected) in read_preferences(path, columns):
+                self.lines.append(
+                    (number, (LogRow(source, chosen, 1), LogRow(source, rejected, 0)))
+                )
+        else:
+            self.lines.extend((number, (row,)) for number, row in read_log(path, columns))
+        require(bool(self.lines), f"{path} holds no rows.")
+        self.ratings = np.array([[row.rating for row in rows] for _, rows in self.lines], float)
+        texts = (f"{y.source.strip()}\t{y.translation.strip()}" for _, ys in self.lines for y in ys)
+        counts = Counter(map(_hash, texts))
+        self.hashes = sorted(_hash(f"{key} {n}") for key in counts for n in range(counts[key]))
+        """A hash for each source and translation. A repeated row gets a new one."""
+
+    def is_in(self, history: History) -> bool:
+        """Whether a model was trained on this log, on a part of it, or on one that holds it."""
+        samples = [each.sample for each in history if each.split == _LOG_ROWS and each.sample]
+        held = (np.isin(sample, self.hashes).mean() for sample in samples)
+        return max([share_sampled(samples, self.hashes), *held]) >= NEARLY_ALL
 
 
 class FeedbackLog(EpisodeStore):
@@ -72,10 +107,11 @@ class FeedbackLog(EpisodeStore):
 class LogDataset(Dataset):
     """The log's distinct sources, without references. Of the task, only dev and test are used.
 
+    Each preference is a source of its own, so that its two translations meet only each other.
     Rows are left out if their source is in dev or test, or if no episode could write them.
 
     Args:
-        shuffle_seed: Deal the ratings out among the rows at random.
+        shuffle_seed: Deal the ratings out among the rows, or swap each pair's sides, at random.
         draws_held_out: Keep held-out rows and cut long ones, as a resumed run must if it began
             that way.
     """
@@ -97,103 +133,82 @@ class LogDataset(Dataset):
         self.task, self.split, self.tokenizer = task, LOG_SPLIT, tokenizer
         self.max_length, self.bleu_tokenize = max_length or task.max_length, bleu_tokenize
         self.source_ids: list[Any] = []
-        self._columns, self._draws_held_out = columns, draws_held_out
-        # A first pass finds any bad row before the slower work of encoding begins.
-        ratings, sources, hashes = survey(path, columns)
+        self._draws_held_out = draws_held_out
         self.length_ratio = length_ratio or LEAST_RATIO
-        self.rows_read = TrainedOn(task.name, task.pair, _LOG_ROWS, sample=(*hashes[:SAMPLE_SIZE],))
+        log = Log(path, columns)
+        sample = tuple(log.hashes[:SAMPLE_SIZE])
+        self.rows_read = TrainedOn(task.name, task.pair, _LOG_ROWS, sample=sample)
         """What lets a model's history recognise the log."""
+        ratings = log.ratings
         if shuffle_seed is not None:
-            ratings = np.random.default_rng(shuffle_seed).permutation(ratings)
+            rng = np.random.default_rng(shuffle_seed)
+            ratings = rng.permuted(ratings, axis=1) if log.is_paired else rng.permutation(ratings)
         require(
             bool(np.ptp(ratings)),
-            f"Every rating in {path} is {ratings[0]:g}, so there is nothing to learn from.",
+            f"Every rating in {path} is {ratings.min():g}, so there is nothing to learn from.",
         )
-        self.feedback = FeedbackLog(path, len(ratings), tokenizer)
-        held_out = set() if draws_held_out else _held_out(task, sources)
-        sources = self._fill(((ratings - ratings.min()) / np.ptp(ratings)).tolist(), held_out)
+        self.feedback = FeedbackLog(path, ratings.size, tokenizer)
+        sources = self._fill(log, ((ratings - ratings.min()) / np.ptp(ratings)).tolist())
         self.corpus = Corpus(sources, [()] * len(sources), str(path))
         self.source_lengths = np.array([len(ids) for ids in self.source_ids])
         self.caps = np.array([self.cap(len(ids)) for ids in self.source_ids])
         self.drawable = np.arange(len(sources))
 
-    def _fill(self, rewards: list[float], held_out: set[str]) -> list[str]:
-        """Put each row into the store, and return the distinct sources."""
-        log, indices, dropped = self.feedback, dict[str, int](), dict[str, list[int]]()
+    def _fill(self, log: Log, rewards: list[list[float]]) -> list[str]:
+        """Move the log's rows into the store, and return the source of each index."""
+        store, dropped = self.feedback, dict[str, list[int]]()
+        indices: dict[tuple[str, int], int] = {}
+        held_out = set() if self._draws_held_out else _held_out(self.task, log)
         has_many_ends = self.tokenizer.end_mask.sum() > 1
-        for (number, row), reward in zip(read_log(log.path, self._columns), rewards, strict=True):
-            index = indices.get(row.source, len(indices))
+        for paid in rewards:
+            number, rows = log.lines.popleft()  # so that a large log is not held twice
+            key = rows[0].source, number if log.is_paired else 0
+            index = indices.get(key, len(indices))
             is_new = index == len(indices)
-            source = self.tokenizer.encode_source(row.source) if is_new else self.source_ids[index]
-            (actions, has_ids), cap = actions_of(self.tokenizer, row), self.cap(len(source))
-            cause = None
-            if row.source in held_out:
+            source = self.tokenizer.encode_source(key[0]) if is_new else self.source_ids[index]
+            written, cap = [actions_of(self.tokenizer, row) for row in rows], self.cap(len(source))
+            longest, cause = max(len(actions) for actions, _ in written) - 1, None
+            if key[0] in held_out:
                 cause = "the source is also in dev or test"
-            elif not source or max(len(source), len(actions) - 1) > MAX_TRAINING_TOKENS:
+            elif not source or max(len(source), longest) > MAX_TRAINING_TOKENS:
                 cause = f"a side is longer than {MAX_TRAINING_TOKENS} tokens"
-            elif len(actions) - 1 > cap and not self._draws_held_out:
+            elif longest > cap and not self._draws_held_out:
                 cause = "the translation exceeds the length cap, which --max-length raises"
+            elif log.is_paired and written[0] == written[1]:
+                cause = "the model's vocabulary does not tell the two translations apart"
             if cause:
                 dropped.setdefault(cause, []).append(number)
                 continue
             if is_new:
-                indices[row.source] = index
+                indices[key] = index
                 self.source_ids.append(array("i", source))  # a list takes up to nine times more
-            if math.isnan(row.log_prob) and log.line_without_log_prob is None:
-                log.line_without_log_prob = number
-            log.add_episode(index, actions[:cap], reward, row.log_prob)
-            if has_many_ends and not has_ids:
-                log.without_ids.add((index, log[-1].packed_tokens))
-        require(bool(indices), f"{log.path} has no row to train on: {', or '.join(dropped)}.")
+            for row, (actions, has_ids), reward in zip(rows, written, paid, strict=True):
+                if math.isnan(row.log_prob) and store.line_without_log_prob is None:
+                    store.line_without_log_prob = number
+                store.add_episode(index, actions[:cap], reward, row.log_prob)
+                if has_many_ends and not has_ids:
+                    store.without_ids.add((index, store[-1].packed_tokens))
+        require(bool(indices), f"{store.path} has no row to train on: {', or '.join(dropped)}.")
         for cause, numbers in dropped.items():
             warn(
-                f"{log.path}: {len(numbers):,} of {len(rewards):,} rows are dropped, because "
+                f"{store.path}: {len(numbers):,} of {len(rewards):,} rows are dropped, because "
                 f"{cause}. The first is on line {numbers[0]}."
             )
-        return list(indices)
+        return [source for source, _ in indices]
 
 
-def _held_out(task: Task, sources: list[str]) -> set[str]:
-    """Those of the sources that are in dev or test. A built-in task keeps all of its train."""
+def _held_out(task: Task, log: Log) -> set[str]:
+    """The log's sources that are in dev or test. A built-in task keeps all of its train."""
+    sources = list({rows[0].source for _, rows in log.lines})
     corpus = Corpus(sources, [()] * len(sources), LOG_SPLIT)
     found = set(compress(sources, held_out_sources(task, corpus)))
     train = readable(task, "train") if found and not Path(task.name).is_absolute() else None
     return found.difference(train.sources if train else ())
 
 
-class Survey(NamedTuple):
-    """What one pass over a log finds."""
-
-    ratings: np.ndarray
-    sources: list[str]
-    """The distinct sources."""
-    hashes: list[int]
-    """A hash for each row's source and translation, sorted. A repeated row gets a new one."""
-
-
-def survey(path: Path, columns: str | None = None) -> Survey:
-    """Read and check the whole log, without keeping its translations."""
-    _require_plain_file(path)
-    ratings, sources, counts = array("d"), dict[str, None](), Counter[int]()
-    for _, row in read_log(path, columns):
-        ratings.append(row.rating)
-        sources[row.source] = None
-        counts[_hash(f"{row.source.strip()}\t{row.translation.strip()}")] += 1
-    require(len(ratings) > 0, f"{path} holds no rows.")
-    hashes = (_hash(f"{key} {repeat}") for key, count in counts.items() for repeat in range(count))
-    return Survey(np.array(ratings), list(sources), sorted(hashes))
-
-
 def read_ratings(path: Path, columns: str | None = None) -> np.ndarray:
-    """Each row's rating. Reading them checks the whole file."""
-    return survey(path, columns).ratings
-
-
-def has_read_log(history: History, log: Survey) -> bool:
-    """Whether a model was trained on this log, on one that holds it, or on one that it holds."""
-    samples = [each.sample for each in history if each.split == _LOG_ROWS and each.sample]
-    held = (np.isin(sample, log.hashes).mean() for sample in samples)
-    return max([share_sampled(samples, log.hashes), *held]) >= NEARLY_ALL
+    """Each translation's rating. Reading them checks the whole file."""
+    return Log(path, columns).ratings.ravel()
 
 
 def columns_taken(log: str | Path, columns: str | None) -> str:
@@ -204,7 +219,8 @@ def columns_taken(log: str | Path, columns: str | None) -> str:
 
 def _require_plain_file(path: Path) -> None:
     require(
-        path.is_file() or not path.exists(), f"{path} is read twice, so it must be a plain file."
+        path.is_file() or not path.exists(),
+        f"{path} is read more than once, so it must be a plain file.",
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtgym.data import Task
+from mtgym.data.feedback_log import holds_preferences
 from mtgym.errors import require
 from mtgym.models.huggingface.loading import is_huggingface
 from mtgym.training.method import BaseMethod
@@ -16,7 +17,14 @@ def with_log(method: BaseMethod, settings: RunSettings) -> RunSettings:
     if settings.log is None:
         return settings
     require_offline(type(method))
-    return replace(settings, log=str(Path(settings.log).expanduser().resolve()))
+    path = Path(settings.log).expanduser().resolve()
+    require(
+        method.learns_from_pairs
+        or not (path.is_file() and holds_preferences(path, settings.columns)),
+        f"{name_of(type(method))} needs ratings, and {path} holds preferences. Train dpo or cpo, "
+        "or fit a reward to them with `mtgym fit-reward`.",
+    )
+    return replace(settings, log=str(path))
 
 
 def require_offline(kind: type[BaseMethod]) -> None:

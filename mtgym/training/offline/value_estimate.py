@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from statistics import NormalDist
 
@@ -11,12 +10,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mtgym.data.feedback_log import LogRow, read_log
+from mtgym.data.feedback_log import LogRow
 from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
 from mtgym.training.offline.endings import text_log_probs
-from mtgym.training.offline.logged_feedback import actions_of, has_read_log, no_log_prob, survey
+from mtgym.training.offline.logged_feedback import Log, actions_of, no_log_prob
 from mtgym.training.runs.run_folder import RunFolder, file_digest
 
 Floats = NDArray[np.float64]
@@ -85,20 +84,21 @@ def estimate_value(
         "estimate them. Estimate the run that was tuned.",
     )
     path = Path(log).expanduser()
-    found = survey(path, columns)
-    require(not has_read_log(checkpoint.history, found), _its_own_log(path))
+    found = Log(path, columns)
+    require(not found.is_paired, f"{path} holds preferences, and an estimate needs ratings.")
+    require(not found.is_in(checkpoint.history), _its_own_log(path))
     if not isinstance(run, Checkpoint):
         require_other_file(run, path)
-    ratings, rows, log_weights = found.ratings, read_log(path, columns), []
-    while chunk := list(islice(rows, _ROWS)):
-        for number, row in chunk:
-            require(not math.isnan(row.log_prob), no_log_prob(path, number, "The estimate"))
-        logged = [row for _, row in chunk]
-        own = _log_probs(checkpoint, logged, temperature)
-        log_weights.append(own - [row.log_prob for row in logged])
-    weights = np.exp(np.concatenate(log_weights).clip(max=_LARGEST_LOG_WEIGHT))
+    for number, (row,) in found.lines:
+        require(not math.isnan(row.log_prob), no_log_prob(path, number, "The estimate"))
+    rows = [row for _, (row,) in found.lines]
+    own = [
+        _log_probs(checkpoint, rows[i : i + _ROWS], temperature) for i in range(0, len(rows), _ROWS)
+    ]
+    log_weights = np.concatenate(own) - [row.log_prob for row in rows]
+    weights = np.exp(log_weights.clip(max=_LARGEST_LOG_WEIGHT))
     require(bool(weights.max() ** 2), f"The policy would write none of the translations in {path}.")
-    estimate = from_weights(weights, ratings, confidence)
+    estimate = from_weights(weights, found.ratings.ravel(), confidence)
     if estimate.effective_sample_size < _FEW_EFFECTIVE_ROWS:
         warn(
             f"The effective sample size is only {estimate.effective_sample_size:.1f}, so the log "
