@@ -10,15 +10,23 @@ from mtgym.models import Predictions
 from mtgym.training import Batch, Context, PolicyGradient, Rollout
 
 
-def clipped_loss(ratio: Tensor, advantages: Tensor, *, clip: float) -> Tensor:
+def clipped_loss(
+    ratio: Tensor, advantages: Tensor, *, clip: float, high: float | None = None
+) -> Tensor:
     """−Σₜ min(ρₜ · Aₜ, clip(ρₜ, 1 ± ε) · Aₜ), averaged over R episodes (Schulman et al., 2017).
 
     Args:
         ratio: (R, T) ρₜ, each token's probability now over that when it was sampled.
         advantages: (R, T) 0 at padding.
+        high: The upper ε, if it is not `clip`.
     """
-    clipped = ratio.clamp(1 - clip, 1 + clip)
+    clipped = ratio.clamp(1 - clip, 1 + (high or clip))
     return -torch.minimum(ratio * advantages, clipped * advantages).sum(dim=1).mean()
+
+
+def log_ratios(context: Context, ratios: Tensor, *, clip: float, high: float | None = None) -> None:
+    outside = (ratios < 1 - clip) | (ratios > 1 + (high or clip))
+    context.log(approx_kl=(ratios - 1 - ratios.log()).mean(), clip_fraction=outside.float().mean())
 
 
 @dataclass
@@ -45,12 +53,17 @@ class ClippedPolicyGradient(PolicyGradient):
         self.require_positive("epochs", "clip")
 
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
-        collected = [Experience(self.collect(context, batch)) for batch in batches]
+        collected = list(map(Experience, self.rollouts(context, batches)))
         for _ in range(self.epochs):
             context.optimize(lambda each: self.reuse(context, each), collected)
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
-        return self.reuse(context, Experience(self.collect(context, batch)))
+        rollouts = self.rollouts(context, [batch])
+        return torch.stack([self.reuse(context, Experience(each)) for each in rollouts]).mean()
+
+    def rollouts(self, context: Context, batches: Sequence[Batch]) -> list[Rollout]:
+        """The episodes of one update."""
+        return [self.collect(context, batch) for batch in batches]
 
     def reuse(self, context: Context, experience: Experience) -> Tensor:
         """The loss of one pass over a rollout."""
@@ -66,10 +79,6 @@ class ClippedPolicyGradient(PolicyGradient):
     ) -> Tensor:
         assert rollout.log_probs is not None
         ratio = (policy.log_probs - rollout.log_probs).exp()
-        real = ratio.detach()[rollout.mask]
-        context.log(
-            approx_kl=(real - 1 - real.log()).mean(),
-            clip_fraction=((real - 1).abs() > self.clip).float().mean(),
-        )
+        log_ratios(context, ratio[rollout.mask], clip=self.clip)
         loss = clipped_loss(ratio, self.per_step(context, rollout, advantages), clip=self.clip)
         return loss + self.regularisers(context, rollout, policy)
