@@ -9,7 +9,8 @@ from statistics import fmean
 
 from mtgym.bench.plan.config import Config, parse_config, parse_toml, placed, read_text
 from mtgym.bench.plan.tasks import Plan, plan_config
-from mtgym.bench.results import Results, load_results
+from mtgym.bench.results import Results
+from mtgym.bench.results.storage import load_results
 from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.plugins import is_file_reference, load_object
 

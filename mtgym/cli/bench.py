@@ -12,7 +12,8 @@ from tyro.conf import Positional
 from mtgym.bench.plan.config import read_text
 from mtgym.bench.plan.tasks import Plan, make_plan
 from mtgym.bench.report.writer import require_ours
-from mtgym.bench.results import Results, save_anew
+from mtgym.bench.results import Results
+from mtgym.bench.results.storage import save_anew
 from mtgym.bench.run.folder import RUNS
 from mtgym.bench.run.scheduler import Watcher
 from mtgym.bench.run.stages import run_plan

@@ -10,7 +10,7 @@ from mtgym.bench.report.analysis import Section, analyse, grouped, sharing_a_tes
 from mtgym.bench.report.curves import Band, Look, learning_curves, trade_off
 from mtgym.bench.report.own_files import require_own, write_own
 from mtgym.bench.report.plots import rendered
-from mtgym.bench.results import load_results
+from mtgym.bench.results.storage import load_results
 from mtgym.cli import parse
 from mtgym.data import printable
 from mtgym.errors import require, unknown_name

@@ -19,8 +19,8 @@ from mtgym.bench.report.tables import (
     sensitivity,
 )
 from mtgym.bench.report.writer import PAGE, require_ours, write_report
-from mtgym.bench.results import Results, load_results, save_anew, without_sentences
-from mtgym.bench.run.folder import is_superseded
+from mtgym.bench.results import Results
+from mtgym.bench.results.storage import load_results, save_anew, without_sentences
 from mtgym.cli import parse, print_table
 from mtgym.data import printable
 from mtgym.errors import require, warn
@@ -53,7 +53,8 @@ def run(arguments: list[str]) -> None:
     require(0 < wanted < math.inf, f"difference must be positive, got {wanted}.")
     require(bool(options.out) or not options.sentences, "--sentences needs a folder: --out.")
     results, folder = load_results(*given), given[0].parent if given[0].is_file() else given[0]
-    if len(given) == 1 and is_superseded(results, folder):
+    latest = folder / "runs/benchmark.toml"
+    if len(given) == 1 and latest.is_file() and latest.read_bytes() != results.config.encode():
         warn("These results are of an earlier configuration: the latest one has not finished.")
     if options.out:
         folder = options.out.expanduser()

@@ -5,6 +5,8 @@ import json
 import lzma
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -16,7 +18,8 @@ from mtgym import MtgymError
 from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.writer import write_report
-from mtgym.bench.results import FILE_NAME, Example
+from mtgym.bench.results import Example
+from mtgym.bench.results.storage import FILE_NAME
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/benchmark-format-1"
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"\input{x} $a_{$ ^^5c", 'a | *b* [c](d) & "e", %')
@@ -120,3 +123,8 @@ def test_a_damaged_or_newer_result_file_is_refused(tmp_path, content, message):
     (tmp_path / FILE_NAME).write_bytes(content)
     with pytest.raises(MtgymError, match=message):
         load_results(tmp_path)
+
+
+def test_the_commands_load_no_torch():
+    code = "import sys, mtgym.cli.plot, mtgym.cli.report; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

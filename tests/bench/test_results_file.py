@@ -10,7 +10,7 @@ import pytest
 
 from mtgym import MtgymError
 from mtgym.bench import load_results
-from mtgym.bench.results import FILE_NAME, save_results
+from mtgym.bench.results.storage import FILE_NAME, save_results
 from mtgym.data import load_task
 
 ROOT = Path(__file__).parents[2]

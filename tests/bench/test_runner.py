@@ -11,7 +11,7 @@ from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.tables import scores_table
-from mtgym.bench.results import without_sentences
+from mtgym.bench.results.storage import without_sentences
 from mtgym.bench.run.stages import run_benchmark
 from mtgym.data import load_task
 from mtgym.search import Translator

@@ -12,7 +12,7 @@ from mtgym import MtgymError
 from mtgym.bench import load_results, run_benchmark
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
-from mtgym.bench.results import save_results
+from mtgym.bench.results.storage import save_results
 from mtgym.bench.run.scheduler import Watcher
 from mtgym.search import Translator
 from mtgym.training import RunFolder

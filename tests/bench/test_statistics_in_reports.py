@@ -16,7 +16,7 @@ from mtgym.bench.report.analysis import REWARDS_ONLY, TEACHER, analyse
 from mtgym.bench.report.curves import Look, learning_curves
 from mtgym.bench.report.leaderboard import leaderboards
 from mtgym.bench.report.pairs import pairs_of
-from mtgym.bench.results import save_results
+from mtgym.bench.results.storage import save_results
 from mtgym.metrics import Bleu
 from mtgym.training import RunFolder
 

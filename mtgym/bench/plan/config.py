@@ -105,6 +105,14 @@ class Controls:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Curve:
+    """The method whose variants draw the line that BLEU is compared with, and its x-axis."""
+
+    label: str
+    against: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     format: int = FORMAT_VERSION
     title: str = ""
@@ -118,7 +126,9 @@ class Config:
     decode: tuple[str, ...] | None = None
     beams: tuple[_Positive, ...] | None = None
     metrics: tuple[str, ...] = ()
-    select_by: str = "bleu"
+    select_by: str | None = None
+    gold: str | None = None
+    curve: Curve | None = None
     baseline: str | None = None
     logged: tuple[str, ...] = ()
     examples: _Count = 3
@@ -138,6 +148,12 @@ class Config:
             if (values := getattr(self, name)) is not None:
                 require_distinct(values, name)
         require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
+        require(self.gold != self.chooser, "The gold metric must choose nothing: drop select_by.")
+
+    @property
+    def chooser(self) -> str:
+        """The metric, or `reward`, that chooses settings and checkpoints on dev."""
+        return self.select_by or ("reward" if self.gold else "bleu")
 
     @property
     def decodings(self) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ def task_inputs(task: Task) -> Inputs:
 def setting_inputs(settings: RunSettings, *others: Any) -> Inputs:
     """What a run's settings name, and further values, such as a method and its settings."""
     named = settings.reward, settings.shaping, settings.select_by, settings.decoder_class
-    inputs = named_inputs(*named, settings.wrapper, *others)
+    inputs = named_inputs(*named, settings.wrapper, settings.metric, *others)
     for reference in settings.wrapper:
         load_object(reference)
     return inputs

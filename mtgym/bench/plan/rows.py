@@ -120,6 +120,14 @@ class RowPlanner:
             not (base.settings.log and "reward" in names),
             "On the offline track the rewards are the log's. Set rewards above the first table.",
         )
+        require(
+            not (base.settings.select_by == "reward" and "reward" in choose),
+            "Different rewards cannot be compared on dev. Put reward in show, or set select_by.",
+        )
+        require(
+            not (self.config.gold and "feature_split" in entrant.hints),
+            f"{entrant.name} is tuned on dev's references, which a hidden gold rules out.",
+        )
         if role == "method" and "reward" not in names:
             if len(self.config.rewards) > 1:
                 show["reward"] = self.config.rewards

@@ -77,8 +77,13 @@ def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
         made = [make_decoding(text) for text in config.decodings]
         require_distinct(tuple(map(str, made)), "decode")
         decodings = tuple(spelled(str(each)) for each in made)
+        require(
+            not (config.gold and any("length_penalty=dev" in each.label for each in decodings)),
+            "With a hidden gold, dev's references may tune nothing. Give length_penalty a number.",
+        )
     with placed("metrics"):
-        names = dict.fromkeys([*CORE_METRICS, *config.metrics, config.select_by])
+        further = (name for name in (config.gold, config.chooser) if name and name != "reward")
+        names = dict.fromkeys([*CORE_METRICS, *config.metrics, *further])
         higher = {name: make_metric(name).higher_is_better for name in names}
         metrics = tuple(map(spelled, names))
     with placed("tests"):
@@ -86,7 +91,8 @@ def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
         labels = [test.label for test in tests]
         require(bool(tests), "Name at least one test set.")
         require(len(set(labels)) == len(labels), f"Two of {labels} are called alike. Add a label.")
-    return Scoring(tests, decodings, metrics, higher[config.select_by], bool(config.decode), inputs)
+    selects_highest = higher.get(config.chooser, True)
+    return Scoring(tests, decodings, metrics, selects_highest, bool(config.decode), inputs)
 
 
 def _test_set(given: str | TestEntry, own: Task) -> TestSet:

@@ -147,7 +147,7 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         max_length=entry.max_length or inherited or task.max_length,
         bleu_tokenize=bleu_tokenize,
         decoder_class=entry.decoder_class,
-        select_by=config.select_by,
+        select_by=config.chooser,
         device=config.device,
         precision=config.precision,
         tensorboard=config.tensorboard,
@@ -162,6 +162,8 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         skips_held_out=holds_held_out(task),
     )
     evaluated = replace(shared, evaluations=config.evaluations)
+    if config.gold:  # the controls are chosen by the proxy too
+        evaluated = replace(evaluated, metric=(config.gold,), reward=config.rewards[0])
     base = derived(Job, untrained, label=prefix, settings=evaluated)
     with placed(place):
         warm_start = init or recipe_job(entry, task, untrained)

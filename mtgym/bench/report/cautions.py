@@ -16,11 +16,13 @@ def cautions(results: Results) -> Iterator[str]:
         yield "With two seeds, the intervals are too wide to show any but the largest gains."
     for label, message in results.failures.items():
         yield f"Failed: {label}: {message}"
-    runs = [run for task in results.tasks for row in task.rows for run in row.runs]
-    known = sorted({name for run in runs for name in run.logged})
+    rows = [row for task in results.tasks for row in task.rows]
+    known = sorted({name for row in rows for name in row.logged})
     for name in results.logged:
         if name not in known:
             yield f"No run logged {name!r}. They logged {', '.join(known)}."
+    if results.curve and results.curve["label"] not in {row.family for row in rows}:
+        yield f"No method is labelled {results.curve['label']!r}, so there is no curve."
     for task in results.tasks:
         yield from (f"{task.label}: {caution}" for caution in _of_task(task, results))
 

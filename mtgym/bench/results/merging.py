@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import getitem
 from typing import Any, TypeVar
 
-from mtgym.bench.results.schema import Results, Row, Run, TaskResults
+from mtgym.bench.results import Results, Row, Run, TaskResults
 from mtgym.errors import require
 
 _Labelled = TypeVar("_Labelled", Row, TaskResults)

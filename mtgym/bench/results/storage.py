@@ -15,8 +15,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from mtgym.bench.results import FORMAT_VERSION, Example, Results, TaskResults
 from mtgym.bench.results.merging import merge
-from mtgym.bench.results.schema import FORMAT_VERSION, Example, Results, TaskResults
 from mtgym.bench.results.upgrade import upgraded
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format, write_atomically

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mtgym.bench.results.schema import FORMAT_VERSION
+from mtgym.bench.results import FORMAT_VERSION
 
 _FORMAT_1_COLUMNS = {"bleu": slice(0, 10), "chrf": slice(10, 28), "ter": slice(28, 30)}
 

@@ -1,6 +1,6 @@
 """Gathering the finished jobs into results."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,7 @@ from pydantic import TypeAdapter
 from mtgym.bench.plan.jobs import Job, StartJob
 from mtgym.bench.plan.scoring import Spelled, TestSet
 from mtgym.bench.plan.tasks import Plan, TaskPlan
-from mtgym.bench.results.changed_sentences import changed
-from mtgym.bench.results.schema import (
+from mtgym.bench.results import (
     CHECKPOINTS,
     OWN_DECODING,
     WARM_START,
@@ -23,7 +22,6 @@ from mtgym.bench.results.schema import (
     Run,
     TaskResults,
     TestResults,
-    Variants,
     control_decoding,
 )
 from mtgym.bench.run.tuning import Chosen
@@ -47,7 +45,9 @@ def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> 
         versions={library: version(library) for library in _LIBRARIES},
         seeds=config.seeds,
         decodings=tuple(each.label for each in plan.tasks[0].untrained.scoring.decodings),
-        select_by=config.select_by,
+        select_by=config.chooser,
+        gold=config.gold,
+        curve=asdict(config.curve) if config.curve else {},
         baseline=config.baseline,
         logged=config.logged,
         failures=dict(sorted(failures.values())),
@@ -92,7 +92,7 @@ def _finished(task: TaskPlan, chosen: list[Chosen], failures: Failures) -> list[
 def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResults:
     scoring, (start,) = plan.untrained.scoring, rows[0][1]
     variants = {
-        (test.label, metric.label): Variants(len(test.corpus))
+        (test.label, metric.label): _Variants(len(test.corpus))
         for test in scoring.tests
         for metric in scoring.metrics
     }
@@ -137,6 +137,23 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
     )
 
 
+class _Variants:
+    """Numbers the distinct rows of each sentence, in the order in which they are met."""
+
+    def __init__(self, sentences: int) -> None:
+        self._known: list[dict[tuple[float, ...], int]] = [{} for _ in range(sentences)]
+
+    def number(self, rows: list[list[float]]) -> list[int]:
+        pairs = zip(self._known, map(tuple, rows), strict=True)
+        return [known.setdefault(row, len(known)) for known, row in pairs]
+
+    def listed(self) -> list[list[list[float]]]:
+        return [
+            [[int(value) if value % 1 == 0 else value for value in row] for row in known]
+            for known in self._known
+        ]
+
+
 def _examples(job: Job, start: Job, count: int) -> tuple[Example, ...]:
     """Sentences of the first test set that changed, with the warm start decoded alike."""
     test, bleu, own = job.scoring.tests[0], job.scoring.metrics[0], job.decodings()[0]
@@ -147,7 +164,8 @@ def _examples(job: Job, start: Job, count: int) -> tuple[Example, ...]:
 
     before, after = (last(each.translations(test, way)) for each, way in sides)
     rows = (np.array(last(each.statistics(test, way, bleu))) for each, way in sides)
-    rose, fell = changed(*map(Bleu().sentence_score, rows), better=count, worse=count)
+    old, new = map(Bleu().sentence_score, rows)
+    rose, fell = (_spread(moved.nonzero()[0].tolist(), count) for moved in (new > old, new < old))
     return tuple(
         Example(
             change="better" if i in rose else "worse",
@@ -158,3 +176,9 @@ def _examples(job: Job, start: Job, count: int) -> tuple[Example, ...]:
         )
         for i in rose + fell
     )
+
+
+def _spread(indices: list[int], count: int) -> list[int]:
+    """Pick evenly over the corpus, since the largest changes would not be typical."""
+    count = min(count, len(indices))
+    return [indices[len(indices) * (2 * k + 1) // (2 * count)] for k in range(count)]

@@ -12,7 +12,9 @@ import filelock
 
 from mtgym.bench.plan.tasks import Plan
 from mtgym.bench.plan.upgrade import FORMAT_FILE, LATEST_CONFIG, is_format_1
-from mtgym.bench.results import FILE_NAME, Results, load_results, merge, save_results
+from mtgym.bench.results import Results
+from mtgym.bench.results.merging import merge
+from mtgym.bench.results.storage import FILE_NAME, load_results, save_results
 from mtgym.errors import MtgymError, require, warn
 from mtgym.files import check_format, write_atomically
 
@@ -20,12 +22,6 @@ RUNS = "runs"
 _FORMAT_VERSION = 2
 _EARLIER = "earlier"
 _WORK_PER_SAVE = 10  # unfinished results wait this many times as long as saving them took
-
-
-def is_superseded(results: Results, folder: Path) -> bool:
-    """Whether another configuration has since been started in the folder."""
-    latest = folder / RUNS / LATEST_CONFIG
-    return latest.is_file() and latest.read_bytes() != results.config.encode()
 
 
 @contextmanager

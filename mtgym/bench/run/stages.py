@@ -8,7 +8,8 @@ from pathlib import Path
 from mtgym.bench.plan.jobs import Job
 from mtgym.bench.plan.starts import Snapshot
 from mtgym.bench.plan.tasks import Plan, make_plan
-from mtgym.bench.results import Results, load_results
+from mtgym.bench.results import Results
+from mtgym.bench.results.storage import load_results
 from mtgym.bench.run.cluster import RayPool
 from mtgym.bench.run.collect import collect, start_job
 from mtgym.bench.run.folder import RUNS, Saver, claimed

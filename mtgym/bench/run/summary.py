@@ -11,6 +11,7 @@ from mtgym.bench.plan.scoring import Spelled
 from mtgym.data import Corpus
 from mtgym.metrics import Metric, make_metric
 from mtgym.models import Checkpoint
+from mtgym.rewards import make_reward
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator, greedy
 
@@ -38,13 +39,20 @@ def summarise(
 
 def dev_scores(job: Job, dev: Corpus, hypotheses: list[str]) -> dict[str, float]:
     """As the trainer would log them, for a model that it does not train."""
-    return {
+    settings = job.settings
+    scores = {
         f"dev_{each.label}": metric_of(job, each).corpus_score(
             hypotheses, dev.references, sources=dev.sources
         )
         for each in job.scoring.metrics
-        if each.label in ("bleu", job.settings.select_by)
+        if each.label in ("bleu", settings.select_by, *settings.metric)
     }
+    if settings.select_by == "reward" and job.method:
+        reward = make_reward(settings.reward, {"device": settings.device})
+        reward.adapt_to(segmentation_for(settings.pair, settings.bleu_tokenize))
+        paid = reward.preview(dev.sources, hypotheses, dev.references)
+        scores["dev_reward"] = float(paid.scores.mean())
+    return scores
 
 
 def metric_of(job: Job, metric: Spelled) -> Metric:

@@ -80,7 +80,7 @@ def _train(job: Job, model: Open, report: Report) -> None:
 def _score(job: Job, model: Open) -> None:
     scoring = job.scoring
     metrics = {each: metric_of(job, each) for each in scoring.metrics}
-    dev = job.summary.read()["curve"][f"dev_{job.settings.select_by}"]
+    dev = job.summary.read()["curve"].get(f"dev_{job.settings.select_by}", [0])  # a start is unpaid
     last_is_best = dev[-1] == (max if scoring.selects_highest else min)(dev)
     for test in scoring.tests:
         for decoding in job.decodings():
