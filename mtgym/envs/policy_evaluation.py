@@ -44,7 +44,7 @@ def evaluate_policy(
 
 def play_split(policy: Any, env: Any, sentences: int) -> list[Info]:
     """Play the sentences from 0 on, and return the last `info` of each, with its `hypothesis`."""
-    act = _action_function(policy)
+    act = action_function(policy)
     if not isinstance(env, VectorEnv):
         return [_play_one(policy, act, env, index) for index in range(sentences)]
     require(
@@ -82,7 +82,8 @@ def _play_one(policy: Any, act: Callable[[Any], Any], env: Any, index: int) -> I
     raise MtgymError(f"The episode of sentence {index} has not ended after {MOST_STEPS:,} steps.")
 
 
-def _action_function(policy: Any) -> Callable[[Any], Any]:
+def action_function(policy: Any) -> Callable[[Any], Any]:
+    """Return the function by which a policy turns an observation into an action."""
     if hasattr(policy, "predict"):
         return lambda observation: policy.predict(observation, deterministic=True)[0]
     act = getattr(policy, "act", policy)

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Track
-from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require
 from mtgym.files import check_format
 from mtgym.models import TransformerConfig
@@ -61,7 +60,7 @@ class TestEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskEntry:
-    task: str = DEFAULT_TASK
+    task: str | None = None
     pair: str | None = None
     track: Track = "feedback"
     label: str = ""
@@ -77,6 +76,8 @@ class TaskEntry:
     max_length: _Positive | None = None
     bleu_tokenize: str | None = None
     tests: tuple[str | TestEntry, ...] = ("test",)
+    env: str | None = None
+    env_options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ class Controls:
     self_training: bool | Tuning = True
     skyline: bool | Tuning = True
     shuffled: bool | None = None
-    """Each method again, with its rewards shuffled. By default on the offline track alone."""
+    """Each method again, with its rewards shuffled. By default offline, and in an `env`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,12 +149,18 @@ class Config:
             if (values := getattr(self, name)) is not None:
                 require_distinct(values, name)
         require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
-        require(self.gold != self.chooser, "The gold metric must choose nothing: drop select_by.")
+        require(
+            not self.gold or self.gold != self.chooser,
+            "The gold metric must choose nothing: drop select_by.",
+        )
 
     @property
-    def chooser(self) -> str:
-        """The metric, or `reward`, that chooses settings and checkpoints on dev."""
-        return self.select_by or ("reward" if self.gold else "bleu")
+    def chooser(self) -> str | None:
+        """The metric, or `reward`, that chooses settings and checkpoints on dev.
+
+        None leaves it to each run: `bleu`, or in an `env` the reward.
+        """
+        return self.select_by or ("reward" if self.gold else None)
 
     @property
     def decodings(self) -> tuple[str, ...]:

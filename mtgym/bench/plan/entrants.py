@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mtgym.bench.plan.config import MethodEntry
+from mtgym.bench.plan.environments import is_played
 from mtgym.bench.plan.inputs import Sources, setting_inputs, sources_of
 from mtgym.bench.plan.jobs import Job, MethodJob, ScriptJob, derived
 from mtgym.bench.plan.search import Range, Settings, Space, corners
@@ -14,8 +15,9 @@ from mtgym.bench.plan.validation import field_hints
 from mtgym.errors import MtgymError, require
 from mtgym.plugins import load_object
 from mtgym.search import load_features
-from mtgym.training import BaseMethod, Method, load_method
+from mtgym.training import BaseMethod, Method, RunSettings, load_method
 from mtgym.training.offline.start import require_offline
+from mtgym.training.runs.initial_model import require_plays
 from mtgym.training.runs.start_defaults import Start, for_start
 
 
@@ -37,31 +39,34 @@ class MethodEntrant:
         self.hints = field_hints(self._kind)
         self.default_episodes = self._kind.default_episodes
 
-    def search_start(self, given: Settings, choose: Space) -> tuple[Settings, Space]:
+    def search_start(self, base: Job, given: Settings, choose: Space) -> tuple[Settings, Space]:
         """The settings to try first, and the ranges that it declares for those not given."""
         required = {each.name for each in fields(self._kind) if each.default is MISSING}
         some = {n: v for each in corners(choose)[:1] for n, v in each.items() if n in required}
         own = {name: value for name, value in (given | some).items() if name in self.hints}
-        _, method = self._created(own, given.get("init"), given.get("shaping"))
+        _, method = self._created(own, base.settings)
         ranges = {name: ends for name, ends in method.tuning_ranges.items() if name not in given}
         return method.settings(), {n: Range(*e) for n, e in ranges.items() if e[0] != e[1]}
 
     def candidate(self, base: Job, own: Settings, chosen: Settings) -> Candidate:
         if base.settings.log:
             require_offline(self._kind)
-        own, method = self._created(own, base.settings.init, base.settings.shaping)
+        own, method = self._created(own, base.settings)
+        require_plays(
+            method, base.settings, not method.plays_any_problem and is_played(base.settings)
+        )
         load_features(method.decoding_features)
         job = _job(MethodJob, base, self.name, own, method.settings(), sources_of(self._kind))
         return Candidate(chosen, job, method.reads_references, method.uses_teacher)
 
-    def _created(
-        self, own: Settings, init: str | None, shaping: str | None
-    ) -> tuple[Settings, BaseMethod]:
+    def _created(self, own: Settings, run: RunSettings) -> tuple[Settings, BaseMethod]:
         """The settings to create the method with, and the method as its run will see it."""
         try:
             if self._has_released_defaults:
-                own = with_released_defaults(self._kind(**own), own, shaping)
-            return own, for_start(self._kind(**own), "random" if init == "none" else self._start)
+                own = with_released_defaults(self._kind(**own), own, run.shaping)
+            return own, for_start(
+                self._kind(**own), "random" if run.init == "none" else self._start
+            )
         except (TypeError, ValueError) as error:  # a setting without a default, or a user's check
             raise MtgymError(str(error)) from error
 
@@ -83,13 +88,16 @@ class ScriptEntrant:
                 names = further if each.kind is each.VAR_KEYWORD else {each.name}
                 self.hints |= dict.fromkeys(names, Any)
 
-    def search_start(self, given: Settings, choose: Space) -> tuple[Settings, Space]:
+    def search_start(self, base: Job, given: Settings, choose: Space) -> tuple[Settings, Space]:
         return {name: each.default for name, each in self._signature.parameters.items()}, {}
 
     def candidate(self, base: Job, own: Settings, chosen: Settings) -> Candidate:
         settings = base.settings
         require(not settings.log, "A script cannot enter the offline track: write a method.")
-        require(not settings.init, "A script starts from nothing unless it calls warm_start().")
+        require(
+            bool(settings.env) or not settings.init,
+            "A script starts from nothing unless it calls warm_start().",
+        )
         require(settings.steps is None, "A script's budget is in episodes or seconds.")
         try:
             self._signature.bind("trial", **own)
@@ -108,5 +116,9 @@ def _job(
     kind: type[Job], base: Job, name: str, own: Settings, resolved: Settings, sources: Sources
 ) -> Job:
     inputs = base.inputs | setting_inputs(base.settings, name, *resolved.values())
-    entrant = {"method": name, "method_settings": own, "resolved": resolved, "sources": sources}
-    return derived(kind, base, inputs=inputs, **entrant)
+    entrant = {
+        "method": name,
+        "method_settings": own,
+        "resolved": resolved,
+    }
+    return derived(kind, base, inputs=inputs, sources=base.sources | sources, **entrant)

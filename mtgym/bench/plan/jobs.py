@@ -86,7 +86,8 @@ class Job:
     ) -> str:
         others = {name: self.digests[name] for name in self.inputs}
         defaults = asdict(RunSettings(select_by="bleu")) | defaults
-        settings = {name: v for name, v in asdict(self.settings).items() if v != defaults[name]}
+        given = asdict(self.settings) | {"select_by": self.select_by}
+        settings = {name: value for name, value in given.items() if value != defaults[name]}
         settings.pop("tensorboard", None)
         if settings.get("init") in SHIPPED:
             others[settings["init"]] = digest([SHIPPED[settings["init"]]])
@@ -102,11 +103,15 @@ class Job:
         return _hash([files, resolved])
 
     @property
+    def select_by(self) -> str:
+        return self.settings.select_by or ("reward" if self.settings.env else "bleu")
+
+    @property
     def summary(self) -> "JsonFile":
         return JsonFile(self.folder / SUMMARY)
 
     def translations(self, test: TestSet, decoding: Spelled) -> "JsonFile":
-        """For `last` and `best`, a translation of each source."""
+        """For `last` and `best`, a translation of each source, and any episode statistics."""
         return self._file("test", decoding.label, test.key, decoding.key)
 
     def statistics(self, test: TestSet, decoding: Spelled, metric: Spelled) -> "JsonFile":
@@ -153,13 +158,15 @@ class ScriptJob(Job):
 
 
 class StartJob(Job):
-    """Scores the warm start as it is."""
+    """Scores the warm start as it is, or in an `env` the untrained policy."""
 
     def _code(self, files: Digest, resolved: dict[str, Any]) -> str:
-        return ""
+        return _hash(files) if files else ""
 
     def start_identity(self) -> str:
         """A hash of the warm start's file, and any length cap."""
+        if self.settings.env:
+            return self.identity()
         init = str(self.settings.init)
         ((_, content),), cap = digest([SHIPPED.get(init, Path(init))]), self.settings.max_length
         return content[:16] + f"-{cap}" * bool(cap)

@@ -18,11 +18,12 @@ from mtgym.bench.plan.config import (
     placed,
 )
 from mtgym.bench.plan.entrants import Candidate, Entrant, MethodEntrant, ScriptEntrant
+from mtgym.bench.plan.environments import Environments
 from mtgym.bench.plan.jobs import Job, ScriptJob
 from mtgym.bench.plan.search import Range, Settings, Space, combinations, corners, propose, space_of
 from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Role, spelled
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 from mtgym.rewards import make_reward, make_shaping
 from mtgym.training import Method
 from mtgym.training.runs.start_defaults import Start
@@ -40,6 +41,7 @@ _TRACK_HINTS = {
 }
 _RUN_HINTS = _BUDGET_HINTS | _TRACK_HINTS
 _SHUFFLE = "shuffle_rewards"
+_OPTION = "env_options."
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, Metho
         given = controls and getattr(controls, name)
         if not given or (role == "skyline" and task.track == "polish"):
             continue
+        if given is True and task.env:  # they learn to write text, and cannot play
+            continue
         if isinstance(task.log, str):  # such a task need not have a train split
             continue
         tuning = given if isinstance(given, Tuning) else Tuning()
@@ -100,29 +104,32 @@ class RowPlanner:
     config: Config
     task: TaskEntry
     start: Start
+    environments: Environments
 
     def rows(self, entry: MethodEntry, role: Role, base: Job) -> Iterator[RowPlan]:
-        entrant = self._entrant(entry, base)
-        # A method's own setting of this name keeps its meaning.
+        entry = replace(
+            entry,
+            settings=_flat(entry.settings),
+            show=_flat(entry.show),
+            choose=_flat(entry.choose),
+        )
+        keys = {name.replace("-", "_") for name in entry.settings | entry.show | entry.choose}
+        posing = {"env": str | None} | {key: Any for key in keys if key.startswith(_OPTION)}
+        entrant = self._entrant(entry, base, keys - _RUN_HINTS.keys() - posing.keys())
+        # An entrant's own setting called env or shuffle_rewards keeps its meaning.
         takes_shuffle = role == "method" and bool(entry.method) and _SHUFFLE not in entrant.hints
-        hints = entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
+        hints = posing | entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
         fixed = validated(entry.settings, hints, "settings")
         show, choose = validated(entry.show, lists, "show"), space_of(entry.choose, hints)
         names = [*fixed, *show, *choose]
         twice = sorted({name for name in names if names.count(name) > 1})
         require(not twice, f"Put {', '.join(twice)} in only one of settings, show and choose.")
-        require(
-            not (takes_shuffle and _SHUFFLE in choose),
-            f"Put {_SHUFFLE} in show: a control gets a row of its own.",
-        )
+        for name in choose.keys() & {_SHUFFLE, *posing} - entrant.hints.keys():
+            raise MtgymError(f"Put {name} in show: each of its values needs a row of its own.")
         require(
             not (base.settings.log and "reward" in names),
             "On the offline track the rewards are the log's. Set rewards above the first table.",
-        )
-        require(
-            not (base.settings.select_by == "reward" and "reward" in choose),
-            "Different rewards cannot be compared on dev. Put reward in show, or set select_by.",
         )
         require(
             not (self.config.gold and "feature_split" in entrant.hints),
@@ -141,7 +148,12 @@ class RowPlanner:
             settings = replace(base.settings, shuffle_rewards=shuffled)
             job = replace(base, label=base.label + label, settings=settings)
             make = partial(self._candidate, entrant, job, budget | given)
-            space, tries = self._first_tries(entrant, given, choose)
+            posed, _ = self._with_run_settings(entrant, job, given)
+            require(
+                not (posed.select_by == "reward" and "reward" in choose),
+                "Different rewards cannot be compared on dev. Put reward in show, or set select_by.",
+            )
+            space, tries = self._first_tries(entrant, posed, given, choose)
             for corner in corners(space):  # a range that the method refuses fails now
                 make(corner)
             candidates = list(map(make, tries))
@@ -153,7 +165,10 @@ class RowPlanner:
             return RowPlan(label, kind, entrant.name, shown, candidates, space, make)
 
         for shown in combinations(show):
-            label, given = f"{entry.label or entrant.label} {spelled(shown)}".strip(), fixed | shown
+            label, given = (
+                f"{entry.label or entrant.label} {spelled(shown).replace(_OPTION, '')}".strip(),
+                fixed | shown,
+            )
             row = row_of(label, given, shuffled=takes_shuffle and given.pop(_SHUFFLE, False))
             yield row
             is_explicit = takes_shuffle and _SHUFFLE in names
@@ -164,42 +179,63 @@ class RowPlanner:
             ):
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
 
-    def _entrant(self, entry: MethodEntry, base: Job) -> Entrant:
+    def _entrant(self, entry: MethodEntry, base: Job, own_keys: set[str]) -> Entrant:
         require(bool(entry.method) != bool(entry.script), "Give either method or script.")
         entrant: Entrant
         if entry.method:
             entrant = MethodEntrant(entry, self.start, base.runs)
         else:
-            given = {name.replace("-", "_") for name in entry.settings | entry.show | entry.choose}
-            entrant = ScriptEntrant(entry, given - _RUN_HINTS.keys())
+            entrant = ScriptEntrant(entry, own_keys)
         clashes = sorted(entrant.hints.keys() & _RUN_HINTS.keys())
         require(not clashes, f"{entrant.name} has settings that every run has already: {clashes}.")
         return entrant
 
     def _first_tries(
-        self, entrant: Entrant, given: Settings, choose: Space
+        self, entrant: Entrant, base: Job, given: Settings, choose: Space
     ) -> tuple[Space, list[Settings]]:
         """What is left to search, and the whole grid or else the first try: the defaults."""
         if self.config.trials is None:
             return {}, list(combinations(choose))
-        defaults, declared = entrant.search_start(given, choose)
+        defaults, declared = entrant.search_start(base, given, choose)
         space = declared | choose
         return space, [(space and propose(space, [], defaults)) or {}]
 
     def _candidate(
         self, entrant: Entrant, base: Job, given: Settings, chosen: Settings
     ) -> Candidate:
-        own = given | chosen
-        changes = {name: own.pop(name) for name in _RUN_HINTS if name in own}
+        job, own = self._with_run_settings(entrant, base, given | chosen)
+        make_shaping(job.settings.shaping, make_reward(job.settings.reward))
+        label = f"{base.label} {spelled(chosen)}".strip()
+        return entrant.candidate(replace(job, label=label), own, chosen)
+
+    def _with_run_settings(
+        self, entrant: Entrant, base: Job, given: Settings
+    ) -> tuple[Job, Settings]:
+        """The job with those of the settings that belong to a run, and the rest."""
+        own = {name: value for name, value in given.items() if name in entrant.hints}
+        changes = {name: value for name, value in given.items() if name in _RUN_HINTS}
+        options = {n.removeprefix(_OPTION): v for n, v in given.items() if n.startswith(_OPTION)}
+        env = self.task.env if "env" in own else given.get("env", self.task.env)
+        job = self.environments.posed(base, env, options)
+        require(
+            not (job.settings.env and "init" in changes),
+            "In an env, a policy starts untrained: drop init.",
+        )
         if changes.pop("init", None) == "none":
             recipe = self.task.warm_start or Recipe()
             changes |= {"init": "none", "tokenizer": recipe.tokenizer, "model": recipe.model}
         if changes.get("episodes") == "default":
             changes["episodes"] = entrant.default_episodes
-        settings = replace(base.settings, **changes)
-        make_shaping(settings.shaping, make_reward(settings.reward))
-        label = f"{base.label} {spelled(chosen)}".strip()
-        return entrant.candidate(replace(base, label=label, settings=settings), own, chosen)
+        return replace(job, settings=replace(job.settings, **changes)), own
+
+
+def _flat(table: dict[str, Any]) -> dict[str, Any]:
+    """The table with a key such as `env_options.k` for each option of the environment."""
+    flat = {}
+    for key, value in table.items():
+        holds_options = f"{key}.".replace("-", "_") == _OPTION and isinstance(value, dict)
+        flat |= {_OPTION + n: each for n, each in value.items()} if holds_options else {key: value}
+    return flat
 
 
 def _controls_of(config: Config) -> Controls | Literal[False]:
@@ -210,7 +246,8 @@ def _adds_shuffled(config: Config, task: TaskEntry) -> bool:
     controls = _controls_of(config)
     if not controls:
         return False
-    return task.track == "offline" if controls.shuffled is None else controls.shuffled
+    by_default = task.track == "offline" or bool(task.env)
+    return by_default if controls.shuffled is None else controls.shuffled
 
 
 def _learns_from_totals(row: RowPlan) -> bool:

@@ -21,6 +21,12 @@ from mtgym.training.runs.provenance import readable
 class TestSet:
     label: str
     corpus: Corpus
+    split: str
+    other_task: str | None
+
+    def place(self, own: Task) -> tuple[Task, str]:
+        """The task and the split by which an environment finds it."""
+        return load_task(self.other_task, own.pair) if self.other_task else own, self.split
 
     @property
     def key(self) -> str:
@@ -91,7 +97,7 @@ def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
         labels = [test.label for test in tests]
         require(bool(tests), "Name at least one test set.")
         require(len(set(labels)) == len(labels), f"Two of {labels} are called alike. Add a label.")
-    selects_highest = higher.get(config.chooser, True)
+    selects_highest = higher.get(config.chooser or "bleu", True)
     return Scoring(tests, decodings, metrics, selects_highest, bool(config.decode), inputs)
 
 
@@ -101,4 +107,4 @@ def _test_set(given: str | TestEntry, own: Task) -> TestSet:
     named = f"{Path(task.name).name} {entry.split}" if entry.task else entry.split
     corpus = task.split(entry.split)
     require(all(corpus.references), f"{corpus.origin} has no references to score against.")
-    return TestSet(entry.label or named, corpus)
+    return TestSet(entry.label or named, corpus, entry.split, entry.task)

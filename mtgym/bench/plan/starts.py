@@ -1,6 +1,7 @@
 """What a task's runs start from: a warm start and any log, given or made by a job."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,19 @@ import torch
 from mtgym.bench.plan.config import WARM_SPLIT, Collection, Config, Recipe, TaskEntry
 from mtgym.bench.plan.inputs import named_inputs, setting_inputs, sources_of, task_inputs
 from mtgym.bench.plan.jobs import Job, LogJob, MethodJob, derived
+from mtgym.bench.plan.upgrade import is_format_1
 from mtgym.bench.plan.validation import field_hints, validated
 from mtgym.bench.results import spelled
 from mtgym.data import Task, load_task
 from mtgym.data.dataset import held_out_sources
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 from mtgym.models.checkpoint import Checkpoint
 from mtgym.models.checkpoint_files import SHIPPED, find_checkpoint
 from mtgym.models.history import TrainedOn
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.huggingface.opening import Opening
+from mtgym.models.storage import digest
 from mtgym.rewards import make_reward
 from mtgym.training import load_method
 from mtgym.training.offline.collect import require_collectable
@@ -43,6 +46,16 @@ class Snapshot:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # for an adapter. Runs are named after the file's content.
             return Checkpoint.load(self.name, pair=self.pair, **vars(self.opening))
+
+    def save(self) -> None:
+        """Write the file. One of an earlier release stays, unless the model has changed since."""
+        model = self.open()
+        if is_format_1(self.path.parent) and self.path.exists():
+            with suppress(MtgymError):  # an adapter's base has changed
+                saved = Checkpoint.load(self.path).decoder.state_dict()
+                if digest(saved) == digest(model.decoder.state_dict()):
+                    return
+        model.save(self.path)
 
 
 def given_warm_start(

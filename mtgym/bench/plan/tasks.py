@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from mtgym.bench.plan.config import Config, TaskEntry, parse_config, placed, read_text
+from mtgym.bench.plan.environments import Environments, task_of
 from mtgym.bench.plan.inputs import named_inputs, task_inputs
 from mtgym.bench.plan.jobs import Job, LogJob, StartJob, derived
 from mtgym.bench.plan.rows import RowPlan, RowPlanner, track_entries
@@ -21,8 +23,8 @@ from mtgym.bench.plan.starts import (
     recipe_job,
     with_file,
 )
-from mtgym.bench.results import WARM_START, Results
-from mtgym.data import Task, load_task
+from mtgym.bench.results import WARM_START, Results, spelled
+from mtgym.data import Task
 from mtgym.errors import require, unknown_name
 from mtgym.metrics import Bleu
 from mtgym.models.decoder_classes import load_decoder_class
@@ -73,7 +75,7 @@ class TaskPlan:
                 start = str(RunFolder(start.folder).best if isinstance(start, Job) else start.path)
             job = with_file(job, "init", start)
         label = f"{job.label}, seed {seed}" if job.method else job.label
-        settings = replace(job.settings, seed=seed)
+        settings = replace(job.settings, seed=seed, select_by=job.select_by)
         return replace(job, label=label, settings=settings, is_scored=is_scored)
 
 
@@ -117,6 +119,10 @@ def plan_config(
     return Plan(config.title or path.stem, text, config, planned)
 
 
+def start_label(entry: TaskEntry) -> str:
+    return "untrained" if entry.env else WARM_START
+
+
 def _require_known(what: str, labels: Sequence[str], known: list[str]) -> None:
     for label in labels:
         if label not in known:
@@ -125,13 +131,13 @@ def _require_known(what: str, labels: Sequence[str], known: list[str]) -> None:
 
 def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: Path) -> TaskPlan:
     with placed(place):
-        task = load_task(entry.task, entry.pair)
+        task = task_of(entry)
         for split in ("dev",) if isinstance(entry.log, str) else ("train", "dev"):
             task.split(split)
         scoring = plan_scoring(config, entry, task)
         if entry.decoder_class:
             load_decoder_class(entry.decoder_class)
-        init, start = given_warm_start(entry, task, runs)
+        init, start = ("none", None) if entry.env else given_warm_start(entry, task, runs)
         if start:
             scoring.require_unseen(of_decoder(start.history), task)
         if (further := scoring.further_tests(task)) and task.has_split("train"):
@@ -139,7 +145,9 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         inherited = start.max_length if start and start.task == task.name else None
         bleu_tokenize = segmentation_for(task.pair, entry.bleu_tokenize, start).tokenize
         Bleu(tokenize=bleu_tokenize)
-    label = entry.label or " ".join(filter(None, (Path(task.name).name, task.pair, entry.track)))
+    problem = f"{re.split('[/:]', entry.env)[-1]} {spelled(entry.env_options)}" if entry.env else ""
+    parts = Path(task.name).name, task.pair, problem.strip() or entry.track
+    label = entry.label or " ".join(filter(None, parts))
     prefix = f"{label}: " if len(config.tasks) > 1 else ""
     shared = RunSettings(
         task=task.name,
@@ -153,7 +161,7 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         tensorboard=config.tensorboard,
     )
     untrained = StartJob(
-        label=prefix + WARM_START,
+        label=prefix + start_label(entry),
         settings=shared,
         inputs=task_inputs(task) | named_inputs(entry.decoder_class),
         home=home,
@@ -168,11 +176,14 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
     with placed(place):
         warm_start = init or recipe_job(entry, task, untrained)
         entered, collector = plan_log(config, entry, base)
-    planner, rows = RowPlanner(config, entry, start_of(start) if start else "trained"), []
+        environments = Environments(entry, task, init if isinstance(init, str) else None)
+        untrained = environments.posed(untrained, entry.env, {})
+    planner = RowPlanner(config, entry, start_of(start) if start else "trained", environments)
+    rows: list[RowPlan] = []
     for role, each, where in track_entries(config, entry):
         with placed(where):
             rows += planner.rows(each, role, entered if role == "method" else base)
-    _require_labels([WARM_START, *(row.label for row in rows)], "methods")
+    _require_labels([start_label(entry), *(row.label for row in rows)], "methods")
     labels = [row.label for row in rows if row.role == "method"]
     if config.baseline not in (None, *labels):
         raise unknown_name("baseline", config.baseline, labels)
@@ -184,7 +195,10 @@ def _require_bounded(config: Config) -> None:
     for task in config.tasks:
         for _, entry, _ in track_entries(config, task):
             chosen = [range(config.trials)] if config.trials else entry.choose.values()
-            lists = [*entry.show.values(), *chosen, list(config.rewards)]
+            options = (
+                each for v in entry.show.values() if isinstance(v, dict) for each in v.values()
+            )
+            lists = [*entry.show.values(), *options, *chosen, list(config.rewards)]
             combinations = math.prod(len(each) for each in lists if isinstance(each, list | range))
             runs += combinations * max(len(config.seeds), len(config.tuning_seeds or ()))
         require(runs <= MAX_RUNS, f"The grid has more than the limit of {MAX_RUNS:,} runs.")

@@ -10,11 +10,10 @@ from pydantic import TypeAdapter
 
 from mtgym.bench.plan.jobs import Job, StartJob
 from mtgym.bench.plan.scoring import Spelled, TestSet
-from mtgym.bench.plan.tasks import Plan, TaskPlan
+from mtgym.bench.plan.tasks import Plan, TaskPlan, start_label
 from mtgym.bench.results import (
     CHECKPOINTS,
     OWN_DECODING,
-    WARM_START,
     Example,
     MetricResults,
     Results,
@@ -45,7 +44,7 @@ def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> 
         versions={library: version(library) for library in _LIBRARIES},
         seeds=config.seeds,
         decodings=tuple(each.label for each in plan.tasks[0].untrained.scoring.decodings),
-        select_by=config.chooser,
+        select_by=config.chooser or ("reward" if all(t.entry.env for t in plan.tasks) else "bleu"),
         gold=config.gold,
         curve=asdict(config.curve) if config.curve else {},
         baseline=config.baseline,
@@ -73,7 +72,7 @@ def _finished(task: TaskPlan, chosen: list[Chosen], failures: Failures) -> list[
     if start is None:
         return []
     first = Row(
-        label=WARM_START,
+        label=start_label(task.entry),
         role="start",
         method=None,
         settings={},
@@ -110,10 +109,17 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
             test.label: {each.label: numbered(job, test, each) for each in job.decodings()}
             for test in scoring.tests
         }
-        return _RUN.validate_python(job.summary.read() | {"test": tests})
+        played = {
+            test.label: {OWN_DECODING: job.translations(test, job.decodings()[0]).read()["means"]}
+            for test in scoring.tests
+            if job.settings.env
+        }
+        return _RUN.validate_python(
+            job.summary.read() | {"test": tests, "episode_statistics": played}
+        )
 
     def metric_results(test: TestSet, metric: Spelled) -> MetricResults:
-        about = start.statistics(test, scoring.decodings[0], metric).read()["about"]
+        about = start.statistics(test, start.decodings()[0], metric).read()["about"]
         return MetricResults(**about, variants=variants[test.label, metric.label].listed())
 
     collected = tuple(
@@ -133,7 +139,12 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
         for test in scoring.tests
     }
     return TaskResults(
-        label=plan.label, track=plan.entry.track, rows=collected, tests=tests, leaks=plan.leaks
+        label=plan.label,
+        track=plan.entry.track,
+        rows=collected,
+        tests=tests,
+        leaks=plan.leaks,
+        env=plan.entry.env,
     )
 
 

@@ -60,7 +60,7 @@ def run_plan(
 def _run_stages(plan: Plan, out: Path, scheduler: Scheduler) -> None:
     for task in plan.tasks:
         if isinstance(task.warm_start, Snapshot):
-            task.warm_start.open().save(task.warm_start.path)
+            task.warm_start.save()
     scheduler.run(
         "Warm starts", [t.warm_start for t in plan.tasks if isinstance(t.warm_start, Job)]
     )

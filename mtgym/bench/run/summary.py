@@ -8,6 +8,8 @@ import torch
 
 from mtgym.bench.plan.jobs import Job
 from mtgym.bench.plan.scoring import Spelled
+from mtgym.bench.results import OWN_DECODING
+from mtgym.bench.run.playing import Outcome
 from mtgym.data import Corpus
 from mtgym.metrics import Metric, make_metric
 from mtgym.models import Checkpoint
@@ -22,10 +24,15 @@ _ENTROPY_SENTENCES = 200
 def summarise(
     job: Job, records: list[dict[str, Any]], translators: dict[str, Translator], dev: list[str]
 ) -> dict[str, Any]:
-    """From the records of `metrics.jsonl`, and the `last` and `best` models if there are any."""
+    """From the records of `metrics.jsonl`, and the `last` and `best` models if they translate.
+
+    A policy that plays or decodes by itself has no translators.
+    """
     evaluated = [record for record in records if "dev_bleu" in record]
     numbers = (n for each in evaluated for n, v in each.items() if isinstance(v, int | float))
-    last = translators.get("last")
+    own: str | None = OWN_DECODING
+    if last := translators.get("last"):
+        own = str(last.decoding) if last.checkpoint.beam else None
     return {
         "seed": job.settings.seed,
         **{name: records[-1][name] for name in SPENT},
@@ -33,26 +40,25 @@ def summarise(
         "logged": _logged_means(records),
         "entropy": {name: _entropy(each, dev) for name, each in translators.items()},
         "warnings": [record["warning"] for record in records if "warning" in record],
-        "own_decoding": str(last.decoding) if last and last.checkpoint.beam else None,
+        "own_decoding": own,
     }
 
 
-def dev_scores(job: Job, dev: Corpus, hypotheses: list[str]) -> dict[str, float]:
+def dev_scores(job: Job, dev: Corpus, outcome: Outcome) -> dict[str, float]:
     """As the trainer would log them, for a model that it does not train."""
-    settings = job.settings
+    settings, written, paid = job.settings, outcome.hypotheses, outcome.reward
     scores = {
-        f"dev_{each.label}": metric_of(job, each).corpus_score(
-            hypotheses, dev.references, sources=dev.sources
-        )
+        each.label: metric_of(job, each).corpus_score(written, dev.references, sources=dev.sources)
         for each in job.scoring.metrics
-        if each.label in ("bleu", settings.select_by, *settings.metric)
+        if each.label in ("bleu", job.select_by, *settings.metric)
     }
-    if settings.select_by == "reward" and job.method:
+    if paid is None and job.select_by == "reward" and job.method:
         reward = make_reward(settings.reward, {"device": settings.device})
         reward.adapt_to(segmentation_for(settings.pair, settings.bleu_tokenize))
-        paid = reward.preview(dev.sources, hypotheses, dev.references)
-        scores["dev_reward"] = float(paid.scores.mean())
-    return scores
+        paid = float(reward.preview(dev.sources, written, dev.references).scores.mean())
+    scores |= {} if paid is None else {"reward": paid}
+    scores |= {f"statistics/{name}": mean for name, mean in outcome.statistics.items()}
+    return {f"dev_{name}": score for name, score in scores.items()}
 
 
 def metric_of(job: Job, metric: Spelled) -> Metric:

@@ -40,7 +40,7 @@ def _tries(config: Config, task: TaskPlan, row: RowPlan) -> list[list[Job]]:
 def _dev_score(jobs: list[Job]) -> float | None:
     if not all(job.is_done() for job in jobs):
         return None
-    curves = (job.summary.read()["curve"][f"dev_{job.settings.select_by}"] for job in jobs)
+    curves = (job.summary.read()["curve"][f"dev_{job.select_by}"] for job in jobs)
     return statistics.fmean(curve[-1] for curve in curves)
 
 

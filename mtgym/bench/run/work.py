@@ -8,9 +8,11 @@ from itertools import islice
 from typing import Any
 
 from mtgym.bench.plan.jobs import MOVABLE, Job, JsonFile, LogJob, MethodJob, ScriptJob
+from mtgym.bench.plan.scoring import TestSet
 from mtgym.bench.plan.upgrade import was_finished
-from mtgym.bench.results import CHECKPOINTS, CORE_METRICS
+from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, OWN_DECODING
 from mtgym.bench.results.significance import contributions
+from mtgym.bench.run.playing import Outcome, play_model, play_untrained, stored
 from mtgym.bench.run.scripts.script_run import run_script, seed_globally
 from mtgym.bench.run.summary import SPENT, dev_scores, metric_of, summarise, untrained_start
 from mtgym.data import Corpus, load_task
@@ -21,8 +23,6 @@ from mtgym.search import Translator
 from mtgym.training import RunFolder, collect, load_method, train
 
 Report = Callable[[dict[str, Any]], None]
-Open = Callable[[str], Translator]
-"""From `last` or `best` to that model."""
 Known = dict[tuple[int, str], list[float]]
 """The statistics of a translation, by the number of its source and its text."""
 
@@ -32,17 +32,38 @@ _RUNS_CONSULTED = 8
 def execute(job: Job, report: Report) -> None:
     """`report` gets each record of the run, and each warning as `{"notice": text}`."""
     job.require_unchanged()
-    model = cache(partial(_translator, job))
     with contextlib.chdir(job.home), warnings.catch_warnings():
         warnings.simplefilter("always", MtgymWarning)
         warnings.showwarning = lambda message, *_, **__: report({"notice": str(message)})
         seed_globally(job.settings.seed)  # or forked workers would all draw alike
         if job.settings.decoder_class:  # once it is defined, its checkpoints open
             load_decoder_class(job.settings.decoder_class)
+        models = _Models(job)
         if not job.is_trained():
-            _train(job, model, report)
+            _train(job, models, report)
         if job.is_scored:
-            _score(job, model)
+            _score(job, models)
+
+
+class _Models:
+    """A job's `last` and `best` models, which are opened when first needed."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._open = job, cache(partial(_translator, job))
+        self.task = load_task(str(job.settings.task), job.settings.pair)
+
+    def translators(self) -> dict[str, Translator]:
+        """Empty if the models must play, and so cannot be decoded in other ways."""
+        plays = self._job.settings.env or self._open("last").checkpoint.problem
+        return {} if plays else {name: self._open(name) for name in CHECKPOINTS}
+
+    def outcome(self, checkpoint: str, test: TestSet, decoding: str) -> Outcome:
+        job = self._job
+        if decoding != OWN_DECODING:
+            return Outcome(self._open(checkpoint).translate(test.corpus.sources, decode=decoding))
+        if isinstance(job, MethodJob):
+            return play_model(job, self._open(checkpoint).checkpoint, *test.place(self.task))
+        return play_untrained(job, *test.place(self.task))
 
 
 def relocate(run: RunFolder, job: Job) -> None:
@@ -54,15 +75,14 @@ def relocate(run: RunFolder, job: Job) -> None:
         run.describe(description | {"settings": description["settings"] | paths})
 
 
-def _train(job: Job, model: Open, report: Report) -> None:
+def _train(job: Job, models: _Models, report: Report) -> None:
     if isinstance(job, LogJob):
         collect(job.log, job.settings, **job.method_settings)
         return
-    task = load_task(str(job.settings.task), job.settings.pair)
     if isinstance(job, ScriptJob):
-        run_script(job, task, report)
+        run_script(job, models.task, report)
         return
-    dev = task.split("dev")
+    dev = TestSet("dev", models.task.split("dev"), "dev", None)
     if isinstance(job, MethodJob):
         run = RunFolder(job.folder)
         if not was_finished(run.path):
@@ -71,25 +91,22 @@ def _train(job: Job, model: Open, report: Report) -> None:
             train(method, run.path, job.settings, resume=True, on_step=report)
         records = run.metrics()
     else:
-        scores = dev_scores(job, dev, model("last").translate(dev.sources))
-        records = [dict.fromkeys(SPENT, 0) | scores]
-    models = {name: model(name) for name in CHECKPOINTS}
-    job.summary.write(summarise(job, records, models, dev.sources))
+        outcome = models.outcome("last", dev, OWN_DECODING if job.settings.env else "greedy")
+        records = [dict.fromkeys(SPENT, 0) | dev_scores(job, dev.corpus, outcome)]
+    job.summary.write(summarise(job, records, models.translators(), dev.corpus.sources))
 
 
-def _score(job: Job, model: Open) -> None:
+def _score(job: Job, models: _Models) -> None:
     scoring = job.scoring
     metrics = {each: metric_of(job, each) for each in scoring.metrics}
-    dev = job.summary.read()["curve"].get(f"dev_{job.settings.select_by}", [0])  # a start is unpaid
+    dev = job.summary.read()["curve"].get(f"dev_{job.select_by}", [0])  # a start is unpaid
     last_is_best = dev[-1] == (max if scoring.selects_highest else min)(dev)
     for test in scoring.tests:
         for decoding in job.decodings():
-            translations, sources = job.translations(test, decoding), test.corpus.sources
-            if not translations.path.exists():
-                best = last = model("last").translate(sources, decode=decoding.label)
-                if not last_is_best:
-                    best = model("best").translate(sources, decode=decoding.label)
-                translations.write({"last": last, "best": best})
+            if not (translations := job.translations(test, decoding)).path.exists():
+                last = models.outcome("last", test, decoding.label)
+                best = last if last_is_best else models.outcome("best", test, decoding.label)
+                translations.write(stored(last, best))
             for each, metric in metrics.items():
                 if not (file := job.statistics(test, decoding, each)).path.exists():
                     is_core = each.label in CORE_METRICS

@@ -29,7 +29,7 @@ _ADDED_SINCE = {
 
 def upgraded_description(run: dict[str, Any], last: Path) -> dict[str, Any]:
     """The content of `run.json`, with what an earlier release implied spelled out."""
-    settings, own = run["settings"], run["method_settings"]
+    settings, own = {"select_by": "bleu"} | run["settings"], run["method_settings"]
     added = {key: value for key, value in _ADDED_SINCE.items() if key not in run}
     if settings.get("log") and "columns" not in settings:
         settings = settings | {"columns": _FIRST_NAME_COUNTS}

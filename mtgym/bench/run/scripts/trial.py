@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Protocol, Self
 from weakref import WeakSet
 
+import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
+from mtgym.bench.run.playing import reward_for
 from mtgym.data import Task
-from mtgym.envs import Meter, TranslationEnv, TranslationVectorEnv
+from mtgym.envs import Meter, TranslationVectorEnv
 from mtgym.envs.user_wrappers import wrap
 from mtgym.errors import MtgymError, require
 from mtgym.models import Checkpoint
@@ -28,7 +30,7 @@ class _Host(Protocol):
     task: Task
     arguments: dict[str, Any]
     """Of every environment, for training and for scoring alike."""
-    wrapper: Callable[[TranslationEnv], Any]
+    wrapper: Callable[[Any], Any] | None
 
     def warm_start(self) -> Checkpoint: ...
 
@@ -68,16 +70,16 @@ class Trial:
         """
         return self.progress >= 1
 
-    def make_env(self) -> TranslationEnv:
+    def make_env(self) -> Any:
         """Create a seeded training environment whose episodes count against the budget.
 
-        It shows no reference translations.
+        It is the row's `env`, or else a `TranslationEnv`, and shows no reference translations.
 
         Raises:
             MtgymError: If the run has a `wrapper` setting, which needs `make_vec`.
         """
         require(not self._settings.wrapper, "A wrapper is for a vector environment: use make_vec.")
-        env = TranslationEnv(self._host.task, **self._training_arguments())
+        env = self._settings.problem.make(**self._training_arguments())
         self._meter.environments.add(env)
         env.reset(seed=self._next_seeds(1)[0])
         env.action_space.seed(self._next_seeds(1)[0])
@@ -94,9 +96,16 @@ class Trial:
             num_envs: How many sentences are translated in parallel.
             autoreset_mode: When a finished episode is reset, as in Gymnasium.
         """
-        inner = TranslationVectorEnv(
-            num_envs, self._host.task, autoreset_mode=autoreset_mode, **self._training_arguments()
-        )
+        problem, given = self._settings.problem, self._training_arguments()
+        inner: VectorEnv
+        if problem.env is None:
+            inner = TranslationVectorEnv(num_envs, autoreset_mode=autoreset_mode, **given)
+        elif problem.is_ours:
+            given |= problem.options | {"autoreset_mode": autoreset_mode}
+            inner = gymnasium.make_vec(problem.env, num_envs, **given)
+        else:
+            copies = [lambda: problem.make(**self._training_arguments())] * num_envs
+            inner = SyncVectorEnv(copies, autoreset_mode=autoreset_mode)
         self._meter.environments.add(inner)
         inner.reset(seed=self._next_seeds(num_envs))
         inner.action_space.seed(self._next_seeds(1)[0])
@@ -106,7 +115,7 @@ class Trial:
         """Return a fresh copy of the warm start: the trained model that all methods start from."""
         return self._host.warm_start()
 
-    def score_with(self, wrapper: Callable[[TranslationEnv], Any]) -> None:
+    def score_with(self, wrapper: Callable[[Any], Any]) -> None:
         """Set a wrapper for the environment in which the policy is evaluated.
 
         Use it if the policy was trained on wrapped observations.
@@ -135,7 +144,9 @@ class Trial:
         return time.process_time() - self._started
 
     def _training_arguments(self) -> dict[str, Any]:
-        own = {name: getattr(self._settings, name) for name in ("split", "reward", "shaping")}
+        settings, task = self._settings, self._host.task
+        own = {"task": task, "split": settings.split, "shaping": settings.shaping}
+        own |= {"reward": reward_for(settings)} | ({"pair": task.pair} if settings.env else {})
         return self._host.arguments | own | {"meter": self._meter, "show_references": False}
 
     def _next_seeds(self, count: int) -> list[int]:

@@ -1,0 +1,179 @@
+"""Benchmarks in other environments than plain translation, and under wrappers."""
+
+import re
+import shutil
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import sacrebleu
+
+from mtgym import MtgymError
+from mtgym.bench import run_benchmark
+from mtgym.bench.plan.tasks import make_plan
+from mtgym.bench.report.analysis import analyse
+from mtgym.data import load_task
+from mtgym.training import RunFolder, evaluate
+from small_benchmarks import TASK, in_this_process
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+HEAD = "episodes = 64\nseeds = [1]\nevaluations = 1\n"
+EDITING = '[[tasks]]\nenv = "post_editing.py:PostEditing"\nenv_options.edit_cost = 0.5\n'
+RLOO = '[[methods]]\nmethod = "rloo"\nsettings.batch_size = 4\n'
+SCRIPTS = """
+import numpy as np
+from gymnasium.vector import VectorObservationWrapper
+
+class EveryNth:
+    def __init__(self, n):
+        self.n = n
+
+    def reset(self):
+        self.steps = 0
+
+    def act(self, observation):
+        self.steps += 1
+        return int(self.steps % self.n == 0)
+
+def drops(trial, n):
+    return EveryNth(n)
+drops.learns = False
+
+def spends(trial):
+    envs = trial.make_vec(4)
+    envs.reset()
+    while not trial.exhausted:
+        envs.step(envs.action_space.sample())
+    return lambda observation: 0
+
+def stock(trial):
+    from stable_baselines3 import PPO
+    return PPO("MlpPolicy", trial.make_env(), n_steps=16, batch_size=16, n_epochs=1).learn(16)
+
+def model(trial):
+    return trial.warm_start()
+
+def echo(trial):
+    return lambda sources: sources
+
+class Blind(VectorObservationWrapper):
+    def observations(self, seen):
+        length = np.minimum(seen["source_length"], 1)
+        return seen | {"source": 3 * np.sign(seen["source"]), "source_length": length}
+"""
+
+
+def script(name, more=""):
+    return f'[[methods]]\nscript = "own.py:{name}"\nlabel = "{name}"\n{more}\n'
+
+
+@pytest.fixture
+def config(tmp_path):
+    shutil.copy(EXAMPLES / "post_editing.py", tmp_path)
+    shutil.copytree(EXAMPLES / "drafts", tmp_path / "drafts")
+    (tmp_path / "own.py").write_text(SCRIPTS)
+
+    def write(text):
+        (tmp_path / "bench.toml").write_text(HEAD + text)
+        return tmp_path / "bench.toml"
+
+    return write
+
+
+def entries_of(results):
+    assert results.failures == {}
+    return {entry.label: entry for entry in analyse(results)[0].entries}
+
+
+def test_a_users_problem_ranks_methods_and_scripts_with_its_statistic(config, tmp_path, cli):
+    tuned, fixed = RLOO + "choose.lr = [0, 0.05]\n", script("drops", "show.n = [2, 3]")
+    path, out = config(EDITING + tuned + fixed + script("spends")), tmp_path / "out"
+    with in_this_process():
+        results = run_benchmark(path, out)
+    entries, test = entries_of(results), load_task(tmp_path / "drafts", "es-en").split("test")
+    assert [label for label, each in entries.items() if each.row.role != "method"] == [
+        "untrained",
+        "rloo, shuffled",
+    ]
+    drafts = [draft.split() for draft in test.columns["draft"]]
+    for label, n in (("untrained", 1000), ("spends", 1000), ("drops n=2", 2), ("drops n=3", 3)):
+        kept = [" ".join(w for i, w in enumerate(draft, 1) if i % n) for draft in drafts]
+        bleu = sacrebleu.corpus_bleu(kept, [[each[0] for each in test.references]]).score
+        assert entries[label].score("last", "bleu").mean == pytest.approx(bleu)
+        edits = fmean(len(draft) // n for draft in drafts)
+        assert entries[label].statistics["edits"] == pytest.approx([edits])
+    assert 64 <= entries["spends"].spent("episodes") < 68
+    assert entries["drops n=2"].row.runs[0].warnings == ()
+
+    row = entries["rloo"].row
+    runs = {
+        run.description()["method_settings"]["lr"]: run
+        for run in map(RunFolder, out.glob("runs/rloo-*"))
+        if not run.description()["settings"]["shuffle_rewards"]
+    }
+    assert [each.dev_score for each in row.trials] == [
+        runs[lr].metrics()[-1]["dev_reward"] for lr in (0, 0.05)
+    ]
+    alone = evaluate(runs[row.settings["lr"]].last)
+    assert entries["rloo"].score("last", "bleu").mean == pytest.approx(alone.scores.bleu)
+    assert entries["rloo"].statistics["edits"] == pytest.approx([alone.statistics["edits"]])
+    assert "edits" in cli("report", out).out
+
+
+def test_a_changed_environment_or_option_gives_new_runs(config, tmp_path):
+    def folders(text):
+        (task,) = make_plan(config(text + RLOO), tmp_path / "runs").tasks
+        return {
+            task.started(job).folder for job in (task.untrained, task.rows[0].candidates[0].job)
+        }
+
+    first = folders(EDITING)
+    assert folders(EDITING) == first
+    assert not folders(EDITING.replace("0.5", "0.25")) & first
+    with (tmp_path / "post_editing.py").open("a") as file:
+        file.write("# changed\n")
+    assert not folders(EDITING) & first
+
+
+def test_one_row_may_play_a_shortlist_of_the_tasks_warm_start(project):
+    start = next(p for p in project.out.glob("runs/mle-seed0-*"))
+    (project.home / "own.py").write_text(SCRIPTS)
+    task = f'[[tasks]]\ntask = "my corpus"\npair = "de-en"\ninit = "{start}"\n'
+    shortlist = 'settings.env = "mtgym/Shortlist-v0"\n'
+    rows = RLOO + shortlist + "show.env_options.k = [2, 3]\n"
+    rows += script("spends", shortlist) + script("stock", shortlist)
+    entries = entries_of(project.again(HEAD + "controls = false\n" + task + rows)[0])
+    assert list(entries) == ["warm start", "rloo k=2", "rloo k=3", "spends", "stock"]
+    assert entries["spends"].score("last", "chrf") == entries["warm start"].score("last", "chrf")
+    assert entries["stock"].spent("episodes") > 0
+
+
+def test_a_wrapper_that_hides_the_source_acts_when_a_run_is_scored(project):
+    (project.home / "own.py").write_text(SCRIPTS)
+    blind = 'settings.wrapper = "own.py:Blind"\n'
+    rows = RLOO + "settings.lr = 0\n" + blind + script("model", blind) + script("echo", blind)
+    results, _ = project.again(HEAD + "controls = false\n" + TASK + rows)
+    assert ["score_with" in each for each in results.failures.values()] == [True]
+    chrf = {e.label: e.score("last", "chrf").mean for e in analyse(results)[0].entries if e.scored}
+    assert chrf["rloo"] == chrf["model"] != chrf["warm start"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (EDITING + '[[methods]]\nmethod = "mert"', "methods[1]: mert cannot train with --env"),
+        ('[[methods]]\nmethod = "mle"\nsettings.wrapper = "own.py:Blind"', "changes the source"),
+        (EDITING + 'init = "pretrained"\n' + RLOO, "goes in env_options.init"),
+        (EDITING + "env_options.cost = 1\n" + RLOO, "unexpected keyword argument 'cost'"),
+        (EDITING + RLOO + "choose.env_options.edit_cost = [0, 1]", "in show"),
+        (EDITING + RLOO + 'choose.reward = ["bleu", "chrf"]', "Put reward in show"),
+        (EDITING + RLOO + 'settings.env = "none"', "move the task's env"),
+        (RLOO + "settings.env_options.k = 2", "needs an env"),
+        ('[[tasks]]\nenv = "mtgym/Shortlst-v0"\n' + RLOO, "Shortlist"),
+    ],
+)
+def test_a_mistake_is_refused_in_one_line_before_anything_trains(config, tmp_path, text, message):
+    with pytest.raises(MtgymError, match=re.escape(message)) as refusal:
+        run_benchmark(config(text), tmp_path / "out")
+    assert "\n" not in str(refusal.value)
+    assert not (tmp_path / "out").exists()
