@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import MISSING, dataclass, fields
-from pathlib import Path
 from typing import Any
 
 from mtgym.bench.plan.config import MethodEntry
@@ -10,7 +9,7 @@ from mtgym.bench.plan.environments import is_played
 from mtgym.bench.plan.inputs import Sources, setting_inputs, sources_of
 from mtgym.bench.plan.jobs import Job, MethodJob, ScriptJob, derived
 from mtgym.bench.plan.search import Range, Settings, Space, corners
-from mtgym.bench.plan.upgrade import is_format_1, with_released_defaults
+from mtgym.bench.plan.upgrade import with_released_defaults
 from mtgym.bench.plan.validation import field_hints
 from mtgym.errors import MtgymError, require
 from mtgym.plugins import load_object
@@ -32,8 +31,9 @@ class Candidate:
 
 
 class MethodEntrant:
-    def __init__(self, entry: MethodEntry, start: Start, runs: Path) -> None:
-        self._has_released_defaults = is_format_1(runs)
+    def __init__(self, entry: MethodEntry, start: Start, ignores_start: bool) -> None:
+        """`ignores_start` keeps each default at its usual value, whatever the start."""
+        self._ignores_start = ignores_start
         self.name, self._kind, self._start = entry.method, load_method(entry.method), start
         self.label = entry.method.rpartition(":")[2]
         self.hints = field_hints(self._kind)
@@ -62,7 +62,7 @@ class MethodEntrant:
     def _created(self, own: Settings, run: RunSettings) -> tuple[Settings, BaseMethod]:
         """The settings to create the method with, and the method as its run will see it."""
         try:
-            if self._has_released_defaults:
+            if self._ignores_start:
                 own = with_released_defaults(self._kind(**own), own, run.shaping)
             return own, for_start(
                 self._kind(**own), "random" if run.init == "none" else self._start

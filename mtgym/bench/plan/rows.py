@@ -21,6 +21,7 @@ from mtgym.bench.plan.entrants import Candidate, Entrant, MethodEntrant, ScriptE
 from mtgym.bench.plan.environments import Environments
 from mtgym.bench.plan.jobs import Job, ScriptJob
 from mtgym.bench.plan.search import Range, Settings, Space, combinations, corners, propose, space_of
+from mtgym.bench.plan.upgrade import is_format_1
 from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Role, spelled
 from mtgym.errors import MtgymError, require
@@ -28,7 +29,7 @@ from mtgym.rewards import make_reward, make_shaping
 from mtgym.training import Method
 from mtgym.training.runs.start_defaults import Start
 
-# mle's default rate is for random weights. It would damage a warm start, and flatter its rivals.
+# A rate that damaged the warm start would flatter the control's rivals, so it chooses on dev.
 _CONTROL_RATES = [1e-4, 1e-3]
 _CONTROL_RANGE = Range(5e-5, 2e-3)
 _BUDGET_HINTS = {"steps": int, "episodes": EpisodeBudget, "seconds": float}
@@ -68,8 +69,10 @@ class RowPlan:
                 self.candidates.append(self.candidate_for(chosen))
 
 
-def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, MethodEntry, str]]:
-    """The track's controls, then the methods."""
+def track_entries(
+    config: Config, task: TaskEntry, *, own_rates: bool = False
+) -> Iterator[tuple[Role, MethodEntry, str]]:
+    """The track's controls, then the methods. `own_rates` leaves more `mle` to `mle`'s default."""
     controls = _controls_of(config)
     defaults: dict[str, tuple[Role, str, str, str]] = {
         "mle": ("control", "more mle", "mle", WARM_SPLIT[task.track]),
@@ -85,7 +88,7 @@ def track_entries(config: Config, task: TaskEntry) -> Iterator[tuple[Role, Metho
         if isinstance(task.log, str):  # such a task need not have a train split
             continue
         tuning = given if isinstance(given, Tuning) else Tuning()
-        needs_rate = name == "mle" and "lr" not in tuning.settings
+        needs_rate = name == "mle" and "lr" not in tuning.settings and not own_rates
         rates = asdict(_CONTROL_RANGE) if config.trials else _CONTROL_RATES
         choose = ({"lr": rates} if needs_rate else {}) | tuning.choose
         fixed = sorted(_TRACK_HINTS.keys() & {*tuning.settings, *choose})
@@ -115,7 +118,7 @@ class RowPlanner:
         )
         keys = {name.replace("-", "_") for name in entry.settings | entry.show | entry.choose}
         posing = {"env": str | None} | {key: Any for key in keys if key.startswith(_OPTION)}
-        entrant = self._entrant(entry, base, keys - _RUN_HINTS.keys() - posing.keys())
+        entrant = self._entrant(entry, role, base, keys - _RUN_HINTS.keys() - posing.keys())
         # An entrant's own setting called env or shuffle_rewards keeps its meaning.
         takes_shuffle = role == "method" and bool(entry.method) and _SHUFFLE not in entrant.hints
         hints = posing | entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
@@ -151,7 +154,7 @@ class RowPlanner:
             posed, _ = self._with_run_settings(entrant, job, given)
             require(
                 not (posed.select_by == "reward" and "reward" in choose),
-                "Different rewards cannot be compared on dev. Put reward in show, or set select_by.",
+                "Two rewards cannot be compared on dev. Put reward in show, or set select_by.",
             )
             space, tries = self._first_tries(entrant, posed, given, choose)
             for corner in corners(space):  # a range that the method refuses fails now
@@ -179,11 +182,13 @@ class RowPlanner:
             ):
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
 
-    def _entrant(self, entry: MethodEntry, base: Job, own_keys: set[str]) -> Entrant:
+    def _entrant(self, entry: MethodEntry, role: Role, base: Job, own_keys: set[str]) -> Entrant:
         require(bool(entry.method) != bool(entry.script), "Give either method or script.")
         entrant: Entrant
         if entry.method:
-            entrant = MethodEntrant(entry, self.start, base.runs)
+            # The skyline has nine tenths of train yet to learn, and needs mle's full rate for that.
+            is_skyline = role == "skyline" and self.start == "trained"
+            entrant = MethodEntrant(entry, self.start, is_skyline or is_format_1(base.runs))
         else:
             entrant = ScriptEntrant(entry, own_keys)
         clashes = sorted(entrant.hints.keys() & _RUN_HINTS.keys())

@@ -23,6 +23,7 @@ from mtgym.bench.plan.starts import (
     recipe_job,
     with_file,
 )
+from mtgym.bench.plan.upgrade import is_format_1
 from mtgym.bench.results import WARM_START, Results, spelled
 from mtgym.data import Task
 from mtgym.errors import require, unknown_name
@@ -180,7 +181,8 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         untrained = environments.posed(untrained, entry.env, {})
     planner = RowPlanner(config, entry, start_of(start) if start else "trained", environments)
     rows: list[RowPlan] = []
-    for role, each, where in track_entries(config, entry):
+    own_rates = planner.start == "huggingface" and not is_format_1(runs)  # others would damage it
+    for role, each, where in track_entries(config, entry, own_rates=own_rates):
         with placed(where):
             rows += planner.rows(each, role, entered if role == "method" else base)
     _require_labels([start_label(entry), *(row.label for row in rows)], "methods")
