@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,22 +11,26 @@ from tyro.conf import Positional
 
 from mtgym.cli import parse, print_json, print_table
 from mtgym.data import Corpus, printable
-from mtgym.data.dataset import MAX_TRAINING_TOKENS, held_out_sources
-from mtgym.data.feedback_log import read_log
+from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.errors import require, warn
 from mtgym.files import filling
-from mtgym.judges.fitting import FitSettings, Label, fit_reward
+from mtgym.judges.fitting import Label, fit_reward
 from mtgym.judges.reward_model import DESCRIPTION, RewardModel
 from mtgym.models import Checkpoint
+from mtgym.models.history import TrainedOn, of_decoder
 from mtgym.models.huggingface.loading import is_huggingface
+from mtgym.training import usual_batch, usual_rate
 from mtgym.training.evaluation import pair_for, task_for
-from mtgym.training.offline.logged_feedback import columns_taken
+from mtgym.training.offline.logged_feedback import LOG_SPLIT, Log, columns_taken, held_out_in
+from mtgym.training.runs.provenance import sources_alone
+from mtgym.training.runs.start_defaults import for_start, start_of
 
 _ROWS = {"learned": "learned", "log_prob": "log p alone", "log_prob_per_token": "log p per token"}
+_SETTINGS = ("held_out", "epochs", "lr", "batch_size", "seed")
 
 
 @dataclass(frozen=True)
-class Options(FitSettings):
+class Options:
     """Fit a reward model to a log of preferences or ratings. `learned(OUT)` is then a reward.
 
     It reports how well it does on held-out sources, beside the warm start's log-probability.
@@ -38,6 +42,17 @@ class Options(FitSettings):
     """The warm start: a run folder, a checkpoint file, a bundled model, or hf:NAME."""
     out: Path
     """The new folder to save the reward model in."""
+    held_out: float = 0.1
+    """The share of the sources that is kept for the report. As many again choose the head's penalty
+    and the epoch. 0 fits to all of them, and reports nothing."""
+    epochs: int = 2
+    """Passes in which the whole model is trained, after its head. 0 fits the head alone."""
+    lr: float = usual_rate(1e-3)
+    """The learning rate at the start of these passes, by default 3e-5 for a Hugging Face model."""
+    batch_size: int = usual_batch(64)
+    """Pairs or ratings in a batch, by default 8 for a Hugging Face model."""
+    seed: int = 0
+    """Seed of the split and of the training."""
     columns: str | None = None
     """The log's columns, if their names leave a doubt, as for `mtgym train`."""
     task: str | None = None
@@ -55,20 +70,31 @@ class Options(FitSettings):
     json: bool = False
     """Print the report as one JSON object."""
 
+    def __post_init__(self) -> None:
+        require(0 <= self.held_out < 0.5, f"held_out must be in [0, 0.5), got {self.held_out}.")
+        require(min(self.epochs, self.seed) >= 0, "epochs and seed must not be negative.")
+        require(
+            0 < self.lr <= 1 <= self.batch_size, "lr must be in (0, 1], and batch_size above 0."
+        )
+
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "fit-reward", arguments)
-    labels = _read(options.log.expanduser(), options.columns)
+    print(printable(columns_taken(options.log, options.columns)), file=sys.stderr)
+    log = Log(options.log.expanduser(), options.columns)
     torch.set_num_threads(1)
-    opening = {name: getattr(options, name) for name in ("prefix", "languages", "prompt")}
+    opening = {name: getattr(options, name) for name in ("prefix", "languages", "prompt", "device")}
     pair = pair_for(options.init, options.task, options.pair) if options.task else options.pair
-    checkpoint = Checkpoint.load(options.init, pair=pair, device=options.device, **opening)
-    checkpoint = replace(checkpoint, training=None, log_linear=None, beam=None)
-    labels = _usable(labels, checkpoint, options)
+    start = Checkpoint.load(options.init, pair=pair, **opening)
+    labels, options = _labels(log, start, options), for_start(options, start_of(start))
+
+    sources = sources_alone(Corpus([each.source for each in labels], [()] * len(labels), LOG_SPLIT))
+    read = TrainedOn(start.task, start.pair, LOG_SPLIT, sample=sources.sample)
+    history = (*of_decoder(start.history), read)
+    model = RewardModel(replace(start, training=None, log_linear=None, beam=None, history=history))
+    settings = {name: getattr(options, name) for name in _SETTINGS}
     with filling(options.out.expanduser(), last=DESCRIPTION) as folder:
-        model = RewardModel(checkpoint)
-        report = fit_reward(model, labels, options)
-        settings = {each.name: getattr(options, each.name) for each in fields(FitSettings)}
+        report = fit_reward(model, labels, **settings)
         model.save(folder, report | {"settings": settings})
     if options.json:
         print_json(report)
@@ -82,29 +108,21 @@ def run(arguments: list[str]) -> None:
     print(printable(f"Saved in {options.out}"), file=sys.stderr)
 
 
-def _read(path: Path, columns: str | None) -> list[Label]:
-    print(printable(columns_taken(path, columns)), file=sys.stderr)
-    rows = (row for _, row in read_log(path, columns))
-    labels = [Label(row.source, (row.translation,), row.rating) for row in rows]
-    require(len({each.rating for each in labels}) > 1, f"{path} has no two ratings that differ.")
-    return labels
-
-
-def _usable(labels: list[Label], checkpoint: Checkpoint, options: Options) -> list[Label]:
-    """Leave out what a run will be scored on, and what is too long to train on."""
-    tokenizer, sources = checkpoint.decoder.tokenizer, [each.source for each in labels]
-    lengths = (
-        max(len(tokenizer.encode_source(source)), *(len(tokenizer.encode(y)) for y in texts))
-        for source, texts, _ in labels
-    )
-    causes = {f"have over {MAX_TRAINING_TOKENS} tokens": [n > MAX_TRAINING_TOKENS for n in lengths]}
+def _labels(log: Log, start: Checkpoint, options: Options) -> list[Label]:
+    """The log's rows, without those that a run is scored on or that are too long to train on."""
+    tokenizer, labels, held_out = start.decoder.tokenizer, [], set()
     if options.task or not is_huggingface(options.init):
-        task = task_for(checkpoint, options.task, options.pair)
-        held_out = held_out_sources(task, Corpus(sources, [()] * len(sources), "log"))
-        causes[f"have a source of {task.name}'s dev or test"] = held_out.tolist()
-    for cause, rows in causes.items():
-        if any(rows):
-            warn(f"{sum(rows):,} of {len(rows):,} rows are left out, since they {cause}.")
-    kept = [each for each, *faults in zip(labels, *causes.values(), strict=True) if not any(faults)]
-    require(bool(kept), f"{options.log} has no row to learn from.")
-    return kept
+        held_out = held_out_in(task_for(start, options.task, options.pair), log)
+    for _, rows in log.lines:
+        label = Label(rows[0].source, tuple(row.translation for row in rows), rows[0].rating)
+        sides = tokenizer.encode_source(label.source), *map(tokenizer.encode, label.translations)
+        if label.source not in held_out and max(map(len, sides)) <= MAX_TRAINING_TOKENS:
+            labels.append(label)
+    if dropped := len(log.lines) - len(labels):
+        warn(
+            f"{dropped:,} of {len(log.lines):,} rows are left out: their source is in the task's "
+            f"dev or test, or a side has over {MAX_TRAINING_TOKENS} tokens."
+        )
+    can_learn = len({each.rating for each in labels}) > (0 if log.is_paired else 1)
+    require(can_learn, f"{options.log} leaves no pair, and no two ratings that differ.")
+    return labels

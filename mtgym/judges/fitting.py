@@ -1,7 +1,6 @@
 """Fitting a reward model to preferences or ratings: first its head, and then all of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations, groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from mtgym.judges.reward_model import FIRST_HIDDEN, LOG_PROB, MEAN_LOG_PROB, Rew
 from mtgym.models.storage import copy_to_cpu
 
 _PENALTIES = (1e3, 1.0, 1e-1, 1e-2, 1e-3, 1e-5)  # on the weights of the hidden state
+_LIKELIHOOD_MIX = 0.5  # of the chosen translations, which keeps log p meaningful
 
 
 class Label(NamedTuple):
@@ -26,29 +26,6 @@ class Label(NamedTuple):
     rating: float = 0.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class FitSettings:
-    """How a reward model is fitted."""
-
-    held_out: float = 0.1
-    """The share of the sources that is kept for the report. As many again choose the head's penalty
-    and the epoch. 0 fits to all of them, and reports nothing."""
-    epochs: int = 3
-    """Passes in which the whole model is trained, after its head. 0 fits the head alone."""
-    lr: float = 3e-4
-    """The learning rate at the start of these passes. It falls to 0."""
-    batch_size: int = 64
-    """Pairs or ratings in a batch."""
-    seed: int = 0
-    """Seed of the split and of the batches."""
-
-    def __post_init__(self) -> None:
-        require(0 <= self.held_out < 0.5, f"held_out must be in [0, 0.5), got {self.held_out}.")
-        require(min(self.epochs, self.seed) >= 0, "epochs and seed must not be negative.")
-        require(0 < self.lr <= 1, f"lr must be above 0 and at most 1, got {self.lr}.")
-        require(self.batch_size >= 1, f"batch_size must be at least 1, got {self.batch_size}.")
-
-
 def label_loss(rewards: Tensor, ratings: Tensor) -> Tensor:
     """−log σ(r(chosen) − r(rejected)) for (N, 2) rewards, or (r − rating)² for (N, 1)."""
     if rewards.shape[1] == 2:
@@ -56,17 +33,20 @@ def label_loss(rewards: Tensor, ratings: Tensor) -> Tensor:
     return functional.mse_loss(rewards[:, 0], ratings)
 
 
-def fit_reward(model: RewardModel, labels: Sequence[Label], fit: FitSettings) -> dict[str, Any]:
+def fit_reward(
+    model: RewardModel, labels: Sequence[Label], *, held_out: float, seed: int, **training: Any
+) -> dict[str, Any]:
     """Fit `model` in place, and return how it and its start's log p do on held-out sources."""
-    rng, ratings = np.random.default_rng(fit.seed), np.array([each.rating for each in labels])
+    torch.manual_seed(seed % 2**64)
+    rng, ratings = np.random.default_rng(seed), np.array([each.rating for each in labels])
     mean, deviation = ratings.mean(), ratings.std() or 1.0
     scaled = [each._replace(rating=(each.rating - mean) / deviation) for each in labels]
-    test, dev, train = _split(scaled, fit.held_out, rng)
+    test, dev, train = _split(scaled, held_out, rng)
     start = _features(model, test) if test else None
 
     loss, epoch = _fit_head(model, train, dev or train), 0
     best = copy_to_cpu(model.state_dict())
-    for passes in _train(model, train, fit, rng):
+    for passes in _train(model, train, rng, **training):
         with torch.no_grad():
             now = _loss(model, _features(model, dev or train), dev or train).item()
         if now < loss:
@@ -167,20 +147,29 @@ def _fit_head(model: RewardModel, train: list[Label], dev: list[Label]) -> float
 
 
 def _train(
-    model: RewardModel, labels: list[Label], fit: FitSettings, rng: np.random.Generator
+    model: RewardModel,
+    labels: list[Label],
+    rng: np.random.Generator,
+    *,
+    epochs: int,
+    lr: float,
+    batch_size: int,
 ) -> Iterator[int]:
-    """Train the whole model, and yield the number of each pass when it is over."""
-    optimizer = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], fit.lr)
-    starts = range(0, len(labels), fit.batch_size)
-    falling = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, fit.epochs * len(starts))
-    for epoch in range(1, fit.epochs + 1):
+    """Train the whole model, with dropout, and yield the number of each pass when it is over."""
+    optimizer = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], lr)
+    starts = range(0, len(labels), batch_size)
+    falling = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * len(starts))
+    mix = _LIKELIHOOD_MIX * (len(labels[0].translations) == 2)
+    for epoch in range(1, epochs + 1):
         order = rng.permutation(len(labels))
+        model.train()
         for start in starts:
-            batch = [labels[row] for row in order[start : start + fit.batch_size]]
+            batch = [labels[row] for row in order[start : start + batch_size]]
             features = model.features(_sentences(batch)).unflatten(0, (len(batch), -1))
             optimizer.zero_grad()
-            _loss(model, features, batch).backward()
+            (_loss(model, features, batch) - mix * features[:, 0, MEAN_LOG_PROB].mean()).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             falling.step()
+        model.eval()
         yield epoch

@@ -85,7 +85,7 @@ class RewardModel(nn.Module):
 class _ModelMetric(MeanMetric):
     def __init__(self, model: RewardModel) -> None:
         super().__init__(self._rewards)
-        self._model = model.requires_grad_(False)
+        self._model, self.history = model.requires_grad_(False), model.checkpoint.history
 
     def _rewards(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         require(None not in sources, "It needs each sentence's source.")

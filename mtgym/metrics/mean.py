@@ -16,6 +16,8 @@ class MeanMetric(Metric):
 
     width = 2
     needs_references = False
+    history: tuple[Any, ...] = ()
+    """What its model was trained on, if it has one that says so."""
 
     def __init__(self, values: Callable[..., Any], *, higher_is_better: bool = True) -> None:
         """`values(sources, hypotheses, references)` returns a number for each sentence."""

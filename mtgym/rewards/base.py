@@ -48,6 +48,8 @@ class Reward(ABC):
     """Whether it reads references. If so, a split without any is refused before training."""
     needs_groups: bool = False
     """Whether it compares a source's hypotheses. A run that pays each on its own is refused."""
+    history: tuple[Any, ...] = ()
+    """What its model was trained on, as in `Checkpoint.history`. That must not be scored."""
 
     @abstractmethod
     def score(
@@ -124,6 +126,10 @@ def draws_at_random(reward: Reward) -> bool:
 
 def needs_references(reward: Reward) -> bool:
     return any(each.needs_references for each in walk(reward))
+
+
+def history_of(reward: Reward) -> tuple[Any, ...]:
+    return tuple(entry for each in walk(reward) for entry in each.history)
 
 
 def pay_together(

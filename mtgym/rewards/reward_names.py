@@ -137,10 +137,12 @@ def _from_metric(metric: Metric) -> Reward:
     if not isinstance(metric, MeanMetric):
         return MetricReward(metric)
     sign = 1 if metric.higher_is_better else -1
-    return BatchReward(
+    reward = BatchReward(
         lambda *sentences: sign * np.asarray(metric.values(*sentences)),
         needs_references=metric.needs_references,
     )
+    reward.history = metric.history
+    return reward
 
 
 def _checked(reward: Reward) -> Reward:

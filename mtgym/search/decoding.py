@@ -22,6 +22,8 @@ class Decoding(ABC):
 
     files: tuple[str, ...] = ()
     """The `FILE.py:NAME` of each piece of user code that it runs."""
+    history: tuple[Any, ...] = ()
+    """What a model of its own was trained on, as in `Checkpoint.history`."""
 
     @abstractmethod
     def __call__(self, translator: Any, sources: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from mtgym.errors import require, unknown_name
 from mtgym.expressions import create, only_term, parse, typed_options
 from mtgym.metrics.metric_names import metric_from_term
 from mtgym.plugins import load_object
-from mtgym.rewards.base import needs_references
+from mtgym.rewards.base import history_of, needs_references
 from mtgym.rewards.reward_names import reward_from_terms, reward_names
 from mtgym.search.decoding import BeamDecoding, Decoding, FunctionDecoding
 from mtgym.search.mbr import BestOfN, MinimumBayesRisk
@@ -59,4 +59,6 @@ def make_decoding(decoding: DecodingLike, /, **defaults: Any) -> Decoding:
         not needs_references(reward),
         f"A decoding sees no references, and {term.argument} needs them. mbr(METRIC) does without.",
     )
-    return BestOfN(reward, term, **typed_options(term, BestOfN))
+    rerank = BestOfN(reward, term, **typed_options(term, BestOfN))
+    rerank.history = history_of(reward)
+    return rerank

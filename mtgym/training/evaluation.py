@@ -60,9 +60,10 @@ def evaluate(
         run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))
     )
     loaded, bleu = task_for(translator.checkpoint, task, pair), bleu or Bleu()
-    corpus = loaded.split(split)
+    corpus, decoding = loaded.split(split), translator.choose_decoding(decode, beam)
     if split.lower() not in ("train", "warmup"):
-        require_unread(translator.checkpoint.history, loaded, {split: corpus})
+        read = (*translator.checkpoint.history, *decoding.history)
+        require_unread(read, loaded, {split: corpus})
     translator = copy(translator)
     translator.checkpoint = own = replace(translator.checkpoint)
     if own.length_ratio is None or loaded.name != own.task:
@@ -80,7 +81,7 @@ def evaluate(
         played = SplitPlayer(problem, own, loaded, split).play(own.decoder)
         hypotheses, statistics = played.hypotheses, mean_statistics(played.statistics)
     else:
-        hypotheses, statistics = translator.translate(corpus.sources, decode=decode, beam=beam), {}
+        hypotheses, statistics = translator.translate(corpus.sources, decode=decoding), {}
     scores = score_corpus(
         hypotheses, corpus.references, bleu=bleu, further=further, sources=corpus.sources
     )

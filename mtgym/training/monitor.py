@@ -13,13 +13,14 @@ from mtgym.errors import warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.metric_names import make_metrics
 from mtgym.models import Checkpoint
-from mtgym.rewards.base import needs_references, walk
+from mtgym.rewards.base import history_of, needs_references, walk
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.training.drift import Drift
 from mtgym.training.played_split import SplitPlayer
 from mtgym.training.precision import in_float32
 from mtgym.training.run_state import RunState
+from mtgym.training.runs.leaks import require_unread
 
 _ALWAYS_LOGGED = ("bleu", "reward")
 _WATCHED = ("dev_bleu", "dev_length_ratio")
@@ -39,6 +40,8 @@ class DevMonitor:
         self._start: dict[str, float] = {}
         self._collapsed = False
         settings, task = context.settings, context.dataset.task
+        if read := history_of(self._reward):  # a learned reward would pass it on
+            require_unread(read, task)
         self._select_by = settings.select_by or "bleu"
         names = [name for name in (*settings.metric, self._select_by) if name not in _ALWAYS_LOGGED]
         self._further = make_metrics(names, device=settings.device)

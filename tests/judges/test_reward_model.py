@@ -3,10 +3,12 @@
 import csv
 import json
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from mtgym import MtgymError
 from mtgym.data import Dataset, load_task
@@ -20,7 +22,7 @@ from oracles import all_hypotheses, exact_log_probs, random_table
 FIXTURE = Path(__file__).parents[1] / "fixtures/reward-model-format-1"
 TINY = Dataset("tiny")
 SOURCES = TINY.corpus.sources
-ACTIONS = [y for y in all_hypotheses(TINY.tokenizer, 4) if y[-1] == TINY.tokenizer.eos_id][1::17]
+ACTIONS = [y for y in all_hypotheses(TINY.tokenizer, 4) if y[-1] == TINY.tokenizer.eos_id][1::31]
 TEXTS = list(map(TINY.tokenizer.decode, ACTIONS))
 
 
@@ -43,10 +45,22 @@ def paid(reward, sources=SOURCES):
 
 
 def fit_table(cli, log, table):
-    """Tiny's dev is its train, so another task stands in as the one that is scored."""
-    flags = "--task", "tatoeba", "--held-out", 0, "--batch-size", 4096, "--out", table.parent / "j"
+    flags = "--held-out", 0, "--batch-size", 512, "--out", table.parent / "j"
     assert cli("fit-reward", log, "--init", table, *flags).status == 0
     return paid(f"learned({table.parent / 'j'})")
+
+
+def test_planted_rewards_are_recovered_up_to_a_constant_for_each_source(cli, table, tmp_path):
+    planted = np.random.default_rng(0).normal(size=(len(SOURCES), len(TEXTS)))
+    rows = [
+        (source, TEXTS[i], TEXTS[j])
+        for source, rewards in zip(SOURCES, planted, strict=True)
+        for i, j in permutations(range(len(TEXTS)), 2)
+        for _ in range(round(50 * expit(rewards[i] - rewards[j])))
+    ]
+    found = fit_table(cli, write(tmp_path / "log.csv", "source,chosen,rejected", rows), table)
+    error = found - planted
+    assert np.abs(error - error.mean(axis=1, keepdims=True)).max() < 0.1
 
 
 def test_ratings_are_recovered_on_their_own_scale(cli, table, tmp_path):
@@ -112,6 +126,19 @@ def test_the_tasks_test_sentences_are_never_fitted(cli, tmp_path):
     log = rated(tmp_path, lambda _, y: len(y), "test")
     result = cli("fit-reward", log, "--init", "pretrained", "--out", tmp_path / "judge")
     assert result.status == 1 and "dev or test" in result.err and not (tmp_path / "judge").exists()
+
+
+def test_a_judge_that_has_read_the_test_sentences_is_refused(cli, tmp_path):
+    """tatoeba-core's test is cut from the train of tatoeba, on which the judge is fitted."""
+    test = load_task("tatoeba-core").split("test").sources
+    rows = [(source, "Yes.", number % 2) for number, source in enumerate(test[::3])]
+    log, judge = write(tmp_path / "log.csv", "source,translation,rating", rows), tmp_path / "judge"
+    start = "pretrained-tatoeba-core"
+    cli("fit-reward", log, "--init", start, "--task", "tatoeba", "--epochs", 0, "--out", judge)
+    for reward in (f"learned({judge})", "2*log-prob(pretrained)"):
+        trained = cli("train", "rloo", "--init", start, "--reward", reward, "--out", tmp_path / "r")
+        scored = cli("evaluate", start, "--decode", f"rerank({reward})")
+        assert "would be too high" in trained.err and "would be too high" in scored.err
 
 
 def test_a_stored_model_pays_what_it_paid_in_any_batch():

@@ -158,7 +158,7 @@ class LogDataset(Dataset):
         """Move the log's rows into the store, and return the source of each index."""
         store, dropped = self.feedback, dict[str, list[int]]()
         indices: dict[tuple[str, int], int] = {}
-        held_out = set() if self._draws_held_out else _held_out(self.task, log)
+        held_out = set() if self._draws_held_out else held_out_in(self.task, log)
         has_many_ends = self.tokenizer.end_mask.sum() > 1
         for paid in rewards:
             number, rows = log.lines.popleft()  # so that a large log is not held twice
@@ -197,7 +197,7 @@ class LogDataset(Dataset):
         return [source for source, _ in indices]
 
 
-def _held_out(task: Task, log: Log) -> set[str]:
+def held_out_in(task: Task, log: Log) -> set[str]:
     """The log's sources that are in dev or test. A built-in task keeps all of its train."""
     sources = list({rows[0].source for _, rows in log.lines})
     corpus = Corpus(sources, [()] * len(sources), LOG_SPLIT)
