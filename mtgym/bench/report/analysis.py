@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import cache
+from itertools import groupby, product
 from statistics import fmean, median_high
 
 import numpy as np
@@ -292,18 +293,20 @@ def _score(entry: Entry, task: TaskResults, test: str) -> None:
     for name in means[0]:
         if np.isfinite(values := np.array([each.get(name, np.nan) for each in means])).all():
             entry.statistics[name] = values
-    tested = [run.test[test][decoding] for run in row.runs]
-    for name, stored in task.tests[test].metrics.items():
-        for checkpoint in CHECKPOINTS:
-            # The best checkpoint is often the last, which has just been scored.
-            if checkpoint == "last" or any(e[checkpoint][name] != e["last"][name] for e in tested):
-                rows = np.stack([stored.of(each[checkpoint][name]) for each in tested])
-                values = contributions(_CORE[name], rows) if name in _CORE else rows[..., 0]
-            entry.scored[checkpoint, name] = scored(values, is_fixed=row.role == "start")
-            if name == "bleu":
-                totals = rows.sum(axis=1)
-                ratios = divide(totals[:, Bleu.HYPOTHESIS_LENGTH], totals[:, Bleu.REFERENCE_LENGTH])
-                entry.length_ratio[checkpoint] = float(ratios.mean())
+
+    @cache  # a run's best checkpoint is often its last
+    def measured(name: str, variants: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
+        """Each sentence's contribution to the score, and the sums of the statistics."""
+        rows = task.tests[test].metrics[name].of(variants)
+        return contributions(_CORE[name], rows) if name in _CORE else rows[:, 0], rows.sum(axis=0)
+
+    for checkpoint, name in product(CHECKPOINTS, task.tests[test].metrics):
+        runs = (tuple(run.test[test][decoding][checkpoint][name]) for run in row.runs)
+        values, totals = map(np.stack, zip(*(measured(name, each) for each in runs), strict=True))
+        entry.scored[checkpoint, name] = scored(values, is_fixed=row.role == "start")
+        if name == "bleu":
+            ratios = divide(totals[:, Bleu.HYPOTHESIS_LENGTH], totals[:, Bleu.REFERENCE_LENGTH])
+            entry.length_ratio[checkpoint] = float(ratios.mean())
 
 
 def _compare(entry: Entry, controls: list[Entry]) -> None:

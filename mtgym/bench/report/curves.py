@@ -1,6 +1,6 @@
 """Line plots: learning curves, and one test figure against another, such as BLEU against lag."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -45,13 +45,14 @@ class Look:
     def name(self, old: str, default: str | None = None) -> str:
         return as_label(self.labels.get(old, default or _AXES.get(old, old)))
 
-    def ends(self, points: Sequence[FloatArray]) -> FloatArray:
-        """Return the band's (2, P) lower and upper ends, from each point's values over seeds."""
+    def ends(self, points: Iterable[FloatArray]) -> tuple[FloatArray, FloatArray]:
+        """Return the band's lower and upper ends, from each point's values over seeds."""
         if self.band == "range":
-            return np.transpose([(each.min(), each.max()) for each in points])
-        found = map(over_seeds, points)
-        means, margins = np.transpose([(each.mean, each.margin or 0) for each in found])
-        return means + np.outer([-1, 1], margins * (self.band == "interval"))
+            low, high = np.transpose([(each.min(), each.max()) for each in points])
+            return low, high
+        means, margins = np.transpose([(e.mean, e.margin or 0) for e in map(over_seeds, points)])
+        margins *= self.band == "interval"
+        return means - margins, means + margins
 
     def finish(self, axes: Axes, x: str, y: str, keys: Sequence[tuple[Line2D, str]]) -> None:
         """Name a panel's axes, and give it a legend of these lines."""
@@ -91,6 +92,9 @@ def learning_curves(
                     peak = section.peak(row, gold)
                     axes.scatter(places[peak], means[peak], 120, colour, marker="*")
             look.finish(axes, x, y, keys if axes is across[-1] else [])
+            if axes is not across[0] and y == views[0][1]:  # the same scale as on the left
+                axes.set_ylabel("")
+                axes.tick_params(left=False, labelleft=False)
         title = group + ", and fitted to dev" * any(row.tuned_decoding for row in rows)
         across[0].set_title(look.name(group, title), loc="left", fontsize="medium", y=1)
     return figure
@@ -121,7 +125,7 @@ def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure
         axes.vlines(places, *look.ends(ys), colour, alpha=0.4)
         (line,) = axes.plot(places, scores, dashes, color=colour, marker="osD^v"[number % 5], ms=4)
         keys.append((line, look.name(name) + f" ({look.name(group)})" * has_groups))
-        for (entry, variant), *place in zip(points, places, scores, strict=True):
+        for (entry, variant), place in zip(points, zip(places, scores, strict=True), strict=True):
             text = look.name(entry.row.label, variant) if variant else ""
             axes.annotate(text, place, (4, -8), textcoords="offset points", size=6, color=colour)
     look.finish(axes, x, y, keys)

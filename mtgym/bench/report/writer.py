@@ -59,9 +59,10 @@ def write_report(
 ) -> None:
     """Write the page, its tables and plots, and every figure as CSV and JSON."""
     boards, outputs = leaderboards(sections), dict[str, bytes]()
-    page: list[tuple[str, list[tables.Table | dict[str, str]]]] = []
+    page = []
     for title, blocks in _parts(results, sections, boards, wanted):
-        page.append((title, shown := []))
+        shown: list[tables.Table | dict[str, str]] = []
+        page.append((title, shown))
         for block in blocks:
             if isinstance(block, tuple):
                 name, figure = block

@@ -1,7 +1,7 @@
 """A benchmark's results: all that a report needs, without checkpoints and without test sets."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -191,7 +191,7 @@ class MetricResults:
     holds the sentence's contribution to the corpus score, so a report needs no user code.
     """
 
-    def of(self, indices: list[int]) -> FloatArray:
+    def of(self, indices: Iterable[int]) -> FloatArray:
         """Return the statistics of one variant of each sentence, as the rows of an array."""
         table, starts = self._table
         return table.take(starts + np.fromiter(indices, np.intp, len(starts)), axis=0)
