@@ -14,10 +14,12 @@ class MtgymWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issue an `MtgymWarning`."""
     warnings.warn(message, MtgymWarning, stacklevel=3)
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> MtgymError:
+    """Return the error for a name that is not among the known ones, with the closest as a hint."""
     choices = sorted(known)
     close = difflib.get_close_matches(str(name).lower(), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""

@@ -12,7 +12,8 @@ from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
 
 # Adam moves a weight by about the learning rate. These let a Transformer's rates serve here too.
-_GAINS = 30.0, 6.0, 6.0
+# A middle layer that learns as fast as the others makes the policy ignore its input early on.
+_GAINS = 40.0, 1.0, 10.0
 _INITIAL_SCALES = 2.0, 1.0, 0.0
 
 

@@ -133,7 +133,7 @@ class _TrlReward(Reward):
         if self._chat is None:  # TRL leaves the format to the data set, so only a call can tell
             try:
                 return self._call(columns, prompts, hypotheses, chat=False)
-            except (TypeError, AttributeError):
+            except (TypeError, AttributeError, IndexError):
                 verdicts, self._chat = self._call(columns, prompts, hypotheses, chat=True), True
                 return verdicts
         return self._call(columns, prompts, hypotheses, chat=self._chat)

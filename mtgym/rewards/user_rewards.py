@@ -37,12 +37,13 @@ class BatchReward(Reward):
     def score(
         self, sources: Sequence[str], hypotheses: Sequence[str], references: References
     ) -> FloatArray:
-        sentences = list(zip(sources, hypotheses, map(tuple, references), strict=True))
+        rows = (id(getattr(each, "columns", None)) for each in sources)  # equal texts may differ
+        sentences = list(zip(sources, hypotheses, map(tuple, references), rows, strict=True))
         distinct = list(dict.fromkeys(sentences))
         if not distinct:
             return np.zeros(0)
         role = "reward" if distinct[0][2] else "reward, given no reference,"
-        texts, written, wanted = map(list, zip(*distinct, strict=True))
+        texts, written, wanted, _ = map(list, zip(*distinct, strict=True))
         function = with_columns(self.function, sources)
         values = checked_batch(role, function, texts, written, list(map(list, wanted)))
         found = dict(zip(distinct, values.tolist(), strict=True))
@@ -52,7 +53,8 @@ class BatchReward(Reward):
 def batched(function: Callable[..., Any]) -> Reward:
     """Make a reward from a function that scores many sentences in one call.
 
-    It also works as a decorator. Duplicates within a batch are scored only once.
+    It also works as a decorator. Duplicates within a batch are scored only once, so to
+    compare a source's samples, subclass `Reward`.
 
     Args:
         function: Takes the lists `(sources, hypotheses, references)`, and returns a number for each
