@@ -29,7 +29,8 @@ class MaximumLikelihood(Method):
     batch_size: int = usual_batch(128)
     """Source sentences in a batch."""
     lr: float = by_start(3e-3, trained=6e-4, huggingface=3e-5, adapter=5e-4)
-    """The peak learning rate: 3e-3 from random weights, and 6e-4 from a trained model."""
+    """The peak learning rate: 3e-3 from random weights or the task's shipped warm start, and 6e-4
+    from any other trained model."""
     lr_warmup: float = 0.05
     """The fraction of the budget over which the learning rate rises to its peak."""
     label_smoothing: float = 0.1

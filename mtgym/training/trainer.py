@@ -25,11 +25,11 @@ from mtgym.training.monitor import DevMonitor
 from mtgym.training.played_split import record_problem, require_fit
 from mtgym.training.registry import load_method, require_decorated
 from mtgym.training.run_state import RunState
-from mtgym.training.runs.initial_model import require_plays, start_new
+from mtgym.training.runs.initial_model import kind_of_start, require_plays, start_new
 from mtgym.training.runs.leaks import require_unread
 from mtgym.training.runs.resuming import record_of, relocated, start_resumed
 from mtgym.training.runs.run_folder import RunFolder
-from mtgym.training.runs.start_defaults import as_saved, for_start, start_of
+from mtgym.training.runs.start_defaults import as_saved, for_start
 from mtgym.training.runs.tensorboard_log import mirror, require_tensorboard
 from mtgym.training.settings import RunSettings
 
@@ -73,7 +73,7 @@ def train(
         checkpoint, dataset, settings = (
             start_resumed(method, settings, folder) if resuming else start_new(method, settings)
         )
-        method = for_start(method, start_of(None if settings.init == "none" else checkpoint))
+        method = for_start(method, kind_of_start(checkpoint, settings))
         require_spreadable(method, ranks)
         saved, checkpoint.training = checkpoint.training, None
         if saved is None:

@@ -9,6 +9,7 @@ from mtgym.training import RunFolder, RunSettings, load_method, train
 from mtgym.training.runs.start_defaults import for_start
 
 TINY = RunSettings(task="tiny", steps=1, evaluations=1)
+CORE = "pretrained-tatoeba-core"
 
 
 def recorded(folder):
@@ -66,14 +67,16 @@ def test_shaping_leaves_the_discount_alone(tmp_path, name):
     assert recorded(run.path)["gamma"] == 1
 
 
-def test_a_task_starts_from_its_shipped_warm_start(tmp_path):
+@pytest.mark.parametrize(("name", "init", "lr"), [("rloo", None, 5e-4), ("mle", CORE, 3e-3)])
+def test_a_task_starts_from_its_shipped_warm_start(tmp_path, name, init, lr):
     def stop(record):
         raise StopIteration(record["dev_bleu"])
 
     with pytest.raises(StopIteration) as stopped:
-        train("rloo", tmp_path, RunSettings(task="tatoeba-core"), on_step=stop)
+        train(name, tmp_path, RunSettings(task="tatoeba-core", init=init), on_step=stop)
     assert stopped.value.value > 30
-    assert RunFolder(tmp_path).description()["settings"]["init"] == "pretrained-tatoeba-core"
+    assert RunFolder(tmp_path).description()["settings"]["init"] == CORE
+    assert recorded(tmp_path)["lr"] == lr
 
 
 def test_one_wrapper_or_metric_may_be_a_string():

@@ -26,6 +26,7 @@ from mtgym.training.method import BaseMethod
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.offline.start import task_of_log, with_log
 from mtgym.training.registry import name_of
+from mtgym.training.runs import start_defaults
 from mtgym.training.runs.provenance import extended
 from mtgym.training.runs.run_folder import RunFolder
 from mtgym.training.settings import RunSettings
@@ -229,6 +230,14 @@ def _own_decoder(task: Task, settings: RunSettings) -> Decoder:
 
 def absolute(name: str) -> str:
     return resolved_name(name) if is_huggingface(name) else str(Path(name).expanduser().resolve())
+
+
+def kind_of_start(checkpoint: Checkpoint, settings: RunSettings) -> start_defaults.Start:
+    """Which of the defaults from `by_start` suit a run with these resolved settings."""
+    is_shipped = _WARM_STARTS.get(str(settings.task)) == (settings.init, settings.pair)
+    if is_shipped and settings.split.lower() == "train":
+        return "warmup"
+    return start_defaults.start_of(None if settings.init == "none" else checkpoint)
 
 
 def _default_init(method: BaseMethod, settings: RunSettings) -> str:

@@ -8,8 +8,8 @@ from mtgym.errors import unknown_name
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 
-Start = Literal["random", "trained", "huggingface", "adapter"]
-"""Random weights, a small trained model, a Hugging Face model, or a LoRA adapter on one."""
+Start = Literal["random", "warmup", "trained", "huggingface", "adapter"]
+"""The kinds of initial model, as `by_start` describes them."""
 
 Number = TypeVar("Number", int, float)
 Settings = TypeVar("Settings")
@@ -38,8 +38,9 @@ def by_start(usual: Number, **others: Number) -> Number:
 
     Args:
         usual: The value from any start that is not named.
-        **others: The values from `random` weights, a small `trained` model, a `huggingface` model,
-            or a LoRA `adapter` on one.
+        **others: The values from `random` weights; from a shipped warm start that has read only the
+            `warmup` split of the data to train on; from any other small `trained` model; from a
+            `huggingface` model; or from a LoRA `adapter` on one.
     """
     for name in others.keys() - get_args(Start):
         raise unknown_name("start", name, get_args(Start))
