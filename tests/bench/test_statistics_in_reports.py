@@ -1,6 +1,6 @@
 """Episode statistics, teachers and chosen rows, in tables and plots.
 
-The fixture has two tasks of one environment, which differ in `lag_weight`, and no warm start.
+The fixture has two tasks of the post-editing example, which differ in `edit_cost`.
 """
 
 import csv
@@ -16,6 +16,7 @@ from mtgym.bench.report.analysis import REWARDS_ONLY, TEACHER, analyse
 from mtgym.bench.report.curves import Look, learning_curves
 from mtgym.bench.report.leaderboard import leaderboards
 from mtgym.bench.report.pairs import pairs_of
+from mtgym.bench.report.records import records
 from mtgym.bench.results.storage import save_results
 from mtgym.metrics import Bleu
 from mtgym.training import RunFolder
@@ -50,75 +51,81 @@ def row_of(task, label):
 
 def point(task, label):
     runs = row_of(task, label).runs
-    totals = [task.statistics(run, "test", "greedy", "last", "bleu").sum(0) for run in runs]
-    dal = fmean(run.episode_statistics["test"]["greedy"]["dal"] for run in runs)
-    return dal, Bleu().score(np.array(totals)).mean()
+    totals = [task.statistics(run, "test", "own", "last", "bleu").sum(0) for run in runs]
+    edits = fmean(run.episode_statistics["test"]["own"]["edits"] for run in runs)
+    return edits, Bleu().score(np.array(totals)).mean()
 
 
 def test_a_statistic_is_a_column_of_every_table(tmp_path, cli, monkeypatch):
     monkeypatch.setattr("mtgym.bench.report.writer.rendered", lambda figure, *kinds: [b"", b""])
     done = cli("report", FORMAT_3, "--out", tmp_path, "--task", HIGH)
-    assert done.status == 0 and LOW not in done.out
+    assert done.status == 0 and f"{LOW}," not in done.out
     task, report = RESULTS.tasks[1], tmp_path / "report"
-    dal, _ = point(task, "rloo")
+    edits, _ = point(task, "rloo")
     texts = [
         (report / name).read_text("utf-8") for name in ("tables.md", "tables.tex", "index.html")
     ]
     for text in (done.out, *texts):
         line = next(each for each in text.splitlines() if "rloo" in each and "rewards" in each)
-        assert f"{dal:.3f} " in line
+        assert f"{edits:.3f} " in line
 
     def table(name, column):
         with (report / f"{name}.csv").open(encoding="utf-8") as file:
             return [row for row in csv.DictReader(file) if row[column] == "rloo"]
 
+    assert (report / "trade-off-1.pdf").exists()
     last, best = table("scores", "method")
-    assert (float(last["dal"]), best["dal"]) == (pytest.approx(dal), "")
+    assert (float(last["edits"]), best["edits"]) == (pytest.approx(edits), "")
     for row, run in zip(table("runs", "label"), row_of(task, "rloo").runs, strict=True):
-        means = run.episode_statistics["test"]["greedy"]
-        assert float(row["dal"]) == means["dal"]
-        assert float(row["episodes"]) == run.episodes  # a statistic cannot take a column's name
-        assert float(row["episode_episodes"]) == means["episodes"]
+        means = run.episode_statistics["test"]["own"]
+        assert float(row["edits"]) == means["edits"]
+
+
+def with_statistics(row, **values):
+    runs = (replace(run, episode_statistics={"test": {"own": values}}) for run in row.runs)
+    return replace(row, runs=tuple(runs))
+
+
+def test_a_statistic_cannot_take_a_columns_name():
+    task = RESULTS.tasks[0]
+    task = replace(task, rows=(with_statistics(row_of(task, "rloo"), episodes=7.0),))
+    run, _ = records(analyse(replace(RESULTS, tasks=(task,))), [])["runs"]
+    assert (run["episodes"], run["episode_episodes"]) == (1024, 7)
 
 
 def test_a_line_joins_the_variants_of_an_environment_option_or_of_a_method(plotted):
     low, high = RESULTS.tasks
-    lines = plotted(FORMAT_3, "--x", "dal")
-    assert lines.keys() == {"rloo", "wait"}
+    lines = plotted(FORMAT_3, "--x", "edits", "--label", "Controls=")
+    assert lines.keys() == {"rloo", "drops"}
     assert lines["rloo"] == pytest.approx(np.array([point(high, "rloo"), point(low, "rloo")]))
-    assert lines["wait"] == pytest.approx(np.array([point(low, f"wait k={k}") for k in (1, 3)]))
-    (only,) = plotted(FORMAT_3, "--x", "dal", "--task", LOW, "--only", "rloo").values()
+    assert lines["drops"] == pytest.approx(np.array([point(low, f"drops n={n}") for n in (6, 2)]))
+    (only,) = plotted(FORMAT_3, "--x", "edits", "--task", LOW, "--only", "rloo").values()
     assert only == pytest.approx(np.array([point(low, "rloo")]))
 
 
-def test_a_curve_gives_every_other_row_its_gain_at_equal_lag_and_the_page_its_plot(tmp_path, cli):
+@pytest.mark.parametrize(("edits", "along"), [(0.5, 0), (1.5, 0.25), (3.0, 1), (3.1, None)])
+def test_a_curve_gives_other_rows_their_gain_at_an_equal_statistic(edits, along):
     low, high = RESULTS.tasks
-    rloo, patient, hasty = low.rows
-    low = replace(low, rows=(rloo, patient, hasty))
-    curve = {"label": "wait", "against": "dal"}
-    save_results(replace(RESULTS, curve=curve, tasks=(low, high)), tmp_path)
-    assert cli("report", tmp_path).status == 0
-    (left, lower), (right, upper) = (point(low, f"wait k={k}") for k in (1, 3))
-    with (tmp_path / "report/runs.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    agents = [row for row in rows if row["label"] == "rloo"]
-    assert {row["task"] for row in agents} == {LOW, HIGH}
-    for row in agents:
-        along = min(max((float(row["dal"]) - left) / (right - left), 0), 1)
-        expected = float(row["bleu"]) - (lower + along * (upper - lower))
-        assert float(row["BLEU over wait"]) == pytest.approx(expected)
-    assert {row["BLEU over wait"] for row in rows if row not in agents} == {""}
-    assert [path.name for path in tmp_path.glob("report/trade-off-*.pdf")] == ["trade-off-1.pdf"]
+    poor, good = (row_of(low, f"drops n={n}") for n in (2, 6))
+    curve = replace(low, rows=(with_statistics(poor, edits=1.0), with_statistics(good, edits=3.0)))
+    agent = replace(high, rows=(with_statistics(row_of(high, "rloo"), edits=edits),))
+    _, section = analyse(replace(RESULTS, tasks=(curve, agent)))
+    gains = section.entries[0].statistics.get("BLEU over drops")
+    if along is None:
+        assert gains is None
+    else:
+        line = (1 - along) * point(low, poor.label)[1] + along * point(low, good.label)[1]
+        assert gains.mean() == pytest.approx(point(high, "rloo")[1] - line)
 
 
 def test_points_of_different_test_sets_share_no_plot(tmp_path, cli):
     low, high = RESULTS.tasks
     other = replace(high, tests={"test": replace(high.tests["test"], digest="other")})
     save_results(replace(RESULTS, tasks=(low, other)), tmp_path)
-    assert "Choose a --task" in cli("plot", tmp_path, "--x", "dal").err
+    assert "Choose a --task" in cli("plot", tmp_path, "--x", "edits").err
 
 
-@pytest.mark.parametrize("name", ["dev_bleu", "dev_dal"])
+@pytest.mark.parametrize("name", ["dev_bleu", "dev_statistics/edits", "dev_reward"])
 def test_a_curve_is_the_mean_over_seeds_of_what_was_logged(name, plotted):
     curves = [run.curve for run in row_of(RESULTS.tasks[0], "rloo").runs]
     expected = np.mean([[each["episodes"], each[name]] for each in curves], axis=0).T

@@ -214,7 +214,8 @@ def _set_against_curve(entries: list[Entry], label: str, against: str) -> None:
     own = [each for entry, each in points.items() if entry.row.family == label]
     curve = [(xs.mean(), ys.mean()) for xs, ys in own]
     for entry, (xs, ys) in points.items():
-        if curve and entry.row.family != label:
+        # Past its last point, nobody knows how high the line would go.
+        if curve and entry.row.family != label and xs.max() <= max(curve)[0]:
             gains = [gain_over_curve(x, y, curve) for x, y in zip(xs, ys, strict=True)]
             entry.statistics[f"BLEU over {label}"] = np.array(gains)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
@@ -106,28 +107,31 @@ def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure
     Args:
         sections: One for each task. They must share their test set.
     """
-    lines: dict[tuple[str, ...], list[tuple[Entry, str]]] = {}
+    lines: dict[tuple[str, ...], dict[tuple[float, float, str], tuple[Entry, str]]] = {}
     for task, entry in ((each.task, e) for each in sections for e in each.entries):
-        row = entry.row
-        if {x, y} <= entry.on_test.keys() and all(map(look.name, (row.label, entry.group))):
-            variant = f"{row.label.removeprefix(row.family)} {task.label * (len(sections) > 1)}"
-            key = row.family, entry.group, entry.given, task.env or ""
-            lines.setdefault(key, []).append((entry, variant.strip()))
+        row, values = entry.row, entry.on_test
+        if {x, y} <= values.keys() and all(map(look.name, (row.label, entry.group))):
+            points = lines.setdefault((row.family, entry.group, entry.given, task.env or ""), {})
+            place = values[x].mean(), values[y].mean(), row.label
+            is_own = len(sections) > 1 and place not in points  # a fixed policy is alike in all
+            variant = f"{row.label.removeprefix(row.family)} {task.label * is_own}"
+            points[place] = entry, variant.strip()
     has_groups = len({group for _, group, *_ in lines}) > 1
     figure = Figure(figsize=(look.width, min(4.5, 0.8 * look.width)))
     axes, keys = figure.subplots(), []
     for number, ((name, group, *_), points) in enumerate(lines.items()):
-        points.sort(key=lambda point: point[0].on_test[x].mean())
         colour, dashes = ("0.5", ":") if group == CONTROLS else _style(number)
-        xs, ys = ([entry.on_test[axis] for entry, _ in points] for axis in (x, y))
-        places, scores = ([each.mean() for each in values] for values in (xs, ys))
-        axes.hlines(scores, *look.ends(xs), colour, alpha=0.4)
-        axes.vlines(places, *look.ends(ys), colour, alpha=0.4)
-        (line,) = axes.plot(places, scores, dashes, color=colour, marker="osD^v"[number % 5], ms=4)
+        xs, ys, _ = zip(*sorted(points), strict=True)
+        (line,) = axes.plot(xs, ys, dashes, color=colour, marker="osD^v"[number % 5], ms=4)
         keys.append((line, look.name(name) + f" ({look.name(group)})" * has_groups))
-        for (entry, variant), place in zip(points, zip(places, scores, strict=True), strict=True):
-            text = look.name(entry.row.label, variant) if variant else ""
-            axes.annotate(text, place, (4, -8), textcoords="offset points", size=6, color=colour)
+        for (u, v, label), (entry, variant) in points.items():
+            (left, low), (right, high) = look.ends([entry.on_test[x], entry.on_test[y]])
+            bars = [[(left, v), (right, v)], [(u, low), (u, high)]]
+            # Two seeds' intervals are wide, and must not set the scale.
+            axes.add_collection(LineCollection(bars, colors=colour, alpha=0.4), autolim=False)
+            text = look.name(label, variant) if variant else ""
+            axes.annotate(text, (u, v), (4, -8), textcoords="offset points", size=7, color=colour)
+    axes.margins(0.1)
     look.finish(axes, x, y, keys)
     return figure
 
