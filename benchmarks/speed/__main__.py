@@ -20,6 +20,7 @@ ROWS = {
     "rloo": ("updates", "rloo"),
     "throughput": ("updates", "throughput"),
     "trl": ("language_model", "trl"),
+    "problems": ("problems", "frozen_models"),
     "mert": ("mert", "mert"),
     "startup": ("startup", "startup"),
 }

@@ -202,9 +202,11 @@ class Transformer(Decoder):
         return cls(tokenizer, TransformerConfig(**description))
 
     def _embed(self, embedding: nn.Embedding, tokens: Tensor, positions: Tensor) -> Tensor:
+        return self.dropout(embedding(tokens) * self.hidden_size**0.5 + self._waves(positions))
+
+    def _waves(self, positions: Tensor) -> Tensor:
         angles = positions[:, None] * self.frequencies
-        waves = torch.cat([angles.sin(), angles.cos()], dim=-1)
-        return self.dropout(embedding(tokens) * self.hidden_size**0.5 + waves)
+        return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
     def _logits(self, hidden: Tensor) -> Tensor:
         bias = self.output_bias + self.masked_bias

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from inspect import signature
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -122,7 +122,7 @@ class FrozenRules(Rules):
                 )
         checkpoint = init if isinstance(init, Checkpoint) else Checkpoint.load(init)
         model = checkpoint.decoder
-        if not isinstance(model, self.model_class) or model.device.type != "cpu":
+        if type(model) is not self.model_class or model.device.type != "cpu":
             raise MtgymError(
                 f"The frozen model must be of the kind {self.model_class.kind} and on the CPU, "
                 f"not {model.kind} on {model.device}. {self._remedy}"
@@ -132,7 +132,7 @@ class FrozenRules(Rules):
             task.pair == checkpoint.pair or None in (task.pair, checkpoint.pair),
             f"The frozen model translates {checkpoint.pair}, not {task.pair}. {self._remedy}",
         )
-        self.model = model.eval()
+        self.model = cast(Transformer, model).eval()
         return checkpoint, task
 
     @property

@@ -4,28 +4,23 @@ A `Scorer`'s state has one position for all rows, which autoreset and reading bo
 row owns a block of slots for keys and values, and any subset of the rows can advance.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from mtgym.envs.rules import IntArray
-from mtgym.models import Sequences, Transformer
+from mtgym.models import Transformer
+from mtgym.models.fast.attention_kernels import kernels
 
-
-@dataclass(frozen=True)
-class _Slots:
-    """A layer's cache, which puts the keys and values of new tokens in given places."""
-
-    table: Tensor
-    places: Tensor
-
-    def extended(self, rows: Tensor) -> Tensor:
-        return self.table.index_copy_(0, self.places, rows)
+_Function = Callable[[Tensor], Tensor]
+_Layer = dict[str, _Function]
+_Visible = tuple[IntArray, IntArray]  # (N, L) slots, and (N,) how many of them each token sees
 
 
 class Stepper:
@@ -36,10 +31,18 @@ class Stepper:
     """
 
     def __init__(self, model: Transformer, rows: int, width: int) -> None:
-        self._model, self._width = model, width
+        self._model, self._width, size = model, width, model.hidden_size
         self._masked = np.flatnonzero(~model.tokenizer.action_mask())
-        self._encoder, self._memory, self._decoder = (
-            [torch.empty(rows * width, 2 * model.hidden_size) for _ in layers]
+        self._attention = kernels(model.config.heads, size // model.config.heads)[0]
+        self._waves = model._waves(torch.arange(width)).numpy()
+        self._encoder, self._decoder = (
+            [{name: _bare(part) for name, part in layer.named_children()} for layer in layers]
+            for layers in (model.encoder, model.decoder)
+        )
+        self._to_memory = [_bare(model.encoder_norm, each) for each in model.source_keys_values]
+        self._decoder_norm = _bare(model.decoder_norm)
+        self._source_keys, self._memory, self._target_keys = (
+            np.empty((len(layers), rows * width, 2 * size), np.float32)
             for layers in (model.encoder, model.decoder, model.decoder)
         )
         self.read = np.zeros(rows, np.int64)
@@ -52,7 +55,6 @@ class Stepper:
     def clear(self, rows: IntArray) -> None:
         self.read[rows] = self.written[rows] = 0
 
-    @torch.inference_mode()
     def feed(self, rows: IntArray, pieces: Sequence[Sequence[int]]) -> None:
         """Encode further source tokens. A model that also looks right needs all of them at once."""
         if len(rows) == 0:
@@ -62,16 +64,15 @@ class Stepper:
         self.read[rows] += counts
         positions = self.read[owners] - counts.cumsum().repeat(counts) + np.arange(len(owners))
         visible = self._first(owners, positions + 1 if model.looks_left_only else self.read[owners])
-        places = torch.from_numpy(owners * self._width + positions)
-        tokens = torch.from_numpy(np.fromiter(chain.from_iterable(pieces), np.int64))
-        x = model._embed(model.source_embedding, tokens, torch.from_numpy(positions))
-        for layer, table in zip(model.encoder, self._encoder, strict=True):
-            x = layer(x, visible, cache=_Slots(table, places))
-        x = model.encoder_norm(x)
-        for project, table in zip(model.source_keys_values, self._memory, strict=True):
-            table.index_copy_(0, places, project(x))
+        slots = owners * self._width + positions
+        x = self._embed(model.source_embedding, np.fromiter(chain(*pieces), np.int64), positions)
+        for layer, keys in zip(self._encoder, self._source_keys, strict=True):
+            x += self._attend_to_own(layer, x, keys, slots, visible)
+            x += layer["feed_forward"](x)
+        for project, memory in zip(self._to_memory, self._memory, strict=True):
+            memory[slots] = project(x).numpy()
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def likeliest(self, rows: IntArray, k: int) -> tuple[IntArray, NDArray[np.float32], Tensor]:
         """Return the (R, k) likeliest next tokens, their probabilities, and (R, H) hidden states.
 
@@ -79,12 +80,13 @@ class Stepper:
         """
         model, positions = self._model, self.written[rows]
         past, source = self._first(rows, positions + 1), self._first(rows, self.read[rows])
-        places = torch.from_numpy(rows * self._width + positions)
-        tokens = torch.from_numpy(self.tokens[rows, positions])
-        x = model._embed(model.target_embedding, tokens, torch.from_numpy(positions))
-        for layer, memory, table in zip(model.decoder, self._memory, self._decoder, strict=True):
-            x = layer(x, past, memory, source, _Slots(table, places))
-        hidden = model.decoder_norm(x)
+        slots = rows * self._width + positions
+        x = self._embed(model.target_embedding, self.tokens[rows, positions], positions)
+        for layer, keys, memory in zip(self._decoder, self._target_keys, self._memory, strict=True):
+            x += self._attend_to_own(layer, x, keys, slots, past)
+            x += layer["source_out"](self._attend(layer["source_in"](x).numpy(), memory, source))
+            x += layer["feed_forward"](x)
+        hidden = self._decoder_norm(x)
         p = model._logits(hidden).softmax(dim=-1).numpy()
         p[:, self._masked] = -1
         best, each = np.empty((k, len(rows)), np.int64), np.arange(len(rows))
@@ -102,7 +104,38 @@ class Stepper:
         """What a row has written."""
         return self._model.tokenizer.decode(self.tokens[row, 1 : self.written[row] + 1].tolist())
 
-    def _first(self, rows: IntArray, counts: IntArray) -> Sequences:
-        """For each row, a list of its first slots."""
-        slots = rows[:, None] * self._width + np.arange(counts.max())
-        return Sequences(torch.from_numpy(slots), torch.from_numpy(counts))
+    def _embed(self, embedding: nn.Embedding, tokens: IntArray, positions: IntArray) -> Tensor:
+        vectors = embedding.weight.detach().numpy()[tokens]
+        return torch.from_numpy(vectors * vectors.shape[1] ** 0.5 + self._waves[positions])
+
+    def _attend_to_own(
+        self, layer: _Layer, x: Tensor, keys: NDArray[np.float32], slots: IntArray, seen: _Visible
+    ) -> Tensor:
+        projected, size = layer["self_in"](x).numpy(), x.shape[1]
+        keys[slots] = projected[:, size:]
+        return layer["self_out"](self._attend(projected[:, :size].copy(), keys, seen))
+
+    def _attend(
+        self, queries: NDArray[np.float32], keys: NDArray[np.float32], seen: _Visible
+    ) -> Tensor:
+        weights = np.empty((len(queries), self._model.config.heads, self._width), np.float32)
+        read = np.zeros(queries.shape, np.float32)
+        self._attention(queries, keys, *seen, weights, read)
+        return torch.from_numpy(read)
+
+    def _first(self, rows: IntArray, counts: IntArray) -> _Visible:
+        return rows[:, None] * self._width + np.arange(self._width), counts
+
+
+def _bare(*modules: nn.Module) -> _Function:
+    """Modules as one plain function. For a few rows, calling a module costs more than its sums."""
+    module, *others = modules
+    if others or isinstance(module, nn.Sequential):
+        parts = list(map(_bare, modules if others else module.children()))
+        return lambda x: reduce(lambda y, part: part(y), parts, x)
+    weights = [each.detach() for each in module.parameters()]
+    if isinstance(module, nn.LayerNorm):
+        return lambda x: torch.layer_norm(x, x.shape[1:], *weights)
+    if isinstance(module, nn.Linear):
+        return lambda x: functional.linear(x, *weights)
+    return module.forward
