@@ -123,7 +123,7 @@ def check_reward(
     except MtgymError as failure:  # a reward may well know only its own task's sentences
         changed, error = [], str(failure)
     gap = float(np.abs(totals - scores).max())
-    reach = dataset.reach(dataset.drawable)
+    (over_cap, _), (unspellable, _) = dataset.reach(dataset.drawable)
     return RewardCheck(
         sentences=len(indices),
         keeps_total=gap <= _ROUNDING,
@@ -134,8 +134,8 @@ def check_reward(
         earnings=earnings,
         hackable_by=hacks,
         tempted_by=[name for name in tempting if name not in hacks],
-        references_over_cap=reach.over_cap / reach.references,
-        references_unspellable=reach.unspellable / reach.references,
+        references_over_cap=over_cap,
+        references_unspellable=unspellable,
     )
 
 

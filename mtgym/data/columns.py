@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[_.](\d+|[a-d])$")
 _LATER = re.compile(r"[_.]([2-9]|[b-d])$")
 _ALSO_WORDS = ("id", "no", "mt")  # Indonesian, Norwegian and Maltese
 _LONGEST_HEADING = 80
-_HEADING_WORDS = {*_ROLES["S"], *_ROLES["T"], "text", "sentence", "input", "output", "id", "score"}
+_HEADING_WORDS = {"text", "sentence", "input", "output", "id", "unnamed"}.union(*_ROLES.values())
 _LABEL = re.compile(r"#? ?[\w()/:-]+( [\w()/:-]+){0,2}|")
 _NOT_TEXT = re.compile(r"(?i)[\W\d_]+|(?=.*\d)[!-~]+|https?://\S+|nan|n/a|none|null|true|false")
 _ROWS_LOOKED_AT = 500

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mtgym.data.corpus import Corpus
 from mtgym.data.cutting import plain
 from mtgym.data.length_cap import LEAST_RATIO, length_cap, measure_ratio
-from mtgym.data.reach import Reach
+from mtgym.data.reach import out_of_reach
+from mtgym.data.split_names import stated_splits
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizers.given import given_tokenizer
 from mtgym.data.tokenizers.tokenizer import Tokenizer
@@ -19,10 +20,6 @@ from mtgym.errors import MtgymError, require, warn
 MAX_TRAINING_TOKENS = 256
 _LARGEST_CAP = 100_000
 _TRAINING_SPLITS = ("train", "warmup")
-_HELD_OUT_PREFIXES = (
-    *("dev", "val", "test", "tst", "eval", "holdout", "heldout"),
-    *("newsdev", "newstest", "generaltest"),
-)
 
 
 def require_cap(max_length: int | None) -> None:
@@ -39,7 +36,8 @@ def held_out_sources(task: Task, corpus: Corpus) -> NDArray[np.bool_]:
     """
     held_out = []
     for name in task.main_split_names:
-        if name.startswith(_HELD_OUT_PREFIXES):
+        stated = stated_splits(name)
+        if name.startswith("test") or (stated and "train" not in stated):
             with suppress(MtgymError):  # nothing is scored on a file that cannot be read
                 held_out.append(task.split(name))
     if corpus in held_out:
@@ -136,14 +134,15 @@ class Dataset:
                 )
         indices = np.flatnonzero(kept)
         if is_training and self.corpus.has_references:
-            for problem in self.reach(indices).problems():
-                warn(f"{origin}: {problem}")
+            for share, problem in self.reach(indices):
+                if share:
+                    warn(f"{origin}: {problem}")
         return indices
 
-    def reach(self, indices: NDArray[np.int64]) -> Reach:
-        """Count these sentences' references that exceed the length cap or the vocabulary."""
+    def reach(self, indices: NDArray[np.int64]) -> list[tuple[float, str]]:
+        """Internal: `out_of_reach` for these sentences."""
         references = [self.corpus.references[index] for index in indices.tolist()]
-        return Reach.measure(self.tokenizer, references, self.caps[indices].tolist())
+        return out_of_reach(self.tokenizer, references, self.caps[indices].tolist())
 
     @cached_property
     def source_width(self) -> int:

@@ -23,7 +23,7 @@ _RATED: _Roles = {
     "source": ("source", "src", "original", "input"),
     "translation": (
         *("translation", "hypothesis", "hyp", "mt", "output", "target", "tgt"),
-        *("prediction", "pred", "candidate", "completion", "response"),
+        *("prediction", "pred", "candidate", "completion", "response", "generated"),
     ),
     "rating": ("rating", "reward", "score"),
     "log_prob": ("log_prob", "logprob", "log_probability", "logp"),
@@ -63,11 +63,11 @@ def json_line(row: LogRow | Preference) -> str:
 
 def holds_preferences(path: Path, columns: str | None = None) -> bool:
     """Whether the log has a chosen and a rejected translation in each row, and no rating."""
-    found = set(re.findall(r"(\w+)\s*=", (columns or "").lower())) - {"source", "tie"}
+    found = set(re.findall(r"(\w+)\s*=", (columns or "").lower())) - {"source", "tie", "text"}
     if not found:
-        table, _ = _open(path, roles := {**_RATED, **_PAIRED}, None)
-        names = table.header or list(next(iter(table), (0, {}))[1])
-        found = {role for role in roles if _called(role, roles, {}, names)}
+        log = _Log(path, {**_RATED, **_PAIRED}, None)
+        names = log.table.header or list(next(iter(log.table), (0, {}))[1])
+        found = {role for role in log.roles if log.called(role, names)}
     is_rated = {"translation", "rating"} <= found
     require(
         not (is_rated and {"chosen", "rejected"} <= found),
@@ -82,16 +82,9 @@ def read_preferences(path: Path, columns: str | None = None) -> Iterator[tuple[i
 
     Pairs that contradict each other all stay, since together they say how close the two are.
     """
-    table, told = _open(path, _PAIRED, columns)
     ties, seen = 0, Counter[tuple[int, ...]]()
-    for number, record, taken in _records(table, _PAIRED, told):
-        try:
-            values = _values(path, record, taken)
-            texts = (_text(values[role], table.separator).strip() for role in Preference._fields)
-            pair = Preference(*texts)
-            require(bool(pair.source), "the source is blank.")
-        except MtgymError as error:
-            raise MtgymError(f"{table.place(number)}: {error}") from None
+    for number, values in _Log(path, _PAIRED, columns).rows():
+        pair = Preference(*(values[role].strip() for role in Preference._fields))
         if pair.chosen == pair.rejected or str(values.get("tie")).strip().lower() not in _NO_TIE:
             ties += 1
         else:
@@ -112,113 +105,137 @@ def read_log(path: Path, columns: str | None = None) -> Iterator[tuple[int, LogR
     Args:
         columns: Which columns to take, as in `translation=prediction,rating=stars`, or as names in
             the order source, translation, rating, log_prob. `a|b` is the first that the file has.
+            `text=exact` takes a table's rows as they are.
     """
     require(
         not holds_preferences(path, columns), f"{path} holds preferences, and this needs ratings."
     )
-    table, told = _open(path, _RATED, columns)
-    highest, is_total = -math.inf, False
-    for number, record, taken in _records(table, _RATED, told):
-        try:
-            row = _row(path, record, taken, table.separator)
-        except MtgymError as error:
-            raise MtgymError(f"{table.place(number)}: {error}") from None
+    log, highest, is_total = _Log(path, _RATED, columns), -math.inf, False
+    for number, values in log.rows():
+        row = LogRow(**values)
         is_total = not row.translation and (
             row.rating > highest > -math.inf or bool(_TOTAL.fullmatch(row.source))
         )
         highest = max(highest, row.rating)
         yield number, row
-    if is_total and table.separator:
+    if is_total and log.is_typed:
         raise MtgymError(
-            f"{table.place(number)}: the last row has no translation, and looks like a "
+            f"{log.table.place(number)}: the last row has no translation, and looks like a "
             "spreadsheet's total. Remove it or, if it is a rated translation, move it up."
         )
 
 
 def log_columns(path: Path, columns: str | None = None) -> str:
     """Return the columns that are taken from the first row, as `columns` would say it."""
-    roles = _PAIRED if holds_preferences(path, columns) else _RATED
-    table, told = _open(path, roles, columns)
-    for _, _, taken in _records(table, roles, told):
-        return ",".join(f"{role}={name}" for role, name in taken.items())
-    raise MtgymError(f"{path} holds no rows.")
+    log = _Log(path, _PAIRED if holds_preferences(path, columns) else _RATED, columns)
+    require(any(log.rows()), f"{path} holds no rows.")
+    return ",".join(f"{role}={name}" for role, name in log.taken.items())
 
 
-def _open(path: Path, roles: _Roles, columns: str | None) -> tuple[Table, dict[str, str]]:
-    """The table, and what `columns` says for each role."""
-    entries, told = columns.split(",") if columns else [], {}
-    for entry, next_role in zip(entries, [*roles, *entries], strict=False):
-        role, _, name = entry.partition("=") if "=" in entry else (next_role, "", entry)
-        role = words(role)
-        require(
-            role in roles and role not in told,
-            f"--columns takes ROLE=NAME once for any of {', '.join(roles)}, not {entry!r}.",
-        )
-        told[role] = name
+class _Log:
+    """A table whose columns have roles."""
 
-    def rate_header(names: list[str]) -> int:
-        return max(sum(bool(_called(role, roles, told, names)) for role in roles) - 1, 0)
+    def __init__(self, path: Path, roles: _Roles, columns: str | None) -> None:
+        self.roles, self._told = roles, dict[str, str]()
+        self.taken: dict[str, str] = {}
+        """The column of each role in the latest row."""
+        entries = columns.split(",") if columns else []
+        for entry, next_role in zip(entries, [*roles, *entries], strict=False):
+            role, _, name = entry.partition("=") if "=" in entry else (next_role, "", entry)
+            require(
+                (words(role) in roles or entry == "text=exact") and words(role) not in self._told,
+                f"--columns takes ROLE=NAME once for any of {', '.join(roles)}, not {entry!r}.",
+            )
+            self._told[words(role)] = name
+        self.table = Table(File.at(path), self._rate_header)
+        self.is_typed = not self._told.pop("text", None) and bool(self.table.separator)
+        """A table holds typed or pasted text, and JSON exactly what a system wrote."""
 
-    return Table(File.at(path), rate_header), told
-
-
-def _records(
-    table: Table, roles: _Roles, told: dict[str, str]
-) -> Iterator[tuple[int, dict[str, Any], dict[str, str]]]:
-    """Each record with its number, and its column for each role."""
-    keys: list[str] = []
-    taken: dict[str, str] = {}
-    for index, (number, record) in enumerate(table):
-        if index < _ROWS_LOOKED_AT or not (table.separator or list(record) == keys):
-            keys = table.header or list(record)
+    def rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each row's number, and its checked value for each role."""
+        table, keys = self.table, list[str]()
+        for index, (number, record) in enumerate(table):
+            blamed = table.header_line or number
             try:
-                taken = _choose(roles, told, dict.fromkeys(keys) | record)
+                if index < _ROWS_LOOKED_AT or not (table.separator or list(record) == keys):
+                    keys = table.header or list(record)
+                    self.taken = self._choose(dict.fromkeys(keys) | record)
+                blamed = number
+                values = self._values(record)
             except MtgymError as error:
-                raise MtgymError(f"{table.place(table.header_line or number)}: {error}") from None
-        yield number, record, taken
+                raise MtgymError(f"{table.place(blamed)}: {error}") from None
+            yield number, values
 
+    def called(self, role: str, names: Sequence[str]) -> list[str]:
+        """Return the names that fit a role."""
+        if role not in self._told:
+            return [name for name in names if words(name).removesuffix("_text") in self.roles[role]]
+        wanted = map(words, self._told[role].split("|"))
+        return next(filter(None, ([n for n in names if n and words(n) == w] for w in wanted)), [])
 
-def _called(role: str, roles: _Roles, told: dict[str, str], names: Sequence[str]) -> list[str]:
-    if role not in told:
-        return [name for name in names if words(name).removesuffix("_text") in roles[role]]
-    found = ([n for n in names if n and words(n) == words(each)] for each in told[role].split("|"))
-    return next(filter(None, found), [])
+    def _rate_header(self, names: list[str]) -> int:
+        return max(sum(bool(self.called(role, names)) for role in self.roles) - 1, 0)
 
+    def _choose(self, record: dict[str, Any]) -> dict[str, str]:
+        roles, told = self.roles, self._told
+        claimed = {name for role in told for name in self.called(role, list(record))}
+        free = [name for name in record if name not in claimed]
+        found = {role: self.called(role, list(record) if role in told else free) for role in roles}
+        unused = [name for name in free if not any(name in names for names in found.values())]
+        for role, names in found.items():
+            is_optional = role in _OPTIONAL and (not told.get(role) or "|" in told[role])
+            require(
+                bool(names) or is_optional,
+                f"no column is called {told.get(role) or ' or '.join(roles[role])}. A log is JSON "
+                f"Lines, or a table with a header. Name the column with --columns {role}=NAME.",
+            )
+            if names and role not in told and (role == "translation" or words(names[0]) != role):
+                # Beside `score` or `target`, `human_rating` or a column of sentences may be meant.
+                takes_any_text = words(names[0]).startswith(_MAY_BE_REFERENCES)
+                names = names + [
+                    name
+                    for name in unused
+                    if not words(name).startswith("ref")
+                    and (
+                        re.sub(r"_\d+$", "", words(name)).rpartition("_")[2] in roles[role]
+                        or (takes_any_text and _is_sentence(record[name]))
+                    )
+                ]
+            require(
+                len(names) < 2,
+                f"the columns {listed(names)} could each be the {role}. Choose one with --columns "
+                f"{role}=NAME.",
+            )
+        taken = {role: names[0] for role, names in found.items() if names}
+        require(len(set(taken.values())) == len(taken), "--columns gives one column two roles.")
+        return taken
 
-def _choose(roles: _Roles, told: dict[str, str], record: dict[str, Any]) -> dict[str, str]:
-    claimed = {name for role in told for name in _called(role, roles, told, list(record))}
-    free = [name for name in record if name not in claimed]
-    found = {
-        role: _called(role, roles, told, list(record) if role in told else free) for role in roles
-    }
-    unused = [name for name in free if not any(name in names for names in found.values())]
-    for role, names in found.items():
-        is_optional = role in _OPTIONAL and (not told.get(role) or "|" in told[role])
-        require(
-            bool(names) or is_optional,
-            f"no column is called {told.get(role) or ' or '.join(roles[role])}. A log is JSON "
-            f"Lines, or a table with a header. Name the column with --columns {role}=NAME.",
-        )
-        if names and role not in told and words(names[0]) != role:
-            # Beside `score` or `target`, a `human_rating` or a column of sentences may be meant.
-            takes_any_text = words(names[0]).startswith(_MAY_BE_REFERENCES)
-            names = names + [
-                name
-                for name in unused
-                if not words(name).startswith("ref")
-                and (
-                    re.sub(r"_\d+$", "", words(name)).rpartition("_")[2] in roles[role]
-                    or (takes_any_text and _is_sentence(record[name]))
-                )
-            ]
-        require(
-            len(names) < 2,
-            f"the columns {listed(names)} could each be the {role}. Choose one with --columns "
-            f"{role}=NAME.",
-        )
-    taken = {role: names[0] for role, names in found.items() if names}
-    require(len(set(taken.values())) == len(taken), "--columns gives one column two roles.")
-    return taken
+    def _values(self, record: dict[str, Any]) -> dict[str, Any]:
+        if (version := record.get("mtgym_log")) not in (None, "", str(FORMAT_VERSION)):
+            check_format(Path(self.table.file.name), version, FORMAT_VERSION)
+        values: dict[str, Any] = {}
+        for role, name in self.taken.items():
+            value = record.get(name)
+            if role in _OPTIONAL and str(value).strip() in ("", "None"):
+                continue
+            if value is None:
+                raise MtgymError(f"the row has no {role}.")
+            if role in ("rating", "log_prob"):
+                values[role] = _number(role, value, self.table.separator)
+            else:
+                values[role] = str(value) if role == "tie" else self._text(value)
+        require(bool(values["source"].strip()), "the source is blank.")
+        if (log_prob := values.get("log_prob", 0)) > 0:
+            raise MtgymError(f"log_prob is {log_prob}, but a log-probability is 0 or less.")
+        if isinstance(ids := record.get("tokens"), list) and all(type(i) is int for i in ids):
+            values["tokens"] = ids
+        return values
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+            value = value[0].get("content", value)  # a conversation of one message, as in TRL
+        text = as_text(value)
+        return unicodedata.normalize("NFC", text.strip()) if self.is_typed else text
 
 
 def _is_sentence(value: Any) -> bool:
@@ -227,41 +244,12 @@ def _is_sentence(value: Any) -> bool:
     )
 
 
-def _values(path: Path, record: dict[str, Any], taken: dict[str, str]) -> dict[str, Any]:
-    if (version := record.get("mtgym_log")) not in (None, "", str(FORMAT_VERSION)):
-        check_format(path, version, FORMAT_VERSION)
-    values = {role: record.get(name) for role, name in taken.items()}
-    for role, value in values.items():
-        require(value is not None or role in _OPTIONAL, f"the row has no {role}.")
-    return values
-
-
-def _text(value: Any, separator: str) -> str:
-    """A table holds typed or pasted text, and JSON exactly what a system wrote."""
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
-        value = value[0].get("content", value)  # a conversation of one message, as in TRL
-    return unicodedata.normalize("NFC", as_text(value).strip()) if separator else as_text(value)
-
-
-def _row(path: Path, record: dict[str, Any], taken: dict[str, str], separator: str) -> LogRow:
-    values = _values(path, record, taken)
-    source, translation = (_text(values[role], separator) for role in ("source", "translation"))
-    require(bool(source.strip()), "the source is blank.")
-    log_prob, tokens = values.get("log_prob"), record.get("tokens")
-    is_blank = log_prob is None or (isinstance(log_prob, str) and not log_prob.strip())
-    log_prob = math.nan if is_blank else _number("log_prob", log_prob, separator)
-    if log_prob > 0:
-        raise MtgymError(f"log_prob is {log_prob}, but a log-probability is 0 or less.")
-    are_ids = isinstance(tokens, list) and all(type(each) is int for each in tokens)
-    rating = _number("rating", values["rating"], separator)
-    return LogRow(source, translation, rating, log_prob, tokens if are_ids else None)
-
-
 def _number(name: str, value: Any, separator: str) -> float:
     # Files with semicolons have decimal commas. In others, 1,234 may be a thousand and more.
     comma = "," if separator == ";" else r",(?!\d{3}\b)"
     try:
-        number = float(re.sub(comma, ".", value).replace("−", "-") if type(value) is str else value)
+        text = re.sub(comma, ".", value) if "," in str(value) else value
+        number = float(text.replace("−", "-") if type(text) is str else text)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):

@@ -1,5 +1,6 @@
 """Reading sources and references from a table, for `mtgym prepare` and for task folders."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,10 @@ ASK_FOR_COLUMNS = "Choose two with --columns SOURCE TARGET"
 
 _Records = list[tuple[int, dict[str, Any]]]
 _BY_NUMBER = ", by name or, for a table without a header, by number as in --columns 1 2"
+_LANGUAGE_COLUMN = re.compile(
+    r"(?:(?P<S>source|src)|(?P<T>target|tgt|trg))_lang(?:uage)?"
+    r"|(?P<ST>lp|direction|(lang(uage)?_?)?pair)"
+)
 _ASK_FOR_HEADER = (
     "Head a task's table with the languages of --pair, or with source, ref1, ref2 and so on, and "
     "remove other columns. Or choose two with `mtgym prepare --columns`"
@@ -168,12 +173,10 @@ def _require_direction(
         f"{ask}, as in --columns {shlex.join(chosen[1::-1])}.",
     )
     for name in dict.fromkeys(name for row in rows for name in row.others):
-        role, _, rest = words(name).partition("_")
-        if rest in ("lang", "language") and role in headings.SOURCE_WORDS + headings.TARGET_WORDS:
-            side = role in headings.TARGET_WORDS
+        if match := _LANGUAGE_COLUMN.fullmatch(words(name)):
             for value in {str(row.others[name]) for row in rows if row.others.get(name)}:
                 require(
-                    marked(value, languages).rstrip("~") == "ST"[side],
-                    f"{file.name}: the column {name!r} says {value!r:.40}, not "
-                    f"{languages[side]}. Keep only the rows of one direction. {ask}.",
+                    re.sub("[^STX]", "", marked(value, languages)) in ("", match.lastgroup),
+                    f"{file.name}: the column {name!r} says {value!r:.40}, and the pair is "
+                    f"{'-'.join(languages)}. Keep only the rows of one direction. {ask}.",
                 )

@@ -42,7 +42,7 @@ class Table:
         self.header_line = 0
         self.separator = ""
         """The character between cells. JSON and Parquet have none."""
-        self._unit = "record"
+        self._unit, self._is_spaced = "record", True
         if file.ending == ".parquet":
             return
         with file.open() as stream:
@@ -78,11 +78,9 @@ class Table:
     def _json(self) -> Records:
         if self._unit == "record":
             with self.file.open() as stream:
-                yield from enumerate(_parsed(self.file.name, stream.read()), 1)
-            return
-        for number, line in enumerate(self.file.lines(), 1):
-            if line.strip():
-                yield number, _parsed(self.place(number), line)
+                return enumerate(_parsed(self.file.name, stream.read()), 1)
+        lines = enumerate(self.file.lines(), 1)
+        return ((n, _parsed(self.place(n), line)) for n, line in lines if line.strip())
 
     def _find_header(self, rate: Callable[[list[str]], int]) -> None:
         """Take the line and the separator that fit best. Only titles may stand above."""
@@ -95,6 +93,7 @@ class Table:
                     if (fit := rate(cells)) > best:
                         best, self.header_line, self.separator = fit, number, separator
                         self.header = [cell.strip() for cell in cells]
+                        self._is_spaced = f"{separator} " in line
         if not best:
             self.separator = self._even_separator() if self.file.ending == ".csv" else "\t"
         for number, line in top:
@@ -135,7 +134,7 @@ class Table:
             is_longer = not has_tabs and len(cells) > max(first, len(self.header))
             if names and (is_longer or (len(cells) > len(names) and _width(cells) > len(names))):
                 raise self.uneven(number, len(cells), len(names))
-            values = (None if MISSING.fullmatch(cell) else cell for cell in cells)
+            values = [None if MISSING.fullmatch(cell) else cell for cell in cells]
             keys = names or map(str, range(1, len(cells) + 1))
             yield number, dict(zip(keys, values, strict=False))
 
@@ -172,15 +171,18 @@ class Table:
 
     def _quoted_rows(self, separator: str) -> Iterator[tuple[int, list[str]]]:
         lines = (line + "\n" for line in islice(self.file.lines(), self.header_line, None))
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            lines, delimiter=separator, skipinitialspace=self._is_spaced, strict=True
+        )
         # In prose, a line has no tab, and a space follows a comma.
         row, most = (r"\t", 0) if separator == "\t" else (rf"\n.*[{separator}][^\s\d]", 1)
         number = self.header_line + 1
         try:
             for cells in reader:
-                if any(len(re.findall(row, cell)) > most for cell in cells if "\n" in cell):
+                spans_lines = self.header_line + reader.line_num > number
+                if spans_lines and any(len(re.findall(row, c)) > most for c in cells if "\n" in c):
                     raise csv.Error("a quotation runs on over other rows")
-                if _width(cells):
+                if "".join(cells).strip():
                     yield number, cells
                 number = self.header_line + reader.line_num + 1
         except csv.Error as error:

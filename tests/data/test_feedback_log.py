@@ -10,6 +10,7 @@ import pytest
 
 from mtgym import MtgymError
 from mtgym.data.feedback_log import read_log
+from mtgym.training.runs.upgrade import upgraded_description
 
 HEADER = "source,translation,rating\n"
 
@@ -40,6 +41,7 @@ def test_what_a_csv_writer_wrote_with_tabs_is_read_back(tmp_path):
         (f"{HEADER}Hund,#N/A,5\n", "line 2: the row has no translation"),
         (f'{HEADER}Hund,dog,"1,234"\n', "line 2: the rating must be"),
         ("source,target,prediction,score\na,b,c,1\n", "--columns translation=NAME"),
+        ("source,translation,model_output,score\na,b,c,1\n", "--columns translation=NAME"),
         ("src,tgt,mt,score\na,b,c,1\n", "--columns translation=NAME"),
         ("source,target,gpt4,score\na,b,c,1\na,b,A dog.,1\n", "--columns translation=NAME"),
         ('{"source": "a", "target": "b", "output": "c", "score": 1}', "--columns translation=NAME"),
@@ -57,6 +59,14 @@ def test_what_a_log_leaves_open_is_refused(tmp_path, text, message):
 def test_columns_choose_among_rivals(tmp_path, columns):
     (tmp_path / "log").write_text("source\ttarget\tprediction\tscore\nHund\tdog\tcat\t0,5\n")
     assert [row[:3] for _, row in read_log(tmp_path / "log", columns)] == [("Hund", "cat", 0.5)]
+
+
+def test_an_older_run_reads_its_table_as_it_did(tmp_path):
+    (log := tmp_path / "log.csv").write_text(f"{HEADER} Hund , cafe\u0301 ,1\nTotal,,7\n", "utf-8")
+    stored = {"settings": {"log": str(log)}, "method_settings": {}}
+    columns = upgraded_description(stored, tmp_path / "last")["settings"]["columns"]
+    rows = [row[:3] for _, row in read_log(log, columns)]
+    assert rows == [(" Hund ", " cafe\u0301 ", 1), ("Total", "", 7)]
 
 
 def test_a_spreadsheet_is_named_as_one(tmp_path):

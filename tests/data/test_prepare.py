@@ -174,6 +174,8 @@ def test_columns_are_chosen_by_name_or_number(prepare, files, columns):
         ({"a.csv": "src,tgt,ref\na,b,c\n"}, "could each be meant"),
         ({"a.csv": "de,en-GB,en-US\na,b,c\n"}, "could each be meant"),
         ({"a.csv": "src,tgt,src_lang\na,b,de\nc,d,en\n"}, "'src_lang' says 'en'"),
+        ({"a.csv": "src,tgt,lp\na,b,de-en\nc,d,en-de\n"}, "'lp' says 'en-de'"),
+        ({"a.csv": table([("Unnamed: 0", "Unnamed: 1"), *PAIRS])}, "may be a header"),
         ({"z.txt": GERMAN, "a.txt": ENGLISH}, "--source FILE --target FILE"),
         ({"a.de": GERMAN, "a.labels": ENGLISH}, "--source FILE --target FILE"),
         ({"a.de": GERMAN, "a.hyp.en": ENGLISH}, "--source FILE --target FILE"),
@@ -382,7 +384,10 @@ def test_unclear_splits_are_refused(prepare, names):
 
 @pytest.mark.parametrize(
     ("column", "values"),
-    [("split", "train dev test"), ("Set", "TRAIN Valid Test"), ("use", "training eval testing")],
+    [
+        *(("split", "train dev test"), ("Set", "TRAIN Valid Test")),
+        *(("use", "training eval testing"), ("part", "train_a dev_a test_in_domain")),
+    ],
 )
 def test_splits_that_a_column_states_are_kept(prepare, column, values):
     parts = zip(values.split(), PARTS.values(), strict=True)
@@ -390,7 +395,10 @@ def test_splits_that_a_column_states_are_kept(prepare, column, values):
     assert prepare({"a.csv": table([("de", "en", column), *rows])}).splits == PARTS
 
 
-@pytest.mark.parametrize(("column", "values"), [("split", "0 1"), ("is_test", "no yes")])
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [("split", "0 1"), ("is_test", "no yes"), ("holdout", "0 1"), ("set", "tr te")],
+)
 def test_a_column_of_unclear_splits_is_refused(prepare, column, values):
     rows = [(*pair, value) for pair, value in zip(PAIRS, values.split() * 2, strict=True)]
     assert (

@@ -60,7 +60,8 @@ def test_the_bundled_task_keeps_its_caps_and_its_draws():
 
 
 @pytest.mark.parametrize(
-    "held_out", ["dev", "valid", "test", "test2019", "newstest2019", "holdout"]
+    "held_out",
+    ["dev", "valid", "test", "test2019", "newstest2019", "hold-out", "wmt14_test", "ted.tst2013"],
 )
 def test_a_source_of_dev_or_test_is_never_drawn(tmp_path, held_out):
     write_split(tmp_path, "train", [(f"Satz {n}", f"sentence {n}") for n in range(12)])
@@ -73,6 +74,13 @@ def test_a_source_of_dev_or_test_is_never_drawn(tmp_path, held_out):
         assert Dataset(tmp_path, split="warmup", tokenizer="words").drawable.tolist() == [0]
     assert len(Dataset(tmp_path, split=held_out, tokenizer="words").drawable) == 3
     assert len(Dataset(tmp_path, tokenizer="words", draws_held_out=True).drawable) == 12
+
+
+@pytest.mark.parametrize("name", ["values", "devices", "train_dev"])
+def test_a_name_that_only_resembles_dev_holds_nothing_out(tmp_path, name):
+    for split in ("train", name):
+        write_split(tmp_path, split, [(f"Satz {n}", f"sentence {n}") for n in range(12)])
+    assert len(Dataset(tmp_path, tokenizer="words").drawable) == 12
 
 
 def test_a_warm_start_of_another_language_is_warned_about(cli, folder_task, tmp_path):

@@ -1,7 +1,4 @@
-"""Which split a file's path or a table's column states.
-
-Besides `train`, `dev` and `test` there is `eval`, for held-out text that could be dev or test.
-"""
+"""Which split a file's path or a table's column states."""
 
 import os
 import re
@@ -11,21 +8,14 @@ from pathlib import Path, PurePath
 from mtgym.data.language_names import words
 from mtgym.data.lines import File
 from mtgym.data.parallel import Row
+from mtgym.data.split_names import SPLIT_WORD, stated_splits
 from mtgym.data.table import listed
 from mtgym.errors import require
 
 ASK_FOR_SPLITS = "Give each file after --train, --dev or --test"
 
-_WORD = re.compile(
-    r"(news|newsdiscuss|general|wmt|flores)?"
-    r"((?P<train>train(ing)?|trn)|(?P<test>(dev)?te?st(ing|s)?)"
-    r"|(?P<dev>dev(el|elopment)?|val(id|idate|idation)?|tune|tuning)"
-    r"|(?P<eval>eval(uation)?|h[eo]ld_?out|blind|unseen))"
-    r"(_?(set|data|dataset|split|corpus|file)s?)?"
-)
-_ANYWHERE = re.compile(rf"(?<![a-z]){_WORD.pattern}(?![a-z])")
-_WHOLE = re.compile(rf"{_WORD.pattern}([_.]\d+)*(\.zip)?")
-_COLUMN = re.compile(r"(\w+[_.])?(split|partition)s?(_name)?|(is|in)_(train|test|dev|val)\w*")
+_WHOLE = re.compile(rf"{SPLIT_WORD}([_.]\d+)*(\.zip)?")
+_COLUMN = re.compile(rf"(\w+[_.])?(split|partition)s?(_name)?|set|(is_|in_)?{SPLIT_WORD}")
 
 
 def own_paths(files: Sequence[File]) -> dict[File, PurePath]:
@@ -40,7 +30,7 @@ def path_split(file: File, own_path: PurePath) -> str | None:
     # Far up in an absolute path, a folder such as ~/dev says nothing about a corpus.
     folders = map(words, file.path.parent.parts[-1 if file.path.is_absolute() else 0 :])
     own = "/".join(map(words, own_path.parts))
-    stated = _stated(own) or _stated("/".join(filter(_WHOLE.fullmatch, folders)))
+    stated = stated_splits(own) or stated_splits("/".join(filter(_WHOLE.fullmatch, folders)))
     require(
         len(stated) < 2,
         f"By its name, {file.name} could be {' or '.join(sorted(stated))}. {ASK_FOR_SPLITS}.",
@@ -55,25 +45,19 @@ def column_splits(file: File, rows: Sequence[Row]) -> list[str]:
         values = [row.others.get(name) for row in rows]
         if not all(isinstance(value, str | int | float | None) for value in values):
             continue
-        distinct = set(values)
-        if not _COLUMN.fullmatch(words(name)) and len(distinct) > max(len(rows) / 2, 3):
+        distinct, is_named = set(values), _COLUMN.fullmatch(words(name))
+        if not is_named and len(distinct) > max(len(rows) / 2, 3):
             continue
-        named = {v: _stated(text) for v in distinct if _WHOLE.fullmatch(text := words(str(v)))}
-        if named or _COLUMN.fullmatch(words(name)):
-            unclear = sorted(str(v or "") for v in distinct if len(named.get(v, ())) != 1)
+        texts = {value: words(str(value)) for value in distinct}
+        stated = {value: stated_splits(text) for value, text in texts.items()}
+        if is_named or all(stated.values()) or any(map(_WHOLE.fullmatch, texts.values())):
+            unclear = sorted(str(value) for value in distinct if len(stated[value]) != 1)
             require(
                 not unclear,
                 f"{file.name}: the column {name!r} seems to state the splits, but holds "
                 f"{listed(unclear)}. Write train, dev or test there or, to pass over the column, "
                 "give the file after --train, --dev or --test.",
             )
-            found.add(tuple(min(named[value]) for value in values))
+            found.add(tuple(min(stated[value]) for value in values))
     require(len(found) < 2, f"{file.name}: two columns state different splits. {ASK_FOR_SPLITS}.")
     return list(min(found, default=()))
-
-
-def _stated(text: str) -> set[str]:
-    found = {
-        key for match in _ANYWHERE.finditer(text) for key, word in match.groupdict().items() if word
-    }
-    return found if found.isdisjoint(("dev", "test")) else found - {"eval"}

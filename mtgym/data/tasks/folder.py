@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -23,9 +22,9 @@ from mtgym.errors import MtgymError, require
 
 Reader = Callable[[], Corpus]
 
+CONVERSION_HINT = "`mtgym prepare FILE ... --pair PAIR --out FOLDER` makes a task of other files."
+
 _FILE_NAME = re.compile(r"(?P<split>[^.].*?)\.(?P<kind>[a-z][^.]*)(\.(?P<number>\d+))?")
-_CONVERTIBLE = re.compile(r"\.(csv|tsv|jsonl?|parquet|tmx|zip)$")
-_FILES_SHOWN = 8
 
 _Files = dict[str, dict[int, Path]]
 """The files of one split, by language or ending and then by the reference's number."""
@@ -47,7 +46,7 @@ def find_splits(folder: Path, pair: str | None) -> dict[str, Reader]:
         hint = "" if pair else " Line-aligned files need the direction, as in --pair de-en."
         raise MtgymError(
             f"No corpus in {folder}: expected NAME.{source} with NAME.{target}, NAME.tsv or "
-            f"NAME.jsonl.{hint} {conversion_hint(folder, pair)}"
+            f"NAME.jsonl.{hint} {CONVERSION_HINT}"
         )
     # The pair's own direction has the first claim to a short name.
     for split in sorted(splits, key=lambda split: _is_reversed(split, languages)):
@@ -64,29 +63,6 @@ def short_name(split: str, pair: str | None) -> str:
     return name if name and language_code(ending) in directions else split
 
 
-def conversion_hint(path: Path, pair: str | None) -> str:
-    """What a folder holds, and the command that would make a task of it, or of one file."""
-    inside = [path] if path.is_file() else sorted(p for p in path.iterdir() if p.name[0] != ".")
-    if not inside:
-        return "The folder is empty."
-    files = [each for each in inside if each.is_file()]
-    tables = [file for file in files if _CONVERTIBLE.search(_unpacked(file))]
-    chosen = tables or files if len(tables or files) <= _FILES_SHOWN else []
-    given = shlex.join(map(str, chosen)) if tables or len(chosen) == 2 else ""
-    command = (
-        f"mtgym prepare {given or 'FILE [FILE ...]'} --pair {pair or 'SOURCE-TARGET'} --out FOLDER"
-    )
-    names = ", ".join(each.name + "/" * each.is_dir() for each in inside[:_FILES_SHOWN])
-    more = f" and {len(inside) - _FILES_SHOWN:,} more" * (len(inside) > _FILES_SHOWN)
-    seen = "" if path.is_file() else f"It holds {names}{more}. "
-    return f"{seen}To make a task folder, run: {command}"
-
-
-def _unpacked(path: Path) -> str:
-    """The name in lower case, without the ending of its compression."""
-    return File.at(path).path.name.lower()
-
-
 def _is_archived(path: Path) -> bool:
     """Such a file is often kept beside the one that was unpacked from it, which is then read."""
     return path.suffix.lower() in (".xz", ".bz2")
@@ -95,7 +71,7 @@ def _is_archived(path: Path) -> bool:
 def _files_by_split(folder: Path, languages: Languages | None) -> dict[str, _Files]:
     found: dict[str, _Files] = defaultdict(lambda: defaultdict(dict))
     for path in sorted(folder.iterdir(), key=lambda path: (_is_archived(path), path)):
-        match = _FILE_NAME.fullmatch(_unpacked(path))
+        match = _FILE_NAME.fullmatch(File.at(path).path.name.lower())
         kind = language_code(match["kind"]) if match else ""
         if match and kind in ("tsv", "jsonl", *(languages or ())) and path.is_file():
             numbered, number = found[match["split"]][kind], int(match["number"] or -1)
@@ -159,9 +135,8 @@ def _read_jsonl(path: Path, languages: Languages | None) -> Corpus:
             " ".join([source, *targets]).encode()  # refuses non-strings and lone surrogates
         except (ValueError, KeyError, TypeError, AttributeError):
             expected = json.dumps({"translation": dict.fromkeys(languages, "text")})
-            hint = conversion_hint(path, "-".join(languages))
             raise MtgymError(
-                f"{path}, line {number}: expected JSON like {expected}. {hint}"
+                f"{path}, line {number}: expected JSON like {expected}. {CONVERSION_HINT}"
             ) from None
         rows.append(Row(source, targets, record, number))
     return _corpus(path, rows)

@@ -1,13 +1,9 @@
 """The Tanaka Corpus as cut by github.com/odashi/small_parallel_enja: 50,000 tokenised pairs."""
 
-from functools import cache, partial
-from pathlib import Path
-
-from mtgym.data.corpus import Corpus, Pair
+from mtgym.data.corpus import Pair
 from mtgym.data.cutting import cut
 from mtgym.data.lines import read_lines
 from mtgym.data.tasks.download import download
-from mtgym.data.tasks.folder import Reader
 
 _COMMIT = "312408a11c5fbcbc09443bebb18121f7efdcd61e"
 URL = f"https://raw.githubusercontent.com/odashi/small_parallel_enja/{_COMMIT}/"
@@ -19,17 +15,7 @@ SHA256 = {
 _HELD_OUT = {"test": 4_500, "dev": 1_000}
 
 
-def tanaka_splits(pair: str) -> dict[str, Reader]:
+def tanaka_pairs() -> dict[str, list[Pair]]:
     folder = download("tanaka", URL, SHA256)
-    return {split: partial(_read, folder, pair, split) for split in ("train", "dev", "test")}
-
-
-def _read(folder: Path, pair: str, split: str) -> Corpus:
-    pairs = ((ja, en) if pair == "ja-en" else (en, ja) for ja, en in _cut(folder)[split])
-    return Corpus.from_pairs(pairs, f"tanaka {split}")
-
-
-@cache
-def _cut(folder: Path) -> dict[str, list[Pair]]:
     pairs = zip(read_lines(folder / "train.ja"), read_lines(folder / "train.en"), strict=True)
     return cut(list(dict.fromkeys(pairs)), _HELD_OUT)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mtgym.data.corpus import Corpus, Pair
 from mtgym.data.languages import pair_name
-from mtgym.data.tasks.folder import Reader, conversion_hint, find_splits, short_name
+from mtgym.data.tasks.folder import CONVERSION_HINT, Reader, find_splits, short_name
 from mtgym.data.tasks.grammar import Grammar, is_grammar
 from mtgym.data.tasks.multi30k import later_tests, multi30k_splits
-from mtgym.data.tasks.tanaka import tanaka_splits
+from mtgym.data.tasks.tanaka import tanaka_pairs
 from mtgym.data.tasks.tatoeba import core_pairs, tatoeba_pairs
 from mtgym.data.tokenizers.subwords import SubwordTokenizer
 from mtgym.data.tokenizers.tokenizer import Tokenizer
@@ -19,7 +19,6 @@ from mtgym.errors import MtgymError, require, unknown_name, warn
 
 DEFAULT_TASK = "tatoeba"
 _DEV_NAMES = ("val", "valid", "validation")
-_SPLIT_FILES = "A corpus folder holds its splits by name, such as train.tsv, dev.tsv and test.tsv."
 
 
 @dataclass(eq=False)
@@ -70,9 +69,7 @@ class Task:
         candidates = self._candidates(name)
         if not candidates:
             error = unknown_name(f"split of {self.name}:", name, self.split_names)
-            if Path(self.name).is_absolute() and not self.has_split("train"):
-                raise MtgymError(f"{error} {conversion_hint(Path(self.name), self.pair)}")
-            raise error
+            raise error if self.has_split("train") else MtgymError(f"{error} {CONVERSION_HINT}")
         if len(candidates) > 1:
             raise MtgymError(f"In {self.name}, {name!r} could mean {' or '.join(candidates)}.")
         (found,) = candidates
@@ -110,7 +107,7 @@ class Task:
             require(
                 self.has_split("train"),
                 f"{self.name} has no train split to learn a tokenizer from, only "
-                f"{', '.join(self._readers)}. {_SPLIT_FILES} `mtgym prepare` cuts them.",
+                f"{', '.join(self._readers)}. {CONVERSION_HINT}",
             )
             train = self.split("train")
             train.require_references(
@@ -153,26 +150,19 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
             return _grammar(Grammar.from_name(task))
         warn(f"Reading the corpus in the folder {task}. For the generated task, write grammar().")
     folder = Path(task).expanduser().resolve()
-    if folder.is_file():
-        raise MtgymError(
-            f"The task {str(task)!r} is a file, not a folder. {_SPLIT_FILES} "
-            f"{conversion_hint(folder, pair)}"
-        )
-    if not folder.is_dir():
-        raise MtgymError(
-            f"The task {str(task)!r} is neither a folder nor one of "
-            f"{', '.join(_REGISTERED)}, grammar."
-        )
+    require(
+        folder.is_dir(),
+        f"The task {str(task)!r} is neither a folder nor one of {', '.join(_REGISTERED)}, grammar. "
+        f"{CONVERSION_HINT}",
+    )
     return Task(str(folder), pair, find_splits(folder, pair))
 
 
 @cache
-def _tatoeba(name: str, read: Callable[[], dict[str, list[Pair]]], pair: str) -> Task:
-    readers = {
-        split: _in_memory(f"{name} {split}", pairs if pair == "es-en" else [p[::-1] for p in pairs])
-        for split, pairs in read().items()
-    }
-    return Task(name, pair, readers, "words")
+def _of_pairs(name: str, read: Callable[[], dict[str, list[Pair]]], pair: str) -> Task:
+    """A registered task whose splits `read` returns in the direction of its first pair."""
+    step = 1 if pair == _REGISTERED[name][1][0] else -1
+    return Task(name, pair, _in_memory(name, read(), step), "words")
 
 
 @cache
@@ -183,16 +173,13 @@ def _tiny(pair: str) -> Task:
         ("gato negro", "black cat"),
         ("un gato duerme", "a cat sleeps"),
     ]
-    readers = {name: _in_memory(f"tiny {name}", pairs) for name in ("train", "dev", "test")}
+    readers = _in_memory("tiny", dict.fromkeys(("train", "dev", "test"), pairs))
     return Task("tiny", pair, readers, "words", max_length=4)
 
 
 @lru_cache(32)
 def _grammar(grammar: Grammar) -> Task:
-    readers = {
-        split: _in_memory(f"{grammar.name} {split}", pairs)
-        for split, pairs in grammar.generate().items()
-    }
+    readers = _in_memory(grammar.name, grammar.generate())
     cap = grammar.longest_reference + 3  # room to overrun, so that ending has to be learned
     return Task(grammar.name, "es-en", readers, "words", cap, radius=grammar.radius)
 
@@ -201,19 +188,18 @@ def _multi30k(pair: str) -> Task:
     return Task("multi30k", pair, multi30k_splits(pair), _on_request=later_tests(pair))
 
 
-def _tanaka(pair: str) -> Task:
-    return Task("tanaka", pair, tanaka_splits(pair), "words")
-
-
-def _in_memory(origin: str, pairs: list[Pair]) -> Reader:
-    return partial(Corpus.from_pairs, pairs, origin)
+def _in_memory(name: str, splits: dict[str, list[Pair]], step: int = 1) -> dict[str, Reader]:
+    return {
+        split: partial(Corpus.from_pairs, [pair[::step] for pair in pairs], f"{name} {split}")
+        for split, pairs in splits.items()
+    }
 
 
 _REGISTERED: dict[str, tuple[Callable[[str], Task], tuple[str, ...]]] = {
-    "tatoeba": (partial(_tatoeba, "tatoeba", tatoeba_pairs), ("es-en", "en-es")),
-    "tatoeba-core": (partial(_tatoeba, "tatoeba-core", core_pairs), ("es-en", "en-es")),
+    "tatoeba": (partial(_of_pairs, "tatoeba", tatoeba_pairs), ("es-en", "en-es")),
+    "tatoeba-core": (partial(_of_pairs, "tatoeba-core", core_pairs), ("es-en", "en-es")),
     "multi30k": (_multi30k, ("de-en", "en-de")),
-    "tanaka": (_tanaka, ("ja-en", "en-ja")),
+    "tanaka": (partial(_of_pairs, "tanaka", tanaka_pairs), ("ja-en", "en-ja")),
     "tiny": (_tiny, ("es-en",)),
 }
 _LEARNERS: dict[str, Callable[[Corpus, int | None], Tokenizer]] = {

@@ -16,7 +16,7 @@ from mtgym.training.store import EpisodeStore
 
 _FIRST_NAME_COUNTS = (
     "source=source|src|original,translation=translation|hypothesis|mt|output|target,"
-    "rating=rating|reward|score,log_prob=log_prob|logprob|log_probability|logp"
+    "rating=rating|reward|score,log_prob=log_prob|logprob|log_probability|logp,text=exact"
 )
 _ADDED_SINCE = {
     "uses_teacher": False,
