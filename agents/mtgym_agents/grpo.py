@@ -126,13 +126,14 @@ class GroupRelative(ClippedPolicyGradient):
 
         # What divides an episode's sum over tokens, in the loss and in the KL term beside it.
         mean_length, cap = lengths.float().mean(), int(context.dataset.caps.max())
-        divisor, of_regularisers = {
+        divisors: dict[str, tuple[Tensor | float, Tensor | float]] = {
             "grpo": (1, 1),
             "dr-grpo": (cap, cap),
             "dapo": (self._tokens / len(lengths), mean_length),
             "gspo": (lengths, mean_length),
             "cispo": (self._tokens / len(lengths), mean_length),
-        }[self.variant]
+        }
+        divisor, of_regularisers = divisors[self.variant]
         if self.variant == "cispo":  # −clip(ρ) · A · log p, with no gradient through ρ
             weights = ratio.clamp(1 - low, 1 + high) * advantages
             loss = policy_gradient_loss(policy.log_probs, weights / divisor)

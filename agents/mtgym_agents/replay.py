@@ -32,7 +32,7 @@ class Replay:
     def draw(self, context: Context) -> Episodes:
         """One of the batches, uniformly."""
         indices, *kept = self._kept[int(context.rng.integers(len(self._kept)))]
-        tokens, lengths, rewards, *seen = (x if x is None else x.to(context.device) for x in kept)
+        tokens, lengths, rewards, *seen = (x.to(context.device) for x in kept if x is not None)
         return Episodes(context.batch(indices), Sequences(tokens, lengths, *seen), rewards)
 
     def state_dict(self) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def print_scores(
 ) -> None:
     """Print corpus scores and mean statistics. `counts` are further keys of the JSON form."""
     if as_json:
-        figures = asdict(scores) | counts | ({"statistics": statistics} if statistics else {})
+        figures: dict[str, Any] = asdict(scores) | counts
+        figures |= {"statistics": statistics} if statistics else {}
         further = (statistics or {}) | figures.pop("further")
         print_json(figures | {name: further[name] for name in further if name not in figures})
         return
