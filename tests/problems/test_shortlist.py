@@ -1,10 +1,14 @@
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
+from stable_baselines3 import PPO
 
+from mtgym import MtgymError
 from mtgym.data import Dataset
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import LogLinear
+from mtgym_agents.sb3 import TranslationVecEnv
 
 
 def test_the_agent_sees_the_features_that_mert_tunes():
@@ -27,3 +31,13 @@ def test_the_agent_sees_the_features_that_mert_tunes():
             prefix.append(candidates[action])
             observation, _, ended, _, info = env.step(action)
         assert info["hypothesis"] == decoder.tokenizer.decode(prefix)
+
+
+def test_stable_baselines_steps_the_vector_form():
+    envs = gym.make_vec("mtgym/Shortlist-v0", 4, split="dev", autoreset_mode="SameStep")
+    model = PPO("MlpPolicy", TranslationVecEnv(envs), n_steps=32, n_epochs=1, seed=0).learn(128)
+    buffer = model.rollout_buffer
+    assert buffer.episode_starts.sum() + model._last_episode_starts.sum() == 4 + envs.meter.episodes
+    assert buffer.rewards.any()
+    with pytest.raises(MtgymError, match="SameStep"):
+        TranslationVecEnv(gym.make_vec("mtgym/Shortlist-v0", 4, split="dev"))

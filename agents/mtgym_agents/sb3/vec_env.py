@@ -60,13 +60,18 @@ class TranslationVecEnv(VectorAdapter):
     not truncation, because the translation is rewarded there too.
 
     Args:
-        num_envs: How many sentences are translated in parallel.
+        num_envs: How many sentences are translated in parallel. Or any of mtgym's vector
+            environments, such as `mtgym/Shortlist-v0`, made with `autoreset_mode="SameStep"`.
         **arguments: The arguments of `mtgym/Translation-v0`, such as `task` and `reward`.
     """
 
-    def __init__(self, num_envs: int = 1, **arguments: Any) -> None:
-        envs = TranslationVectorEnv(num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
-        super().__init__(envs, num_envs)
+    def __init__(self, num_envs: int | VectorEnv = 1, **arguments: Any) -> None:
+        envs, mode = num_envs, AutoresetMode.SAME_STEP
+        if not isinstance(envs, VectorEnv):
+            envs = TranslationVectorEnv(envs, autoreset_mode=mode, **arguments)
+        elif arguments or envs.metadata["autoreset_mode"] is not mode:
+            raise MtgymError("Give a vector environment alone, and make it with SameStep.")
+        super().__init__(envs, envs.num_envs)
 
     def reset(self) -> Observation:
         """Start a new episode in every environment, and return the observations."""
