@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mtgym.cli.main import main
 from mtgym.models import Checkpoint
-from mtgym.models.checkpoint import SHIPPED
+from mtgym.models.checkpoint_files import SHIPPED
 
 SMALL = (
     "--split warmup --batch-size 64 --lr 6e-3 --model.width 64 --model.feed-forward 128 "

@@ -11,7 +11,7 @@ from mtgym import MtgymWarning
 from mtgym.envs import evaluate_policy
 from mtgym.metrics import Bleu, Segmentation, score_corpus
 from mtgym.models import Checkpoint
-from mtgym.models.checkpoint import FORMAT_VERSION
+from mtgym.models.checkpoint_files import FORMAT_VERSION
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.rewards import MetricReward, PotentialShaping, make_reward
 from mtgym.scoring import segmentation_for

@@ -16,8 +16,6 @@ from mtgym.data.tokenizers.subwords import SubwordTokenizer
 from mtgym.data.tokenizers.words import WordTokenizer
 from mtgym.errors import MtgymError, require
 from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
-from mtgym.models.checkpoint_files import SHIPPED as SHIPPED
-from mtgym.models.checkpoint_files import checkpoint_path as checkpoint_path
 from mtgym.models.decoder import Decoder
 from mtgym.models.decoder_classes import identify, load_decoder_class, saved_class
 from mtgym.models.history import History, history_from_plain, of_decoder

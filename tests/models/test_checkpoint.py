@@ -4,7 +4,7 @@ import torch
 
 from mtgym import MtgymError
 from mtgym.models import Checkpoint
-from mtgym.models.checkpoint import FORMAT_VERSION, SHIPPED
+from mtgym.models.checkpoint_files import FORMAT_VERSION, SHIPPED
 from mtgym.models.storage import load_tree, save_tree
 from mtgym.training import evaluate
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,14 +21,12 @@ SOURCE = "{source}"
 """Where a prompt takes the source."""
 
 
-def import_transformers() -> Any:
+def import_transformers(module: str = "transformers") -> Any:
+    """Return the library, one of its modules, or another that the extra `hf` installs."""
     try:
-        import transformers
+        return import_module(module)
     except ImportError as error:
-        raise MtgymError(
-            "Hugging Face models need the transformers library: pip install 'mtgym[hf]'"
-        ) from error
-    return transformers
+        raise MtgymError(f"This needs the {module} library: pip install 'mtgym[hf]'") from error
 
 
 def read_tokenizer(name: str | Path, revision: str | None = None) -> Any:

@@ -16,12 +16,11 @@ from mtgym.models.huggingface.causal import CausalDecoder
 from mtgym.models.huggingface.framing import around_text, frame, frame_causal
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.lora import Lora
-from mtgym.models.huggingface.opening import Opening as Opening
+from mtgym.models.huggingface.opening import Opening
 from mtgym.models.huggingface.reading import (
     EXPORT_FILE,
     current_revision,
     hub_revision,
-    import_peft,
     is_adapter,
     opening,
     read_model,
@@ -58,8 +57,6 @@ def load_model(
         if asked.prefix is None and asked.prompt is None:
             framed_by = "prompt" if exported.get("prompt") else "prefix"
             asked = replace(asked, **{framed_by: exported.get(framed_by)})
-    if asked.lora:
-        import_peft()
     dtype = asked.dtype or "float32"
     require(
         dtype == "float32" or not is_adapter(name),

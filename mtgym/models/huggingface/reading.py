@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -23,15 +24,9 @@ EXPORT_FILE = "mtgym.json"
 
 # With these a configuration could name code to fetch, or a file of weights that is a pickle.
 _IGNORED_SETTINGS = ("_", "attn_implementation", "auto_map", "transformers_weights")
-_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+# Or the library would ask a service on the hub to convert .bin weights.
+_NO_CONVERSION = {"DISABLE_SAFETENSORS_CONVERSION": "1"}
 _DIGEST = "sha256:"
-
-
-def import_peft() -> Any:
-    try:
-        return import_module("peft")
-    except ImportError as error:
-        raise MtgymError("LoRA needs the peft library: pip install 'mtgym[hf]'") from error
 
 
 def build_config(settings: dict[str, Any]) -> Any:
@@ -98,7 +93,7 @@ def read_weights(kind: Any, name: str, *, unused: tuple[str, ...] = (), **option
         unused: How the names begin of weights that may be missing.
     """
     # Loading must not move the caller's seed.
-    with torch.random.fork_rng(devices=[]), _without_conversion_service():
+    with torch.random.fork_rng(devices=[]), patch.dict(os.environ, _NO_CONVERSION):
         model, report = kind.from_pretrained(
             name,
             # Many translation models are on the hub only as .bin, which is read as tensors alone.
@@ -156,7 +151,7 @@ def _read_adapter(folder: Path, dtype: str) -> Any:
         (folder / "adapter_model.safetensors").is_file(),
         f"{folder} holds no adapter_model.safetensors, and its pickles are never read.",
     )
-    peft = import_peft()
+    peft = import_transformers("peft")
     config = peft.PeftConfig.from_pretrained(folder)
     require(config.peft_type == "LORA", f"{folder} holds an adapter that is not LoRA.")
     revision, noted = config.revision, folder / EXPORT_FILE
@@ -182,17 +177,3 @@ def _untie(model: nn.Module, layers: Iterable[nn.Module]) -> None:
     for layer in layers:
         if isinstance(weight := getattr(layer, "weight", None), nn.Parameter) and uses[weight] > 1:
             layer.weight = nn.Parameter(weight.clone())
-
-
-@contextmanager
-def _without_conversion_service() -> Iterator[None]:
-    """Or the library would ask a service on the hub to convert .bin weights."""
-    before = os.environ.get(_NO_CONVERSION)
-    os.environ[_NO_CONVERSION] = "1"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_NO_CONVERSION]
-        else:
-            os.environ[_NO_CONVERSION] = before

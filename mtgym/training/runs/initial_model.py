@@ -15,7 +15,8 @@ from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
 from mtgym.envs.user_wrappers import wrap
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
-from mtgym.models.checkpoint import SHIPPED, checked_device
+from mtgym.models.checkpoint import checked_device
+from mtgym.models.checkpoint_files import SHIPPED
 from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.models.huggingface.loading import is_huggingface, resolved_name
 from mtgym.models.observation_policy import ObservationPolicy
