@@ -26,12 +26,13 @@ def main(trial):
 """
 
 
-def test_two_nodes_without_a_shared_disk_match_local_runs_though_one_is_killed(project, tmp_path):
-    text = HEAD + TASK + METHODS + '[[methods]]\nscript = "loop.py:main"\n'
+def test_two_nodes_without_a_shared_disk_match_local_runs_though_one_is_killed(tmp_path):
+    mine = METHODS[: METHODS.index("choose.lr")]
+    text = HEAD + "controls = false" + TASK + mine + '[[methods]]\nscript = "loop.py:main"\n'
     config = write_project(tmp_path, text)
-    for home in (tmp_path, project.home):
-        (home / "loop.py").write_text(LOOP)
-    local, _ = project.again(text)
+    (tmp_path / "loop.py").write_text(LOOP)
+    with in_this_process():
+        local = run_benchmark(config, tmp_path / "local")
     assert local.failures == {}
     with tempfile.TemporaryDirectory() as scratch:  # a socket's path must be short
         command = [sys.executable, SCRIPT, config, tmp_path / "out", scratch]
@@ -39,7 +40,7 @@ def test_two_nodes_without_a_shared_disk_match_local_runs_though_one_is_killed(p
         # The lost run went on from its checkpoint, and did not start again.
         assert json.loads(Path(scratch, "evaluated.json").read_text()) == [0, 3, 6]
     assert untimed(load_results(tmp_path / "out")) == untimed(local)
-    assert models(tmp_path / "out") == models(project.out)
+    assert models(tmp_path / "out") == models(tmp_path / "local")
 
     started = []
     with in_this_process(started):

@@ -44,3 +44,11 @@ def test_runs_share_the_model_and_are_done_again_only_if_it_changes(tmp_path_fac
     decoder = Checkpoint.load(run.last).decoder
     assert (decoder.lora.rank, decoder.tokenizer.framing.prompt) == (2, PROMPT)
     assert (jobs_with(seed=0), jobs_with(seed=1)) == (0, 2)
+
+    (out / "runs/format").unlink()  # an earlier release wrote the same model as other bytes
+    (snapshot,) = out.glob("runs/start-*")
+    written = snapshot.stat().st_mtime_ns
+    jobs_with(seed=1)
+    assert snapshot.stat().st_mtime_ns == written
+    jobs_with(seed=0)
+    assert snapshot.stat().st_mtime_ns != written
