@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from mtgym import MtgymError, MtgymWarning
+from mtgym import MtgymError
 from mtgym.models import Checkpoint, Sequences, TransformerConfig
 from mtgym.plugins import load_object
 from mtgym.rewards import RewardError
@@ -278,8 +278,21 @@ def test_check_reward_names_the_hack(cli, mine, folder_task):
     assert "could not be checked on tiny" in out
 
 
-@pytest.mark.parametrize(("name", "runs"), [("custom_reward", 3), ("shaping_experiment", 3)])
-def test_the_examples_run(name, runs, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [name, "--task", "tiny", "--steps", "2"])
-    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-    assert capsys.readouterr().out.count("dev BLEU") == runs
+def run_example(name, monkeypatch, *flags):
+    monkeypatch.setattr(sys, "argv", [name, "--steps", "2", *flags])
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+
+
+def test_the_custom_reward_example_prints_its_own_reward_on_dev(capsys, monkeypatch):
+    overlap = run_example("custom_reward", monkeypatch)["word_overlap"]
+    start = evaluate("pretrained", split="dev")
+    paid = overlap.score(start.sources, start.hypotheses, start.references).mean()
+    first = capsys.readouterr().out.splitlines()[0]
+    assert f"dev BLEU {start.scores.bleu:5.1f}  word overlap {paid:.3f}" in first
+
+
+def test_in_the_shaping_example_only_the_bonus_changes_the_total(capsys, monkeypatch):
+    run_example("shaping_experiment", monkeypatch, "--task", "tiny")
+    lines = map(str.split, capsys.readouterr().out.splitlines())
+    is_total_kept = {words[0]: words[-3] == words[-1] for words in lines}
+    assert is_total_kept == {"none": True, "potential": True, "bonus": False}
