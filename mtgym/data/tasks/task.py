@@ -161,8 +161,10 @@ def load_task(task: str | Path | Task = DEFAULT_TASK, pair: str | None = None) -
 @cache
 def _of_pairs(name: str, read: Callable[[], dict[str, list[Pair]]], pair: str) -> Task:
     """A registered task whose splits `read` returns in the direction of its first pair."""
-    step = 1 if pair == _REGISTERED[name][1][0] else -1
-    return Task(name, pair, _in_memory(name, read(), step), "words")
+    splits = read()
+    if pair != _REGISTERED[name][1][0]:
+        splits = {split: [(b, a) for a, b in pairs] for split, pairs in splits.items()}
+    return Task(name, pair, _in_memory(name, splits), "words")
 
 
 @cache
@@ -188,11 +190,8 @@ def _multi30k(pair: str) -> Task:
     return Task("multi30k", pair, multi30k_splits(pair), _on_request=later_tests(pair))
 
 
-def _in_memory(name: str, splits: dict[str, list[Pair]], step: int = 1) -> dict[str, Reader]:
-    return {
-        split: partial(Corpus.from_pairs, [pair[::step] for pair in pairs], f"{name} {split}")
-        for split, pairs in splits.items()
-    }
+def _in_memory(name: str, splits: dict[str, list[Pair]]) -> dict[str, Reader]:
+    return {split: partial(Corpus.from_pairs, splits[split], f"{name} {split}") for split in splits}
 
 
 _REGISTERED: dict[str, tuple[Callable[[str], Task], tuple[str, ...]]] = {
