@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from mtgym.data.cutting import plain
 from mtgym.errors import require
-from mtgym.judges.reward_model import FIRST_HIDDEN, LOG_PROB, MEAN_LOG_PROB, RewardModel
+from mtgym.judges.reward_model import LOG_PROB, MEAN_LOG_PROB, RewardModel
 from mtgym.models.storage import copy_to_cpu
 
 _PENALTIES = (1e3, 1.0, 1e-1, 1e-2, 1e-3, 1e-5)  # on the weights of the hidden state
@@ -124,7 +124,7 @@ def _loss(model: RewardModel, features: Tensor, labels: Sequence[Label]) -> Tens
 @torch.no_grad()
 def _fit_head(model: RewardModel, train: list[Label], dev: list[Label]) -> float:
     """Solve for the head under each penalty, keep the best on dev, and return its loss there."""
-    features, dev_features = _features(model, train), _features(model, dev)
+    features, dev_features = (_features(model, each)[..., :LOG_PROB] for each in (train, dev))
     centre, spread = features.mean(dim=(0, 1)), features.std(dim=(0, 1), correction=0) + 1e-3
     standard, ratings = (features - centre) / spread, _ratings(train, features)
     weights, heads = torch.zeros_like(centre, requires_grad=True), []
@@ -134,8 +134,7 @@ def _fit_head(model: RewardModel, train: list[Label], dev: list[Label]) -> float
         def objective(penalty: float = penalty) -> Tensor:
             weights.grad = None
             loss = label_loss(standard @ weights, ratings - ratings.mean())
-            loss = loss + penalty * weights[FIRST_HIDDEN:].square().sum()
-            loss = loss + weights[:FIRST_HIDDEN].square().sum() / len(train)  # they are collinear
+            loss = loss + penalty * weights[1:].square().sum() + weights[0] ** 2 / len(train)
             loss.backward()
             return loss
 

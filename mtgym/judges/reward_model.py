@@ -1,7 +1,7 @@
 """A translation model that scores translations, and the metrics `learned` and `log-prob`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +16,27 @@ from mtgym.models import Checkpoint, Sequences
 
 FORMAT_VERSION = 1
 DESCRIPTION, _WEIGHTS = "reward.json", "model.safetensors"
-LOG_PROB, MEAN_LOG_PROB, LENGTH, FIRST_HIDDEN = range(4)  # the columns of the features
+LOG_PROB, MEAN_LOG_PROB = -1, 0  # columns of the features, around the mean hidden state
 _LEAST_LOG_PROB = -30.0  # for a token that the model cannot write
 _BATCH = 128
 
 
 class RewardModel(nn.Module):
-    """r(x, y) = w · [log p(y | x), its mean over tokens, the length, the mean hidden state] + b."""
+    """r(x, y) = b + w · the mean over y's tokens of [log p(yₜ | hₜ), the hidden state].
+
+    The head sees no sum and no length: with them it learns to reward short translations.
+    """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.checkpoint, self.decoder = checkpoint, checkpoint.decoder
-        size, device = FIRST_HIDDEN + self.decoder.hidden_size, self.decoder.device
+        size, device = 1 + self.decoder.hidden_size, self.decoder.device
         self.weights = nn.Parameter(torch.zeros(size, device=device))
         self.bias = nn.Parameter(torch.zeros((), device=device))
 
     def head(self, features: Tensor) -> Tensor:
         """(..., F) features to (...) rewards."""
-        return features @ self.weights + self.bias
+        return features[..., :LOG_PROB] @ self.weights + self.bias
 
     def features(self, sentences: Sequence[tuple[str, str]]) -> Tensor:
         """(N, F) for N pairs of a source and a translation."""
@@ -48,7 +51,7 @@ class RewardModel(nn.Module):
         length = predictions.targets.lengths[:, None]
         log_prob = predictions.log_probs.clamp(min=_LEAST_LOG_PROB).sum(dim=1, keepdim=True)
         hidden = predictions.spread(predictions.hidden).sum(dim=1)
-        return torch.cat([log_prob, log_prob / length, length, hidden / length], dim=1)
+        return torch.cat([log_prob / length, hidden / length, log_prob], dim=1)
 
     @torch.no_grad()
     def all_features(self, sentences: Sequence[tuple[str, str]]) -> Tensor:
@@ -83,27 +86,28 @@ class RewardModel(nn.Module):
 
 
 class _ModelMetric(MeanMetric):
-    def __init__(self, model: RewardModel) -> None:
+    def __init__(self, model: RewardModel, read: Callable[[Tensor], Tensor]) -> None:
         super().__init__(self._rewards)
-        self._model, self.history = model.requires_grad_(False), model.checkpoint.history
+        self._model, self._read = model.requires_grad_(False), read
+        self.history = model.checkpoint.history
 
     def _rewards(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         require(None not in sources, "It needs each sentence's source.")
         features = self._model.all_features(list(zip(sources, hypotheses, strict=True)))
-        return self._model.head(features).double().cpu().numpy()
+        return self._read(features).double().cpu().numpy()
 
 
 class Learned(_ModelMetric):
     """The reward that `mtgym fit-reward` saved in a folder. It reads no reference."""
 
     def __init__(self, folder: str, /, *, device: str = "cpu") -> None:
-        super().__init__(RewardModel.load(folder, device))
+        model = RewardModel.load(folder, device)
+        super().__init__(model, model.head)
 
 
 class LogProb(_ModelMetric):
     """A run's log p(translation | source): the control that a learned reward must beat."""
 
     def __init__(self, run: str, /, *, per_token: bool = False, device: str = "cpu") -> None:
-        model = RewardModel(Checkpoint.load(run, device=device))
-        model.weights.data[MEAN_LOG_PROB if per_token else LOG_PROB] = 1.0
-        super().__init__(model)
+        column = MEAN_LOG_PROB if per_token else LOG_PROB
+        super().__init__(RewardModel(Checkpoint.load(run, device=device)), lambda f: f[:, column])
