@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 from mtgym.errors import MtgymError, require, unknown_name
-from mtgym.plugins import is_file_reference
 
 _WEIGHT = r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*"
 _FILE = r"""'([^']+)'|"([^"]+)"|([^\s()*,+='"]+\.py\b(?::\w+)?)"""
@@ -67,12 +66,6 @@ def only_term(terms: list[Term], text: str, kind: str) -> Term:
         f"A {kind} is one name or FILE.py:NAME, with no sum or weight. Got {text!r}.",
     )
     return terms[0]
-
-
-def files_in(terms: list[Term]) -> tuple[str, ...]:
-    """Each `FILE.py:NAME` among the terms and their arguments."""
-    found = (file for term in terms for file in (term.file, *files_in(term.inner)))
-    return tuple(file for file in found if is_file_reference(file))
 
 
 def spell(name: str, argument: str = "", /, **options: object) -> str:

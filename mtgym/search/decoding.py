@@ -20,8 +20,6 @@ class Decoding(ABC):
     `make_decoding` reads.
     """
 
-    files: tuple[str, ...] = ()
-    """The `FILE.py:NAME` of each piece of user code that it runs."""
     history: tuple[Any, ...] = ()
     """What a model of its own was trained on, as in `Checkpoint.history`."""
 
@@ -82,7 +80,7 @@ class FunctionDecoding(Decoding):
 
     def __init__(self, function: Callable[..., Any], file: str = "") -> None:
         require(callable(function), f"A decoding is text, a function or a Decoding: {function!r}.")
-        self._function, self.files = function, (file,) if file else ()
+        self._function = function
         self._name = file or getattr(function, "__name__", type(function).__name__)
 
     def __call__(self, translator: Any, sources: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from mtgym.errors import require
-from mtgym.expressions import Term, files_in, spell
+from mtgym.expressions import Term, spell
 from mtgym.metrics import Segmentation
 from mtgym.scoring import segmentation_for
 from mtgym.search.decoding import Decoding
@@ -40,7 +40,7 @@ class _AmongSamples(Decoding):
         )
         require(temperature >= 1e-6, f"temperature must be at least 1e-6, got {temperature}.")
         require(seed >= 0, f"seed must not be negative, got {seed}.")
-        self._judge, self._written, self.files = judge, written, files_in(written.inner)
+        self._judge, self._written = judge, written
         self.samples, self.temperature, self.seed = samples, temperature, seed
 
     @abstractmethod

@@ -148,13 +148,12 @@ def test_a_users_decoding_and_metric(tmp_path):
     translator, second = table_translator(), make_decoding(f"{file}:second")
     expected = translator.nbest(SOURCES, 2)[0][1].text
     assert translator.translate([" ", SOURCES[0]], decode=second) == ["", expected]
-    assert second.files == (str(second),) == (f"{file}:second",)
+    assert str(second) == f"{file}:second"
     with pytest.raises(MtgymError, match="a list of 3 strings"):
         translator.translate(SOURCES, decode=f"{file}:too_few")
     with pytest.raises(MtgymError, match="not both"):
         translator.translate(SOURCES, decode="greedy", beam=2)
 
     mbr = make_decoding(str(make_decoding(f"mbr('{file}:long')")))
-    assert mbr.files == (f"{file}:long",)
     longest = {i: max(map(len, drawn)) for i, drawn in mbr.draw(translator, SOURCES)}
     assert dict(enumerate(map(len, translator.translate(SOURCES, decode=mbr)))) == longest
