@@ -146,7 +146,9 @@ class GroupRelative(ClippedPolicyGradient):
         if self.variant != "dapo":
             return rollout.mask
         kept = standardise(rollout.totals).any(dim=1).repeat_interleave(self.samples)
-        if not context.settings.env:  # whose actions are no tokens
+        # An environment's actions are no tokens, and a reference may fill a task's own cap.
+        own_cap = context.dataset.task.max_length
+        if not context.settings.env and (own_cap is None or own_cap != context.dataset.max_length):
             last = [each[-1] for each in rollout.sequences.tolist()]
             kept &= torch.from_numpy(context.tokenizer.end_mask[last]).to(kept.device)
         return rollout.mask & kept[:, None]

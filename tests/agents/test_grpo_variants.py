@@ -22,7 +22,7 @@ IN_TRL = {
 
 def trl_loss(variant, log_probs, old, mask, advantages):
     """`GRPOTrainer`'s own loss, on a trainer with every other feature off."""
-    trainer = MagicMock(use_vllm=False, beta=0.0, top_entropy_quantile=1.0, max_completion_length=4)
+    trainer = MagicMock(use_vllm=False, beta=0.0, top_entropy_quantile=1.0, max_completion_length=3)
     trainer.loss_type, trainer.importance_sampling_level, *epsilons = IN_TRL[variant]
     trainer.epsilon_low, trainer.epsilon_high = epsilons
     trainer.off_policy_mask_threshold = trainer.args.delta = None
@@ -40,14 +40,14 @@ def trl_loss(variant, log_probs, old, mask, advantages):
 @pytest.mark.parametrize("variant", IN_TRL)
 def test_the_loss_and_its_gradient_are_trls(variant, moved):
     method = GroupRelative(variant=variant, kl=0, samples=3)
-    context = table_context(method, reward="stars(bleu, levels=4)")
+    context = table_context(method, reward="stars(bleu, levels=4)", max_length=3)
     decoder, rollouts = context.decoder, method.rollouts(context, [context.batch([0, 1, 2] * 8)])
     decoder.table.data += moved * torch.randn_like(decoder.table)
     own = sum(method.reuse(context, Experience(each)) for each in rollouts) / len(rollouts)
     assert moved < 1 or take_log(context)["clip_fraction"] > 0
 
     def joined(of):
-        return torch.cat([pad(of(each), (0, 4 - each.mask.shape[1])) for each in rollouts])
+        return torch.cat([pad(of(each), (0, 3 - each.mask.shape[1])) for each in rollouts])
 
     totals = torch.cat([each.totals for each in rollouts])
     deviations, mask = totals.std(dim=1, keepdim=True), joined(lambda each: each.mask.float())
@@ -74,6 +74,14 @@ def test_dapo_fills_its_batch_with_groups_that_differ_and_pays_for_all():
     totals = torch.cat([each.totals for each in rollouts])
     assert (totals.amax(dim=1) > totals.amin(dim=1)).sum() == 60 < len(totals)
     assert context.spent.episodes == totals.numel()
+
+
+def test_dapo_trains_on_episodes_that_fill_the_tasks_own_cap():
+    method = GroupRelative(variant="dapo")
+    context = table_context(method, scale=0.0)
+    rollout = method.collect(context, context.batch([0, 1, 2] * 20))
+    full = ~(rollout.sequences.tokens == context.tokenizer.eos_id).any(dim=1)
+    assert method._counted(context, rollout)[full].any()
 
 
 @pytest.mark.parametrize("variant", IN_TRL)
