@@ -58,7 +58,7 @@ class _Judge:
         distinct = list(dict.fromkeys(rows))
         columns = map(list, zip(*map(self._readable, distinct), strict=True))
         encoded = self._tokenizer(*columns, truncation=True, max_length=self._longest)
-        by_length, values = defaultdict(list), {}
+        by_length, values = defaultdict(list), dict[int, Tensor]()
         for place, ids in enumerate(encoded["input_ids"]):
             by_length[len(ids)].append(place)
         for places in by_length.values():

@@ -31,8 +31,9 @@ class Gleu(WordMetric):
 
     def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         owners = np.arange(len(hypotheses)).repeat(list(map(len, references)))
+        written = [hypotheses[i] for i in owners.tolist()]
         each_alone = [(text,) for each in references for text in each]
-        counts = self._bleu.fitted(references).count([hypotheses[i] for i in owners], each_alone)
+        counts = self._bleu.fitted(references).count(written, each_alone)
         longer = counts[:, [Bleu.HYPOTHESIS_LENGTH, Bleu.REFERENCE_LENGTH]].max(axis=1)
         ngrams = (longer[:, None] - np.arange(ORDER)).clip(min=0).sum(axis=1)
         rows = np.stack([counts[:, Bleu.MATCHES].sum(axis=1), ngrams], axis=1)

@@ -161,3 +161,16 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_bytes()) | change))
     with pytest.raises(MtgymError, match=message):
         make_reward(f"learned({path.parent})")
+
+
+def test_a_language_model_is_fitted_under_its_prompt(cli, tmp_path):
+    models = pytest.importorskip("causal_models")
+    rows = [(f"Hund {n}", "The dog.", "The fish.") for n in range(20)]
+    log, judge = write(tmp_path / "log.csv", "prompt,chosen,rejected", rows), tmp_path / "judge"
+    init = f"hf:{models.saved_causal(tmp_path, 'llama')}"
+    flags = "--init", init, "--pair", "de-en", "--prompt", models.PROMPT, "--out", judge
+    assert cli("fit-reward", log, *flags).status == 0
+    settings = json.loads((judge / "reward.json").read_bytes())["fitted"]["settings"]
+    assert (settings["lr"], settings["batch_size"]) == (3e-5, 8)
+    chosen, rejected = make_reward(f"learned({judge})").score(["Hund"] * 2, rows[0][1:], [(), ()])
+    assert chosen > rejected + 1
