@@ -144,7 +144,8 @@ def test_the_first_try_is_the_default_for_the_rows_start(rows):
 
 def test_the_skyline_is_not_slowed_to_the_rate_that_spares_a_warm_start(rows):
     assert rows(RLOO)["skyline (mle)"][0].method_settings["lr"] == 3e-3
-    assert rows(RLOO.replace("rloo", "mle"))["mle"][0].resolved["lr"] < 1e-3
+    polish = rows(RLOO.replace("rloo", "mle") + '[[tasks]]\ntrack = "polish"')
+    assert polish["mle"][0].method_settings["lr"] < 1e-3
 
 
 def test_the_manuals_example_is_valid(rows, folder_task):

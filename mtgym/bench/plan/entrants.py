@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from mtgym.bench.plan.config import MethodEntry
@@ -9,7 +10,7 @@ from mtgym.bench.plan.environments import is_played
 from mtgym.bench.plan.inputs import Sources, setting_inputs, sources_of
 from mtgym.bench.plan.jobs import Job, MethodJob, ScriptJob, derived
 from mtgym.bench.plan.search import Range, Settings, Space, corners
-from mtgym.bench.plan.upgrade import with_released_defaults
+from mtgym.bench.plan.upgrade import is_format_1, released_defaults
 from mtgym.bench.plan.validation import field_hints
 from mtgym.errors import MtgymError, require
 from mtgym.plugins import load_object
@@ -17,7 +18,7 @@ from mtgym.search import load_features
 from mtgym.training import BaseMethod, Method, RunSettings, load_method
 from mtgym.training.offline.start import require_offline
 from mtgym.training.runs.initial_model import require_plays
-from mtgym.training.runs.start_defaults import Start, for_start
+from mtgym.training.runs.start_defaults import Start, for_start, plain
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,8 @@ class Candidate:
 
 
 class MethodEntrant:
-    def __init__(self, entry: MethodEntry, start: Start, ignores_start: bool) -> None:
-        """`ignores_start` keeps each default at its usual value, whatever the start."""
-        self._ignores_start = ignores_start
+    def __init__(self, entry: MethodEntry, start: Start, runs: Path) -> None:
+        self._has_released_defaults = is_format_1(runs)
         self.name, self._kind, self._start = entry.method, load_method(entry.method), start
         self.label = entry.method.rpartition(":")[2]
         self.hints = field_hints(self._kind)
@@ -61,14 +61,19 @@ class MethodEntrant:
 
     def _created(self, own: Settings, run: RunSettings) -> tuple[Settings, BaseMethod]:
         """The settings to create the method with, and the method as its run will see it."""
+        start = "random" if run.init == "none" else self._start
+        if start == "warmup" and run.split != "train":  # it has read these references
+            start = "trained"
         try:
-            if self._ignores_start:
-                own = with_released_defaults(self._kind(**own), own, run.shaping)
-            return own, for_start(
-                self._kind(**own), "random" if run.init == "none" else self._start
-            )
+            given = self._kind(**own)
+            method = for_start(given, start)
+            if self._has_released_defaults:
+                method = released_defaults(given, run.shaping)
         except (TypeError, ValueError) as error:  # a setting without a default, or a user's check
             raise MtgymError(str(error)) from error
+        # Defaults that depend on the start are passed on as if given, so that the run agrees.
+        suited = {n: v for n, v in method.settings().items() if _is_by_start(getattr(given, n))}
+        return own | suited, method
 
 
 class ScriptEntrant:
@@ -110,6 +115,10 @@ class ScriptEntrant:
 
 
 Entrant = MethodEntrant | ScriptEntrant
+
+
+def _is_by_start(value: Any) -> bool:
+    return plain(value) is not value
 
 
 def _job(

@@ -21,7 +21,6 @@ from mtgym.bench.plan.entrants import Candidate, Entrant, MethodEntrant, ScriptE
 from mtgym.bench.plan.environments import Environments
 from mtgym.bench.plan.jobs import Job, ScriptJob
 from mtgym.bench.plan.search import Range, Settings, Space, combinations, corners, propose, space_of
-from mtgym.bench.plan.upgrade import is_format_1
 from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Role, spelled
 from mtgym.errors import MtgymError, require
@@ -118,7 +117,7 @@ class RowPlanner:
         )
         keys = {name.replace("-", "_") for name in entry.settings | entry.show | entry.choose}
         posing = {"env": str | None} | {key: Any for key in keys if key.startswith(_OPTION)}
-        entrant = self._entrant(entry, role, base, keys - _RUN_HINTS.keys() - posing.keys())
+        entrant = self._entrant(entry, base, keys - _RUN_HINTS.keys() - posing.keys())
         # An entrant's own setting called env or shuffle_rewards keeps its meaning.
         takes_shuffle = role == "method" and bool(entry.method) and _SHUFFLE not in entrant.hints
         hints = posing | entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
@@ -182,13 +181,11 @@ class RowPlanner:
             ):
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
 
-    def _entrant(self, entry: MethodEntry, role: Role, base: Job, own_keys: set[str]) -> Entrant:
+    def _entrant(self, entry: MethodEntry, base: Job, own_keys: set[str]) -> Entrant:
         require(bool(entry.method) != bool(entry.script), "Give either method or script.")
         entrant: Entrant
         if entry.method:
-            # The skyline has nine tenths of train yet to learn, and needs mle's full rate for that.
-            is_skyline = role == "skyline" and self.start == "trained"
-            entrant = MethodEntrant(entry, self.start, is_skyline or is_format_1(base.runs))
+            entrant = MethodEntrant(entry, self.start, base.runs)
         else:
             entrant = ScriptEntrant(entry, own_keys)
         clashes = sorted(entrant.hints.keys() & _RUN_HINTS.keys())
@@ -236,7 +233,7 @@ class RowPlanner:
 
 def _flat(table: dict[str, Any]) -> dict[str, Any]:
     """The table with a key such as `env_options.k` for each option of the environment."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         holds_options = f"{key}.".replace("-", "_") == _OPTION and isinstance(value, dict)
         flat |= {_OPTION + n: each for n, each in value.items()} if holds_options else {key: value}

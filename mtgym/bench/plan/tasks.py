@@ -179,9 +179,11 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         entered, collector = plan_log(config, entry, base)
         environments = Environments(entry, task, init if isinstance(init, str) else None)
         untrained = environments.posed(untrained, entry.env, {})
-    planner = RowPlanner(config, entry, start_of(start) if start else "trained", environments)
+    kind = start_of(start) if start else "trained"
+    kind = "warmup" if kind == "trained" and entry.track != "polish" else kind
+    planner = RowPlanner(config, entry, kind, environments)
     rows: list[RowPlan] = []
-    own_rates = planner.start == "huggingface" and not is_format_1(runs)  # others would damage it
+    own_rates = kind == "huggingface" and not is_format_1(runs)  # others would damage it
     for role, each, where in track_entries(config, entry, own_rates=own_rates):
         with placed(where):
             rows += planner.rows(each, role, entered if role == "method" else base)

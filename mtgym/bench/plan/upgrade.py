@@ -34,15 +34,11 @@ def was_finished(run: Path) -> bool:
     return (run / "summary.json").is_file()
 
 
-def with_released_defaults(
-    method: BaseMethod, given: dict[str, Any], shaping: str | None
-) -> dict[str, Any]:
-    """The given settings, and those whose defaults have since come to depend on the start."""
-    usual = as_saved(method, {})
-    pinned = {n: v for n, v in usual.settings().items() if getattr(method, n) is not v}
-    if shaping and hasattr(method, "head_lr_factor") and "gamma" in pinned:
-        pinned["gamma"] = 0.3  # shaping implied it, for dqn and td-actor-critic
-    return pinned | given
+def released_defaults(method: BaseMethod, shaping: str | None) -> BaseMethod:
+    """The method with its usual defaults, which have since come to depend on the start."""
+    implies_discount = shaping and hasattr(method, "head_lr_factor")  # dqn and td-actor-critic
+    implied = {"gamma": 0.3} if implies_discount else {}
+    return as_saved(method, implied)
 
 
 def released_run(current: Path, job: Any) -> Path | None:

@@ -105,6 +105,6 @@ def _worded(error: Any, place: str) -> MtgymError:
     if kind == "missing":
         return MtgymError(f"{place} is missing.")
     if kind in _WANTED:
-        got = {dict: "a table", list: "a list"}.get(type(value), repr(value)[:80])
+        got = {"dict": "a table", "list": "a list"}.get(type(value).__name__, repr(value)[:80])
         return MtgymError(f"{place} must be {_WANTED[kind].format(**context)}, got {got}.")
     return MtgymError(f"{place}: {context.get('error', error['msg'])}".removeprefix(": "))

@@ -164,7 +164,7 @@ def _run_under(root: Path, job: Job, saved: Snapshot, send: Callable[[Any], None
 def _moved(job: Job, root: Path) -> Job:
     """The job among its copies under `root`, where relative paths lead as they do at home."""
     own = {name: path for name in MOVABLE if (path := getattr(job.settings, name)) in job.inputs}
-    places = {path: str(_under(root, Path(path))) for path in own.values()}
+    places: dict[str, Any] = {path: str(_under(root, Path(path))) for path in own.values()}
 
     def moved(inputs: Inputs) -> Inputs:
         return {

@@ -64,7 +64,8 @@ def play_policy(
     Only `predict` is given batches. Any other policy may keep a state, so it plays one at a time.
     """
     settings, act = job.settings, action_function(policy)
-    problem, given = settings.problem, {"reward": reward_for(settings), "show_references": False}
+    problem = settings.problem
+    given: dict[str, Any] = {"reward": reward_for(settings), "show_references": False}
     takes_batches = hasattr(policy, "predict") and not hasattr(policy, "reset")
     if batched := takes_batches and problem.is_ours and not wrapper:
         dataset = Dataset(task, split=split, bleu_tokenize=settings.bleu_tokenize)

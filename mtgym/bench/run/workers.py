@@ -68,7 +68,7 @@ def run_locally(places: list[dict[str, str]], jobs: Sequence[Job], on_report: On
             while waiting and free:
                 job, place, context = waiting.popleft(), free.popleft(), _context()
                 reader, writer = context.Pipe(duplex=False)
-                start = pebble.concurrent.process(daemon=False, context=context)(_work)
+                start = pebble.concurrent.process(daemon=False, context=context)(_work)  # type: ignore[call-overload]
                 running[reader] = (
                     job,
                     place,

@@ -97,7 +97,7 @@ class Trial:
             autoreset_mode: When a finished episode is reset, as in Gymnasium.
         """
         problem, given = self._settings.problem, self._training_arguments()
-        inner: VectorEnv
+        inner: Any
         if problem.env is None:
             inner = TranslationVectorEnv(num_envs, autoreset_mode=autoreset_mode, **given)
         elif problem.is_ours:
