@@ -1,5 +1,6 @@
 """The configuration file: what it can say, and how its mistakes are named."""
 
+import gzip
 import re
 import shutil
 from pathlib import Path
@@ -162,5 +163,9 @@ def test_a_shipped_configuration_is_valid(path, tmp_path, request, monkeypatch):
     if "multi30k" in path.read_text(encoding="utf-8"):
         for folder in request.getfixturevalue("outside_data").glob("multi30k*"):
             shutil.copytree(folder, tmp_path / "multi30k", dirs_exist_ok=True)
-        monkeypatch.setenv("MTGYM_CACHE", str(tmp_path))
+    if "tanaka" in path.read_text(encoding="utf-8"):
+        (tmp_path / "tanaka").mkdir()
+        for packed in request.getfixturevalue("outside_data").glob("tanaka/train.*"):
+            (tmp_path / "tanaka" / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+    monkeypatch.setenv("MTGYM_CACHE", str(tmp_path))
     assert make_plan(path, tmp_path).tasks

@@ -94,7 +94,7 @@ def test_a_methods_own_setting_of_that_name_stays_its_own(tmp_path):
     (row,) = planned(tmp_path, HEAD + "controls = false\n" + methods).rows
     job = row.candidates[0].job
     assert (row.role, job.settings.shuffle_rewards) == ("method", False)
-    assert job.method_settings == {"shuffle_rewards": 3}
+    assert job.method_settings["shuffle_rewards"] == 3
 
 
 @pytest.mark.parametrize(

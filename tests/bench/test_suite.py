@@ -87,6 +87,7 @@ def test_a_script_enters_one_task_from_a_file_of_methods(enter, tmp_path):
         assert found["second", "idle", "2", way] == found["second", "warm start", "0", way]
 
 
+@pytest.mark.filterwarnings("always:The results that were here before")
 def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, tmp_path):
     done = enter("--task", "second")
     assert (done.status, done.started) == (0, [])
