@@ -1,14 +1,17 @@
 """`mtgym evaluate`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mtgym.cli import parse
 from mtgym.cli.display import print_scores
 from mtgym.cli.metric_options import MetricOptions
 from mtgym.cli.model_options import DecodeOptions
+from mtgym.problems.outcomes import SIMULTANEOUS, gain_over_wait_k, write_simuleval
 from mtgym.search.translator import count_cut, warn_of_cut
 from mtgym.training import evaluate
-from mtgym.training.evaluation import pair_for
+from mtgym.training.evaluation import pair_for, task_for
+from mtgym.training.played_split import problem_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Options(MetricOptions, DecodeOptions):
     wrapper: tuple[str, ...] = ()
     """A wrapper to play under, as FILE.py:FUNCTION. By default the run's own, if they change the
     source. Repeat the flag for more."""
+    simuleval: Path | None = None
+    """For mtgym/Simultaneous-v0, a folder in which to write SimulEval's instances.log."""
 
 
 def run(arguments: list[str]) -> None:
@@ -46,8 +51,19 @@ def run(arguments: list[str]) -> None:
         env_option=options.env_option,
         wrapper=options.wrapper,
     )
-    if translator.checkpoint.problem or options.wrapper:
-        print_scores(result.scores, as_json=options.json, statistics=result.statistics)
+    if options.simuleval:
+        write_simuleval(result, options.simuleval)
+    checkpoint, statistics = translator.checkpoint, dict(result.statistics)
+    if problem := problem_of(checkpoint, options.env, options.env_option, options.wrapper):
+        if problem.env == SIMULTANEOUS:
+            statistics["over_wait_k"] = gain_over_wait_k(
+                result,
+                bleu=options.bleu(),
+                task=task_for(checkpoint, options.task, options.pair),
+                split=options.split,
+                **{"bleu_tokenize": checkpoint.bleu_tokenize} | problem.options,
+            )
+        print_scores(result.scores, as_json=options.json, statistics=statistics)
         return
     cut = count_cut(result.hypotheses)
     warn_of_cut(cut, len(result.hypotheses))

@@ -14,7 +14,8 @@ class Options:
     """Translate one sentence with a run's last checkpoint, and show it token by token.
 
     Each row has the token's probability, its reward, the state's value if the method estimates one,
-    and the likeliest other tokens.
+    and the likeliest other tokens. For a run with --env the rows are actions, and what the
+    environment renders comes last.
     """
 
     run: Positional[str]
@@ -34,6 +35,8 @@ class Options:
     shaping: str | None = None
     """The reward shaping to show, written as for `mtgym train`. By default the run's own, but one
     that names a Python file is used only if you give it again here."""
+    env: str | None = None
+    """The environment as FILE.py:FUNCTION, if the run used one of your own."""
     method: str | None = None
     """The method's class as FILE.py:CLASS, if the run used a method of your own. It is needed to
     show that method's value estimates."""
@@ -54,6 +57,7 @@ def run(arguments: list[str]) -> None:
         method_file=options.method,
         reward=options.reward,
         shaping=options.shaping,
+        env=options.env,
         decoder_class=options.decoder_class,
     )
     if options.json:
@@ -74,4 +78,5 @@ def run(arguments: list[str]) -> None:
         ]
         for step in episode.steps
     ]
-    print_table(["word", "probability", "reward", "value", "alternatives"], rows)
+    print_table(["action", "probability", "reward", "value", "alternatives"], rows)
+    print(episode.frame or "", end="")

@@ -55,7 +55,7 @@ class Evaluation:
     statistics: dict[str, float] = field(default_factory=dict)
     """The mean of each number that the environment reports of an episode, such as its latency."""
     infos: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    """From `evaluate_policy`: the last `info` of each episode."""
+    """The last `info` of each episode, if the split was played in an environment."""
 
 
 def score_corpus(

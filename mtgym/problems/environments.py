@@ -25,6 +25,11 @@ class _Single(SingleShell):
     ) -> None:
         rules = self._problem(1, task=task, **options)
         super().__init__(rules, render_mode=render_mode, text_info=text_info)
+        self._meanings = rules.meanings
+
+    def get_action_meanings(self) -> list[str]:
+        """Return a name for each action: `read` and `write`, or the shortlist's present tokens."""
+        return self._meanings(0)
 
 
 class _Vector(VectorShell):

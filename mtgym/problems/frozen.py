@@ -78,6 +78,10 @@ class FrozenRules(Rules):
     def unread(self, indices: IntArray, history: History) -> IntArray:
         """Return those of a training split's sentences that the model has not learned from."""
 
+    @abstractmethod
+    def meanings(self, row: int) -> list[str]:
+        """Return a name for what each action would do in this row."""
+
     def require_unread(self, indices: IntArray, history: History) -> None:
         """Refuse a model that was trained on these sentences, and so is too sure of them."""
         dataset = self.dataset

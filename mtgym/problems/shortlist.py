@@ -69,9 +69,12 @@ class ShortlistRules(FrozenRules):
         self._propose(rows[~ends])
         return ends
 
+    def meanings(self, row: int) -> list[str]:
+        return list(map(self.model.tokenizer.token, self._candidates[row].tolist()))
+
     def describe(self, row: int) -> list[str]:
-        choices = zip(self._candidates[row].tolist(), np.exp(self._log_probs[row]), strict=True)
-        shown = "  ".join(f"{self.model.tokenizer.token(token)} ({p:.2f})" for token, p in choices)
+        choices = zip(self.meanings(row), np.exp(self._log_probs[row]), strict=True)
+        shown = "  ".join(f"{token} ({p:.2f})" for token, p in choices)
         return super().describe(row) + [f"shortlist:  {shown}"] * (not self.finished[row])
 
     def _propose(self, rows: IntArray) -> None:

@@ -16,7 +16,7 @@ from mtgym.models.history import History
 from mtgym.models.left_to_right import LeftToRight
 from mtgym.problems.frozen import FrozenRules
 
-READ, WRITE = 0, 1
+_READ = 0
 
 FEATURES = {
     "best": (0.7, 0.25),
@@ -99,7 +99,7 @@ class SimultaneousRules(FrozenRules):
 
     def act(self, rows: IntArray, actions: IntArray) -> BoolArray:
         end = self.model.tokenizer.eos_id
-        reads = ((actions == READ) | (self._next[rows] == end)) & ~self._source_ended[rows]
+        reads = ((actions == _READ) | (self._next[rows] == end)) & ~self._source_ended[rows]
         self._read_on(rows[reads])
         # A read that finds the source's end goes on to write, once the model has seen that end.
         may_write = self._source_ended[rows] | ~reads
@@ -124,6 +124,9 @@ class SimultaneousRules(FrozenRules):
         lags = list(map(latency, delays, self._length[rows].tolist(), wanted))
         statistics = {name: np.array([each[name] for each in lags]) for name in LATENCIES}
         return -self._lag_weight * statistics["dal"], {"delays": delays, "statistics": statistics}
+
+    def meanings(self, row: int) -> list[str]:
+        return ["read", "write"]
 
     def describe(self, row: int) -> list[str]:
         """A line for each stretch of reading, with the words that waited for it."""

@@ -80,12 +80,15 @@ def evaluate(
         )
         played = SplitPlayer(problem, own, loaded, split).play(own.decoder)
         hypotheses, statistics = played.hypotheses, mean_statistics(played.statistics)
+        rows = zip(*played.endings.values(), strict=True)
+        infos = [dict(zip(played.endings, row, strict=True)) for row in rows]
     else:
         hypotheses, statistics = translator.translate(corpus.sources, decode=decoding), {}
+        infos = []
     scores = score_corpus(
         hypotheses, corpus.references, bleu=bleu, further=further, sources=corpus.sources
     )
-    return Evaluation(scores, corpus.sources, hypotheses, corpus.references, statistics)
+    return Evaluation(scores, corpus.sources, hypotheses, corpus.references, statistics, infos)
 
 
 def pair_for(run: str | Path, task: str | Path | Task | None, pair: str | None) -> str | None:

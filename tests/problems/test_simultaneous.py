@@ -25,7 +25,7 @@ from mtgym.problems import (
     write_simuleval,
 )
 from mtgym.problems.stepper import Stepper
-from mtgym.training import RunSettings, train
+from mtgym.training import RunSettings, evaluate, train
 from mtgym_baselines.mle import MaximumLikelihood
 
 ID, MODEL = "mtgym/Simultaneous-v0", "pretrained-simultaneous"
@@ -187,3 +187,28 @@ def test_no_other_method_may_train_it(tmp_path):
 
     with pytest.raises(MtgymError, match="only mle can train it"):
         train(LeaveOneOut(), tmp_path / "run", RunSettings(init=MODEL, steps=1, evaluations=1))
+
+
+def test_the_commands_report_the_gain_write_the_log_and_show_who_waited(cli, tmp_path):
+    task, run = tmp_path / "task", tmp_path / "run"
+    task.mkdir()
+    corpus = load_task().split("dev")
+    for name, part in {"train": slice(0, None, 6), "dev": slice(1, None, 60)}.items():
+        rows = zip(corpus.sources[part], corpus.references[part], strict=True)
+        (task / f"{name}.tsv").write_text("".join(f"{s}\t{r[0]}\n" for s, r in rows), "utf-8")
+    flags = ["--task", task, "--pair", "es-en", "--env", ID, "--env-option", f"init={MODEL}"]
+    assert cli("train", "rloo", *flags, "--steps", 8, "--evaluations", 1, "--out", run).status == 0
+
+    scored = cli("evaluate", run, "--split", "dev", "--json", "--simuleval", tmp_path / "log")
+    figures, result = json.loads(scored.out), evaluate(run, split="dev")
+    gain = gain_over_wait_k(result, task=task, pair="es-en", split="dev", init=MODEL)
+    assert figures["over_wait_k"] == pytest.approx(gain)
+    log = list(map(json.loads, (tmp_path / "log/instances.log").read_text().splitlines()))
+    lags = [latency(each["delays"], each["source_length"])["dal"] for each in log]
+    assert figures["dal"] == pytest.approx(np.mean(lags))
+
+    episode = json.loads(cli("inspect", run, "--index", 15, "--seed", 0, "--json").out)
+    assert {step["token"] for step in episode["steps"]} == {"read", "write"}
+    sides = zip(*(line.split("|") for line in episode["frame"].splitlines()[:-1]), strict=True)
+    texts = [" ".join(side).split() for side in sides]
+    assert texts == [episode["source"].split(), episode["hypothesis"].split()]
