@@ -45,10 +45,12 @@ nav:
   - Results: results.md
   - Tutorials:
       - tutorials/agent.md
+      - tutorials/problem.md
       - tutorials/shaping.md
       - tutorials/corpus.md
   - Guides:
       - environment.md
+      - own-problem.md
       - data.md
       - grammar.md
       - rewards.md
@@ -88,5 +90,6 @@ nav:
       - formats.md
       - performance.md
   - Development:
+      - CHANGELOG.md
       - CONTRIBUTING.md
       - architecture.md

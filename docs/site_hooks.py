@@ -25,7 +25,9 @@ RECEIVED = {
     "mtgym.bench": [f"mtgym.bench.results.{name}" for name in ("TaskResults", "Row", "Run")],
     "mtgym_agents.sb3": ["mtgym_agents.sb3.maskable.MaskableDecoderPolicy"],
 }
-ROOT_PAGES = {"index.md": ROOT / "README.md", "CONTRIBUTING.md": ROOT / "CONTRIBUTING.md"}
+ROOT_PAGES = {"index.md": ROOT / "README.md"} | {
+    name: ROOT / name for name in ("CHANGELOG.md", "CONTRIBUTING.md")
+}
 AS_TEXT = {ord(mark): f"\\{mark}" for mark in "|*_[]"}
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+(?=(#[^)]*)?\))")
 
