@@ -1,5 +1,6 @@
 """`mtgym report`."""
 
+import gc
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,6 +54,7 @@ def run(arguments: list[str]) -> None:
     require(0 < wanted < math.inf, f"difference must be positive, got {wanted}.")
     require(bool(options.out) or not options.sentences, "--sentences needs a folder: --out.")
     results, folder = load_results(*given), given[0].parent if given[0].is_file() else given[0]
+    gc.freeze()  # or each collection would walk through all of the results again
     latest = folder / "runs/benchmark.toml"
     if len(given) == 1 and latest.is_file() and latest.read_bytes() != results.config.encode():
         warn("These results are of an earlier configuration: the latest one has not finished.")

@@ -108,12 +108,11 @@ def _load(given: Path) -> Results:
 
 
 def _parsed(text: bytes) -> Any:
-    """Parse JSON, and hide its million small lists from the collector of reference cycles."""
+    """Parse JSON without the collector of reference cycles, which its million lists would slow."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         return json.loads(text)
     finally:
-        gc.freeze()
         if was_enabled:
             gc.enable()
