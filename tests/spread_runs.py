@@ -30,7 +30,7 @@ JOINED = {
     "scst": {},
     "grpo": {"epochs": 2},
     "actor-critic": {"critic_warmup": 0.1},
-    "q-learning": {"target": "td", "replays": 0},
+    "q-learning": {"target": "td", "replays": 0, "scale": 0.03},
     "mrt": {},
     "mle": {},
     "margin": {"lr": 0.005},

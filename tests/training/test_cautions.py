@@ -51,8 +51,10 @@ def test_a_users_state_is_saved_or_its_loss_is_named():
 
     used, fresh = made(), made()
     used.draws.random(), used.mean.add_(3), used.seen["a"].add(1)
-    with pytest.warns(MtgymWarning, match="seen holds more than plain data"):
-        saved = copy_to_cpu(save_objects([used]))
+    with pytest.raises(MtgymError, match=r"Cannot resume: .*seen has changed"):
+        restore_objects([made()], copy_to_cpu(save_objects([used])), "wrappers")
+    used.seen.clear()
+    saved = copy_to_cpu(save_objects([used]))
     restore_objects([fresh], saved, "wrappers")
     assert (fresh.draws.random(), fresh.mean.tolist()) == (used.draws.random(), [3, 3])
 
@@ -76,4 +78,4 @@ def test_a_corpus_that_is_not_split_is_told_how_to_be(cli, tmp_path, name):
     (tmp_path / "sheet/all.tsv").write_text("Hund\tdog\n")
     result = cli("train", "mle", "--task", tmp_path / name, "--out", tmp_path / "run")
     assert result.status == 1
-    assert "train.tsv, dev.tsv and test.tsv" in result.err
+    assert "mtgym prepare FILE" in result.err

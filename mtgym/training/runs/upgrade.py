@@ -29,10 +29,11 @@ _ADDED_SINCE = {
 
 def upgraded_description(run: dict[str, Any], last: Path) -> dict[str, Any]:
     """The content of `run.json`, with what an earlier release implied spelled out."""
-    settings, own = {"select_by": "bleu"} | run["settings"], run["method_settings"]
+    settings, own = dict(run["settings"]), run["method_settings"]
+    settings.setdefault("select_by", "bleu")
     added = {key: value for key, value in _ADDED_SINCE.items() if key not in run}
     if settings.get("log") and "columns" not in settings:
-        settings = settings | {"columns": _FIRST_NAME_COUNTS}
+        settings["columns"] = _FIRST_NAME_COUNTS
         if last.is_file():
             training = load_tree(last, FORMAT_VERSION, only=("training",))["training"]
             added["log_digest"] = training["context"]["log_digest"]
