@@ -153,7 +153,7 @@ class DeepQ(Method):
 
     def values(self, context: Context, rollout: Rollout) -> Tensor:
         online = context.predict(rollout.batch, rollout.sequences)
-        return self._value_of(online.logits.argmax(dim=-1), online, self.level)
+        return self._value_of(online.best_actions, online, self.level)
 
     def _explore(self, context: Context, batch: Batch) -> Episodes:
         left = max(1 - context.progress / self.epsilon_decay, 0) if self.epsilon_decay else 0
@@ -176,7 +176,7 @@ class DeepQ(Method):
         batch, sequences, rewards = episodes
         online = context.predict(batch, sequences)
         # Double Q: the online network chooses, and the target network judges.
-        chosen = online.logits.detach().max(dim=-1).indices
+        chosen = online.best_actions
         slow = self.slow_decoder.score(batch.sources, sequences)
         best = self._value_of(chosen, slow, self.slow_level)
         was_greedy = online.spread(chosen) == sequences.tokens

@@ -22,8 +22,8 @@ def log_advantages(predictions: Predictions, *, soft: bool) -> Tensor:
     """
     if soft:
         return predictions.log_probs
-    logits = predictions.logits
-    return predictions.taken(logits) - predictions.spread(logits.max(dim=-1).values)
+    logits, best = predictions.logits, predictions.best_actions
+    return predictions.taken(logits) - predictions.spread(logits.gather(1, best[:, None])[:, 0])
 
 
 def double_q_regret(online: Predictions, slow: Predictions, *, soft: bool) -> Tensor:
@@ -33,7 +33,7 @@ def double_q_regret(online: Predictions, slow: Predictions, *, soft: bool) -> Te
     """
     if soft:
         return online.kl_divergence(slow)
-    judged = slow.logits.gather(1, online.logits.argmax(dim=-1, keepdim=True))[:, 0]
+    judged = slow.logits.gather(1, online.best_actions[:, None])[:, 0]
     return slow.spread(slow.logits.amax(dim=-1) - judged)
 
 

@@ -37,16 +37,19 @@ def attend(queries: Tensor, keys_values: Tensor, reads: Sequences | Grouped, hea
     """softmax(q · k / √d) · v for each head, as (N, D).
 
     Args:
-        queries: (N, D).
-        keys_values: (M, 2D).
+        queries: (N, D), or (N, 3D) with each row's own keys and values after its query.
+        keys_values: (M, 2D), or those same (N, 3D) rows.
         reads: For each query or group, the rows of `keys_values` that it attends to; at least one.
     """
+    width = keys_values.shape[1] // (3 if keys_values is queries else 2)
+    if not isinstance(reads, Grouped) and takes_lists(queries) and takes_lists(keys_values):
+        inputs = queries.contiguous(), keys_values.contiguous(), reads, heads, width
+        is_tracked = queries.requires_grad or keys_values.requires_grad
+        return _Compiled.apply(*inputs) if is_tracked else _compiled(*inputs)[0]
+    queries, keys_values = queries[:, :width], keys_values[:, -2 * width :]
     if isinstance(reads, Grouped):
         grouped = reads.queries.unpack(queries)
         return reads.queries.pack(_padded(grouped, keys_values[reads.keys], reads.visible, heads))
-    if takes_lists(queries) and takes_lists(keys_values):
-        inputs = queries.contiguous(), keys_values.contiguous(), reads, heads
-        return _Compiled.apply(*inputs) if torch.is_grad_enabled() else _compiled(*inputs)[0]
     return _padded(queries[:, None], keys_values[reads.tokens], reads.mask[:, None], heads)[:, 0]
 
 
@@ -61,14 +64,14 @@ def _padded(queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int) -
 
 
 def _compiled(
-    queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int
+    queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int, width: int
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
     """For float32 on a CPU, where torch's kernel spends its time on padding and set-up.
 
     It also returns what the backward pass needs.
     """
-    (count, width), rows = queries.shape, reads.tokens.contiguous()
-    weights, read = queries.new_empty(count, heads, rows.shape[1]), torch.zeros_like(queries)
+    (count, longest), rows = reads.tokens.shape, reads.tokens.contiguous()
+    weights, read = queries.new_empty(count, heads, longest), queries.new_zeros(count, width)
     saved = queries, keys_values, rows, reads.lengths.contiguous(), weights
     forward, _ = kernels(heads, width // heads)
     forward(*map(Tensor.numpy, saved), read.numpy())
@@ -78,18 +81,20 @@ def _compiled(
 class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int
+        ctx: Any, queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int, width: int
     ) -> Tensor:
-        _, ctx.backward_kernel = kernels(heads, queries.shape[1] // heads)
-        read, saved = _compiled(queries, keys_values, reads, heads)
+        _, ctx.backward_kernel = kernels(heads, width // heads)
+        ctx.is_one_input = keys_values is queries
+        read, saved = _compiled(queries, keys_values, reads, heads, width)
         ctx.save_for_backward(*saved)
         return read
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_read: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, d_read: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
-        d_queries, d_keys_values = torch.zeros_like(saved[0]), torch.zeros_like(saved[1])
+        d_queries = torch.zeros_like(saved[0])
+        d_keys_values = d_queries if ctx.is_one_input else torch.zeros_like(saved[1])
         tensors = *saved, d_read.contiguous(), d_queries, d_keys_values
         ctx.backward_kernel(*(each.numpy() for each in tensors))
-        return d_queries, d_keys_values, None, None
+        return d_queries, None if ctx.is_one_input else d_keys_values, None, None, None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,7 +17,7 @@ from mtgym.models.sequences import Sequences
 # exp() of this is exactly 0, yet 0 times it is not NaN, as it would be for -inf.
 MASKED_LOG_PROB = -1e4
 
-_STATES_IN_A_CHUNK = 128
+_STATES_IN_A_CHUNK, _FEW_ACTIONS = 128, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,11 @@ class Predictions:
         """(R, T) log p(yₜ | hₜ) of the target tokens, 0 at padding."""
         return self.taken(self._log_softmax)
 
+    @cached_property
+    def best_actions(self) -> Tensor:
+        """(N,) the likeliest action in each state."""
+        return top(self.logits, 1)[1][:, 0]
+
     def spread(self, per_state: Tensor) -> Tensor:
         """Copy (N, ...) values of states to (R, T, ...) target positions, 0 at padding."""
         return self.tree.spread(per_state)
@@ -100,6 +106,21 @@ class Predictions:
 
     def _part(self, states: slice) -> "Predictions":
         return Predictions(self.tree, self.logits[states], self.hidden[states])
+
+
+def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`scores.topk(count)` without gradients. For a few, NumPy's argmax is much faster."""
+    if not scores.is_cpu or scores.dtype != torch.float32 or count > _FEW_ACTIONS:
+        return scores.detach().topk(count) if count > 1 else scores.detach().max(1, keepdim=True)
+    left, rows = scores.detach().numpy(), np.arange(scores.shape[0])
+    values, actions = (np.empty((len(rows), count), kind) for kind in (np.float32, np.int64))
+    for rank in range(count):
+        actions[:, rank] = best = left.argmax(axis=1)
+        values[:, rank] = left[rows, best]
+        if rank + 1 < count:
+            left = left if rank else left.copy()
+            left[rows, best] = -np.inf
+    return torch.from_numpy(values), torch.from_numpy(actions)
 
 
 def _mean_log_ratio(own: Predictions, other: Predictions | None = None) -> Tensor:

@@ -31,18 +31,18 @@ class PrefixTree:
         tokens, lengths, owned = (
             each.cpu().numpy() for each in (targets.tokens, targets.lengths, owners)
         )
-        width, base = tokens.shape[1], tokens.max() + 1
+        width = tokens.shape[1]
 
-        # Number the nodes depth by depth; padding takes part for now, and is dropped below.
-        levels = [owned]
-        for t in range(width - 1):
-            levels.append(np.unique(levels[-1] * base + tokens[:, t], return_inverse=True)[1])
-        keys = (owned[:, None] * width + np.arange(width)) * max(len(targets), sources)
+        # In sorted order, a target has a node of its own from where it leaves the one before it.
+        # Padding takes part for now, and is dropped below.
+        paths = np.column_stack([owned, tokens[:, :-1]])
+        order, levels = np.lexsort(paths.T[::-1]), np.zeros_like(tokens)
+        parted = np.logical_or.accumulate(np.diff(paths[order], axis=0) != 0, axis=1)
+        levels[order[1:]] = parted.cumsum(axis=0)
+        keys = (owned[:, None] * width + np.arange(width)) * len(targets) + levels
         real = np.arange(width) < lengths[:, None]
         node = np.zeros_like(tokens)
-        _, first, node[real] = np.unique(
-            (keys + np.stack(levels, axis=1))[real], return_index=True, return_inverse=True
-        )
+        _, first, node[real] = np.unique(keys[real], return_index=True, return_inverse=True)
         row, depth = np.divmod(np.flatnonzero(real)[first], width)
         counts, device = np.bincount(owned[row], minlength=sources), owners.device
 

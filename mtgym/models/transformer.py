@@ -4,6 +4,7 @@ Activations are packed, (N, D) over real tokens, so that padding costs nothing.
 """
 
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import torch
@@ -63,8 +64,8 @@ class _Cache:
 
     def extended(self, rows: Tensor) -> Tensor:
         """(M, 2D) all rows so far, the new ones last."""
-        start, self.used = self.used, self.used + len(rows)
-        if self.used <= len(self._rows) and not rows.requires_grad:
+        start, self.used = self.used, self.used + rows.shape[0]
+        if self.used <= self._rows.shape[0] and not rows.requires_grad:
             self._rows[start : self.used] = rows
         elif torch.is_grad_enabled():  # writing in place later would spoil the graph
             self._rows = torch.cat([self._rows[:start], rows])
@@ -138,7 +139,8 @@ class Transformer(Decoder):
         source = Sequences(
             sources.unpack(torch.arange(len(owners), device=self.device)), sources.lengths
         )
-        x = self._embed(self.source_embedding, sources.pack(tokens), positions)
+        waves = self._waves(width).index_select(0, positions)
+        x = self._embed(self.source_embedding, sources.pack(tokens), waves)
         reads: Sequences | Grouped
         if self.looks_left_only:
             reads = Sequences(source.tokens[owners], positions + 1)
@@ -154,7 +156,7 @@ class Transformer(Decoder):
         (rows, position), used = state.past.shape, state.caches[0].used
         if tokens is None:
             tokens = torch.full((rows,), self.tokenizer.bos_id, device=self.device)
-        x = self._embed(self.target_embedding, tokens, tokens.new_full((1,), position))
+        x = self._embed(self.target_embedding, tokens, self._waves(position + 1)[position])
         new = torch.arange(used, used + rows, device=self.device)
         past = torch.cat([state.past, new[:, None]], dim=1)
         reads = Sequences(past, past.new_full((rows,), position + 1))
@@ -173,11 +175,12 @@ class Transformer(Decoder):
 
     def _read_hidden(self, state: _State, tree: PrefixTree, seen: Tensor | None = None) -> Tensor:
         """(N, H). Each node attends to its source's first `seen` tokens, by default to all."""
-        x = self._embed(self.target_embedding, tree.last_tokens(self.tokenizer.bos_id), tree.depth)
+        waves = self._waves(tree.node.shape[1]).index_select(0, tree.depth)
+        x = self._embed(self.target_embedding, tree.last_tokens(self.tokenizer.bos_id), waves)
         paths: Sequences | Grouped
         source: Sequences | Grouped
         if takes_lists(x):
-            paths = Sequences(tree.node[tree.row], tree.depth + 1)
+            paths = Sequences(tree.node.index_select(0, tree.row), tree.depth + 1)
             source = _pick(state.source, tree.owner)
         else:
             nodes = tree.by_source.unpack(torch.arange(len(tree), device=self.device))
@@ -201,12 +204,13 @@ class Transformer(Decoder):
     def from_description(cls, tokenizer: Tokenizer, description: dict[str, Any]) -> Self:
         return cls(tokenizer, TransformerConfig(**description))
 
-    def _embed(self, embedding: nn.Embedding, tokens: Tensor, positions: Tensor) -> Tensor:
-        return self.dropout(embedding(tokens) * self.hidden_size**0.5 + self._waves(positions))
+    def _embed(self, embedding: nn.Embedding, tokens: Tensor, waves: Tensor) -> Tensor:
+        x = embedding(tokens).mul_(self.hidden_size**0.5).add_(waves)
+        return self.dropout(x) if self.training else x
 
-    def _waves(self, positions: Tensor) -> Tensor:
-        angles = positions[:, None] * self.frequencies
-        return torch.cat([angles.sin(), angles.cos()], dim=-1)
+    def _waves(self, count: int) -> Tensor:
+        """The encodings of the first positions: at least `count` rows of H numbers."""
+        return _sinusoids(self.frequencies, 1 << count.bit_length())
 
     def _logits(self, hidden: Tensor) -> Tensor:
         bias = self.output_bias + self.masked_bias
@@ -244,19 +248,37 @@ class _Layer(nn.Module):
             reads: The rows of `x`, or of the cache, that each token attends to.
             source: The rows of `memory` that each token attends to.
         """
-        width = x.shape[-1]
-        queries, keys_values = self.self_in(x).split([width, 2 * width], dim=-1)
+        parts: dict[str, Any] = self._modules
+        own = keys_values = through(parts["self_in"], x)
         if cache is not None:
-            keys_values = cache.extended(keys_values)
-        x = self._join(x, self.self_out(attend(queries, keys_values, reads, self.heads)))
+            keys_values = cache.extended(own[:, x.shape[1] :])
+        x = self._join(x, through(parts["self_out"], attend(own, keys_values, reads, self.heads)))
         if memory is not None and source is not None:
-            x = self._join(
-                x, self.source_out(attend(self.source_in(x), memory, source, self.heads))
-            )
-        return self._join(x, self.feed_forward(x))
+            read = attend(through(parts["source_in"], x), memory, source, self.heads)
+            x = self._join(x, through(parts["source_out"], read))
+        return self._join(x, through(parts["feed_forward"], x))
 
     def _join(self, x: Tensor, change: Tensor) -> Tensor:
-        return x + (self.dropout(change) if self.training else change)
+        change = self.dropout(change) if self.training else change
+        return change.add_(x) if change.dtype == x.dtype else x + change
+
+
+def through(module: Any, x: Tensor) -> Tensor:
+    """`module(x)` without hooks. For a few rows, calling a module costs more than its sums."""
+    for part in module._modules.values() if type(module) is nn.Sequential else (module,):
+        if type(part) is nn.Linear:
+            x = functional.linear(x, **part._parameters)
+        elif type(part) is nn.LayerNorm:
+            x = torch.layer_norm(x, part.normalized_shape, **part._parameters)
+        else:
+            x = part.forward(x)
+    return x
+
+
+@lru_cache(64)
+def _sinusoids(frequencies: Tensor, count: int) -> Tensor:
+    angles = torch.arange(count, device=frequencies.device)[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
 def _reading_all(queries: Sequences, keys: Sequences) -> Grouped:

@@ -5,18 +5,19 @@ row owns a block of slots for keys and values, and any subset of the rows can ad
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mtgym.envs.rules import IntArray
 from mtgym.models import Transformer
 from mtgym.models.fast.attention_kernels import kernels
+from mtgym.models.predictions import top
+from mtgym.models.transformer import through
 
 _Function = Callable[[Tensor], Tensor]
 _Layer = dict[str, _Function]
@@ -34,13 +35,14 @@ class Stepper:
         self._model, self._width, size = model, width, model.hidden_size
         self._masked = np.flatnonzero(~model.tokenizer.action_mask())
         self._attention = kernels(model.config.heads, size // model.config.heads)[0]
-        self._waves = model._waves(torch.arange(width)).numpy()
+        self._waves = model._waves(width).numpy()
         self._encoder, self._decoder = (
-            [{name: _bare(part) for name, part in layer.named_children()} for layer in layers]
+            [
+                {name: partial(through, part) for name, part in layer.named_children()}
+                for layer in layers
+            ]
             for layers in (model.encoder, model.decoder)
         )
-        self._to_memory = [_bare(model.encoder_norm, each) for each in model.source_keys_values]
-        self._decoder_norm = _bare(model.decoder_norm)
         self._source_keys, self._memory, self._target_keys = (
             np.empty((len(layers), rows * width, 2 * size), np.float32)
             for layers in (model.encoder, model.decoder, model.decoder)
@@ -55,6 +57,7 @@ class Stepper:
     def clear(self, rows: IntArray) -> None:
         self.read[rows] = self.written[rows] = 0
 
+    @torch.no_grad()
     def feed(self, rows: IntArray, pieces: Sequence[Sequence[int]]) -> None:
         """Encode further source tokens. A model that also looks right needs all of them at once."""
         if len(rows) == 0:
@@ -69,8 +72,9 @@ class Stepper:
         for layer, keys in zip(self._encoder, self._source_keys, strict=True):
             x += self._attend_to_own(layer, x, keys, slots, visible)
             x += layer["feed_forward"](x)
-        for project, memory in zip(self._to_memory, self._memory, strict=True):
-            memory[slots] = project(x).numpy()
+        x = through(model.encoder_norm, x)
+        for project, memory in zip(model.source_keys_values, self._memory, strict=True):
+            memory[slots] = through(project, x).numpy()
 
     @torch.no_grad()
     def likeliest(self, rows: IntArray, k: int) -> tuple[IntArray, NDArray[np.float32], Tensor]:
@@ -86,15 +90,11 @@ class Stepper:
             x += self._attend_to_own(layer, x, keys, slots, past)
             x += layer["source_out"](self._attend(layer["source_in"](x).numpy(), memory, source))
             x += layer["feed_forward"](x)
-        hidden = self._decoder_norm(x)
-        p = model._logits(hidden).softmax(dim=-1).numpy()
-        p[:, self._masked] = -1
-        best, each = np.empty((k, len(rows)), np.int64), np.arange(len(rows))
-        highest = np.empty(best.shape, np.float32)
-        for rank in range(k):  # for a small k, several times as fast as topk
-            best[rank] = p.argmax(axis=1)
-            highest[rank], p[each, best[rank]] = p[each, best[rank]], -1
-        return best.T, highest.T, hidden
+        hidden = through(model.decoder_norm, x)
+        p = model._logits(hidden).softmax(dim=-1)
+        p.numpy()[:, self._masked] = -1
+        highest, best = top(p, k)
+        return best.numpy(), highest.numpy(), hidden
 
     def write(self, rows: IntArray, tokens: IntArray) -> None:
         self.written[rows] += 1
@@ -125,17 +125,3 @@ class Stepper:
 
     def _first(self, rows: IntArray, counts: IntArray) -> _Visible:
         return rows[:, None] * self._width + np.arange(self._width), counts
-
-
-def _bare(*modules: nn.Module) -> _Function:
-    """Modules as one plain function. For a few rows, calling a module costs more than its sums."""
-    module, *others = modules
-    if others or isinstance(module, nn.Sequential):
-        parts = list(map(_bare, modules if others else module.children()))
-        return lambda x: reduce(lambda y, part: part(y), parts, x)
-    weights = [each.detach() for each in module.parameters()]
-    if isinstance(module, nn.LayerNorm):
-        return lambda x: torch.layer_norm(x, x.shape[1:], *weights)
-    if isinstance(module, nn.Linear):
-        return lambda x: functional.linear(x, *weights)
-    return module.forward

@@ -67,7 +67,7 @@ def ranked_by_each(
         if width == 1:
             picks = [greedy(translator.scorer, batch, caps)] * len(penalties)
         else:
-            found = beam_search(translator.scorer, batch, caps, width)
+            found = beam_search(translator.scorer, batch, caps, width, best_only=not any(penalties))
             picks = [found.best(each) for each in penalties]
         for written, picked in zip(translations, picks, strict=True):
             for position, ids in zip(positions, picked.tolist(), strict=True):

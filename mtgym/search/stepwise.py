@@ -1,7 +1,6 @@
 """Decoding that commits to one token a step: greedy and sampling."""
 
 from dataclasses import dataclass
-from math import isqrt
 
 import numpy as np
 import torch
@@ -9,7 +8,8 @@ from torch import Tensor
 
 from mtgym.errors import require
 from mtgym.models import Scorer, Sequences
-from mtgym.models.predictions import MASKED_LOG_PROB
+from mtgym.models.fast.sampling_kernel import draw
+from mtgym.models.predictions import MASKED_LOG_PROB, top
 from mtgym.models.sequences import to_device
 
 
@@ -68,7 +68,7 @@ def sample(
     device, ends = caps.device, scorer.tokenizer.end_mask
     limits = caps.cpu().numpy().repeat(samples)
     tokens, lengths = np.zeros((len(limits), limits.max()), np.int64), np.zeros_like(limits)
-    log_probs, entropy = torch.zeros(2, *tokens.shape, device=device)
+    log_probs, entropies = [], []  # of each step's live rows
 
     live = np.arange(len(limits))
     shared = live // samples  # each live row's row in the state
@@ -77,16 +77,16 @@ def sample(
         scores, state = scorer.step(state, last)
         rows, row_states = to_device(live, device), to_device(shared, device)
         if temperature == 0:
-            chosen = _best(scores)[row_states]
+            chosen = top(scores, 1)[1].take(row_states)
         else:
             log_p = (scores if temperature == 1 else scores / temperature).log_softmax(dim=-1)
-            p = log_p.softmax(dim=-1)  # faster than exp()
-            chosen = _draw(p, row_states, None if uniforms is None else uniforms[rows, t, None])
+            given = None if uniforms is None else uniforms[rows, t, None]
+            chosen, entropy = _draw(log_p, row_states, given)
         if prefixes is not None and t < prefixes.tokens.shape[1]:
             chosen = torch.where(prefixes.mask[rows, t], prefixes.tokens[rows, t], chosen)
         if temperature > 0:
-            log_probs[rows, t] = log_p[row_states, chosen]
-            entropy[rows, t] = -log_p.clamp_(min=MASKED_LOG_PROB).mul_(p).sum(dim=-1)[row_states]
+            log_probs.append(log_p[row_states, chosen])
+            entropies.append(entropy)
         tokens[live, t] = taken = chosen.cpu().numpy()
         lengths[live] = t + 1
 
@@ -95,38 +95,38 @@ def sample(
         if len(live) == 0:
             break
         count, vocabulary = scores.shape
-        branches, shared = np.unique((shared * vocabulary + taken)[going], return_inverse=True)
-        parents, last = branches // vocabulary, to_device(branches % vocabulary, device)
+        if samples == 1:  # no two rows share a state
+            parents, words, shared = shared[going], taken[going], np.arange(len(live))
+        else:
+            branches, shared = np.unique((shared * vocabulary + taken)[going], return_inverse=True)
+            parents, words = np.divmod(branches, vocabulary)
+        last = to_device(words, device)
         if not np.array_equal(parents, np.arange(count)):
             state = scorer.select(state, to_device(parents, device))
+    longest = lengths.max()
+    numbers = torch.zeros(2, len(lengths), longest, device=device)
+    if temperature > 0:
+        steps, rows = to_device(np.argwhere(np.arange(longest)[:, None] < lengths), device).T
+        numbers[:, rows, steps] = torch.stack([torch.cat(log_probs), torch.cat(entropies)])
     require(
-        not log_probs.isnan().any(),
+        not numbers[0].isnan().any(),
         "The model's probabilities are not finite. If it is training, it has diverged: lower --lr. "
         "Otherwise choose a temperature nearer to 1.",
     )
-    longest = lengths.max()
     written = Sequences(to_device(tokens[:, :longest], device), to_device(lengths, device))
-    return Samples(written, log_probs[:, :longest], entropy[:, :longest])
+    return Samples(written, *numbers)
 
 
-def _best(scores: Tensor) -> Tensor:
-    if scores.is_cpu and scores.dtype == torch.float32:  # NumPy's is several times as fast
-        return torch.from_numpy(scores.numpy().argmax(axis=-1))
-    return scores.argmax(dim=-1)
-
-
-def _draw(probabilities: Tensor, rows: Tensor, uniforms: Tensor | None = None) -> Tensor:
-    """One action from each of these rows. Inverting the CDF is far faster than `multinomial`."""
-    cumulative, size = probabilities.cumsum(dim=-1), probabilities.shape[1]
+def _draw(log_p: Tensor, rows: Tensor, uniforms: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """An action from each of these rows, by inverting the CDF, and the row's entropy."""
+    p = log_p.softmax(dim=-1)  # faster than exp()
     if uniforms is None:
-        uniforms = torch.rand(len(rows), 1, device=rows.device)
-    # In (0, total], so that an action of probability 0 is never the first to reach it.
-    thresholds = (1 - uniforms) * cumulative[rows, -1:]
-    # Finding a block of √V actions first spares each draw a copy of its whole row.
-    block = isqrt(size)
-    ends = cumulative[:, block - 1 :: block].index_select(0, rows)
-    first = block * torch.searchsorted(ends, thresholds)
-    actions = (first + torch.arange(block, device=rows.device)).clamp_(max=size - 1)
-    within = cumulative.take(size * rows[:, None] + actions)
-    # NaN finds no place, and is reported once the sequences are drawn.
-    return (first + torch.searchsorted(within, thresholds))[:, 0].clamp_(max=size - 1)
+        uniforms = torch.rand(rows.shape[0], 1, device=rows.device)
+    if p.is_cpu and p.dtype == torch.float32:
+        actions, entropy = draw(p.numpy(), log_p.numpy(), rows.numpy(), uniforms.numpy())
+        return torch.from_numpy(actions), torch.from_numpy(entropy)
+    # The threshold is in (0, total], so an action of probability 0 is never the first to reach it.
+    cumulative = p.cumsum(dim=-1)[rows]
+    found = torch.searchsorted(cumulative, (1 - uniforms) * cumulative[:, -1:])
+    chosen = found[:, 0].clamp_(max=p.shape[1] - 1)  # NaN finds no place, and is reported later
+    return chosen, -log_p.clamp(min=MASKED_LOG_PROB).mul_(p).sum(dim=-1)[rows]

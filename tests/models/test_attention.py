@@ -36,6 +36,16 @@ def test_attention_and_its_gradients_follow_the_formula(dtype, lists, shape, see
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["compiled", "gathered"])
+def test_rows_that_hold_their_own_keys_and_values_follow_the_formula_too(dtype):
+    torch.manual_seed(0)
+    rows = torch.randn(3, 3 * 15, dtype=dtype, requires_grad=True)
+    reads, direction = Sequences.from_lists([[0], [2, 0, 1], [1, 1]]), torch.randn(3, 15).to(dtype)
+    found = attention.attend(rows, rows, reads, 3), by_formula(rows[:, :15], rows[:, 15:], reads, 3)
+    results = [(read, *torch.autograd.grad(read, rows, direction)) for read in found]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
 def test_entropy_and_kl_have_the_gradients_of_torch_distributions():
     torch.manual_seed(0)
     tree = PrefixTree(Sequences.from_lists([[2, 3, 4]]), torch.tensor([0]), 1)

@@ -76,3 +76,18 @@ def test_an_empty_source_has_a_distribution():
     decoder = DECODERS["transformer"]
     scores, _ = decoder.step(decoder.encode(Sequences.from_lists([[]])), None)
     assert scores.exp().sum().item() == pytest.approx(1)
+
+
+def test_the_kept_position_encodings_follow_the_formula_at_any_length_width_and_type():
+    for width, count, dtype in (
+        (8, 3, torch.float32),
+        (8, 700, torch.float64),
+        (4, 3, torch.float32),
+    ):
+        model = Transformer(TINY.tokenizer, TransformerConfig(width, 2, 8))
+        model._waves(count)
+        waves = model.to(dtype)._waves(count)[:count]
+        angles = torch.arange(count, dtype=dtype)[:, None] * 1e-4 ** (
+            torch.arange(0, width, 2) / width
+        )
+        torch.testing.assert_close(waves, torch.cat([angles.sin(), angles.cos()], dim=1))

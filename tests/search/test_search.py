@@ -53,6 +53,17 @@ def test_a_narrow_beam_equals_a_plain_one(seed, width):
     assert width > 1 or greedy(decoder, SOURCES, CAPS).tolist() == expected
 
 
+def test_a_search_for_the_best_only_finds_the_same_best_with_less_work(monkeypatch):
+    decoder, stepped = Translator.load("pretrained").checkpoint.decoder, []
+    sources = Sequences.from_lists(Dataset(split="dev").source_ids[::40])
+    step = decoder.step
+    monkeypatch.setattr(decoder, "step", lambda s, t: stepped.append(len(s.past)) or step(s, t))
+    whole = beam_search(decoder, sources, 2 * sources.lengths + 10, 5).best()
+    work = sum(stepped)
+    quick = beam_search(decoder, sources, 2 * sources.lengths + 10, 5, best_only=True).best()
+    assert quick.tolist() == whole.tolist() and sum(stepped) - work < work
+
+
 @pytest.mark.parametrize("temperature", [1.0, 1.7])
 def test_samples_are_independent_draws_from_the_exact_distribution(temperature):
     torch.manual_seed(0)
