@@ -23,6 +23,7 @@ ROWS = {
     "problems": ("problems", "frozen_models"),
     "mert": ("mert", "mert"),
     "startup": ("startup", "startup"),
+    "runs": ("whole_runs", "whole_runs"),
 }
 
 

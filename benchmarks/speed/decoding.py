@@ -1,6 +1,7 @@
 """Sampling, greedy decoding and beam search, beside `generate` and CTranslate2."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import ctranslate2
@@ -100,15 +101,16 @@ def _greedy(engines: Engines, work: str) -> Iterator[Comparison]:
 
 def beam(workload: Workload) -> Iterator[Comparison]:
     engines = Engines(workload)
+    search = partial(beam_search, engines.decoder, best_only=True)  # as `--beam` does
     ours, generate, translate = interleaved(
-        lambda n: beam_search(engines.decoder, *engines.inputs[n], BEAM).best().tolist(),
+        lambda n: search(*engines.inputs[n], BEAM).best().tolist(),
         lambda n: engines.generate(n, num_beams=BEAM, length_penalty=0.0),
         lambda n: engines.translate(n, beam_size=BEAM, length_penalty=0.0),
     )
     # The peers refill the slot of a finished hypothesis, and so search a little differently.
     work = f"beam {BEAM}, {SOURCES} sources"
     yield _search(work, ours, "`generate`", generate, 2, least=0.9)
-    yield _search(work, ours, "CTranslate2", translate, None, least=0.9)
+    yield _search(work, ours, "CTranslate2", translate, 0.85, least=0.9)
 
 
 def _search(

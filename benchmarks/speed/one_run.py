@@ -1,0 +1,45 @@
+"""Train and test an agent as the suite does, with whichever mtgym is on the path.
+
+It prints a line at each pause and waits for one, so that two runs can take turns.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from typing import Any
+
+from mtgym.training import RunSettings, evaluate, load_method, train
+
+TASK, DECODINGS = "tatoeba-core", ("greedy", "beam(5, length_penalty=dev)")
+UPDATES_IN_A_TURN = 5
+
+
+def main(name: str, episodes: int) -> None:
+    method = load_method(name)(**({"gamma": 0.3} if name == "dqn" else {}))
+    settings = RunSettings(
+        task=TASK,
+        init=f"pretrained-{TASK}",
+        shaping="potential" if name == "dqn" else None,
+        episodes=episodes,
+        evaluations=2,
+        seed=1,
+    )
+    losses, bleu = [], []
+
+    def on_step(record: dict[str, Any]) -> None:
+        losses.append(record.get("loss"))
+        if record["steps"] % UPDATES_IN_A_TURN == 0:
+            input("\n")
+
+    started = time.process_time()
+    with tempfile.TemporaryDirectory() as run:
+        train(method, run, settings, on_step=on_step)
+        for decoding in DECODINGS:
+            input("\n")
+            bleu.append(evaluate(run, decode=decoding).scores.bleu)
+    print(json.dumps({"seconds": time.process_time() - started, "losses": losses, "bleu": bleu}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))
