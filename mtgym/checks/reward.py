@@ -147,8 +147,8 @@ class _Game:
     ) -> None:
         self.dataset, self.reward = dataset, make_reward(reward)
         self.reward.reset(0)
-        envs = wrap(Problem().make_rows(dataset, reward=self.reward, shaping=shaping), wrappers)
-        envs.reset(seed=0)
+        inner = Problem().make_rows(dataset, reward=self.reward, shaping=shaping)
+        envs = wrap(inner, wrappers, seed=0)
         self._envs = Watched(envs, is_plain=True, fixed_source=False) if wrappers else envs
         self._rng = np.random.default_rng(0)
 

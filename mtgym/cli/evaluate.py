@@ -33,6 +33,8 @@ class Options(MetricOptions, DecodeOptions):
     source. Repeat the flag for more."""
     simuleval: Path | None = None
     """For mtgym/Simultaneous-v0, a folder in which to write SimulEval's instances.log."""
+    reward: str | None = None
+    """The reward to give an environment of your own. By default the run's."""
 
 
 def run(arguments: list[str]) -> None:
@@ -50,6 +52,7 @@ def run(arguments: list[str]) -> None:
         env=options.env,
         env_option=options.env_option,
         wrapper=options.wrapper,
+        reward=options.reward,
     )
     if options.simuleval:
         write_simuleval(result, options.simuleval)

@@ -13,17 +13,35 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from mtgym.data import Dataset
+from mtgym.data import Dataset, Task
 from mtgym.envs.meter import Meter
 from mtgym.envs.translation import TranslationEnv, TranslationVectorEnv
-from mtgym.envs.user_envs import Copies, Counted
+from mtgym.envs.user_envs import Copies, Counted, require_fixed_scales
 from mtgym.errors import MtgymError, require
+from mtgym.metrics import Segmentation
 from mtgym.plugins import is_file_reference, load_object
+from mtgym.rewards import make_reward
+from mtgym.rewards.user_rewards import CheckedReward
+from mtgym.scoring import segmentation_for
 
 PLAIN = "mtgym/Translation-v0"
 _ROWS = 256
 _COPIES = 16  # each loads its own data, and they are stepped one after another
 _SET_BY_THE_RUN = ("task", "pair", "split", "reward", "shaping")
+_ROW_OPTIONS = {"autoreset_mode": AutoresetMode.DISABLED, "manage_reward": False, "text_info": True}
+
+
+class _Lent(CheckedReward):
+    """The run's reward inside a user's environment, where only the run may seed or settle it.
+
+    One of ours in there would settle it at each reset, and so pay a source's samples unequally.
+    """
+
+    def reset(self, seed: int) -> None: ...
+
+    def settle(self) -> None: ...
+
+    def adapt_to(self, segmentation: Segmentation) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +70,7 @@ class Problem:
             name = name.replace("-", "_")
             require(name not in options, f"--env-option gives {name} twice.")
             options[name] = text
-            with suppress(ValueError, SyntaxError):
+            with suppress(ValueError, SyntaxError, TypeError):
                 options[name] = ast.literal_eval(
                     text.title() if text in ("true", "false") else text
                 )
@@ -67,12 +85,14 @@ class Problem:
 
     def default_task(self) -> tuple[str | None, str | None]:
         """Return the task and the pair that the environment plays if it is given none."""
-        if self.is_ours:
-            task = self.make().unwrapped.dataset.task  # type: ignore[attr-defined]
-            return task.name, task.pair
         defaults = {name: each.default for name, each in self._parameters().items()}
         defaults |= {} if is_file_reference(str(self.env)) else self._spec().kwargs
         task, pair = (defaults.get(name) for name in ("task", "pair"))
+        if task is None:  # it may leave the choice to one of ours that it wraps, or to its model
+            with suppress(MtgymError):  # which the run will report, if a task does not mend it
+                task = getattr(_dataset_of(self._single({})), "task", None)
+        if isinstance(task, Task):
+            return task.name, task.pair
         return (
             str(task) if isinstance(task, str | Path) else None,
             pair if isinstance(pair, str) else None,
@@ -89,32 +109,50 @@ class Problem:
         if self.env is None:
             return TranslationEnv(meter=meter, **_without_none(given))
         if self.is_ours:
-            env = self._created(gymnasium.make, self.env, meter=meter, **_without_none(given))
+            env = self._single(_without_none(given | {"meter": meter}))
         else:
-            task = getattr(given.get("task"), "name", given.get("task"))
+            task = task.name if isinstance(task := given.get("task"), Task) else task
             own = {"task": task, "pair": given.get("pair"), "split": given.get("split", "train")}
             own |= _without_none({name: given.get(name) for name in ("reward", "shaping")})
-            env = Counted(self._users_env(own), self.env, meter or Meter())
+            is_shaped = "shaping" in own
+            env = Counted(self._single(own), self.env, meter or Meter(), is_shaped=is_shaped)
         self.require_playable(env.observation_space, env.action_space)
         return env
 
-    def make_rows(self, dataset: Dataset, **given: Any) -> VectorEnv:
+    def make_rows(self, dataset: Dataset, *, copies: int = _COPIES, **given: Any) -> VectorEnv:
         """Create the vector environment that `play` takes, without the wrappers.
 
         Its finished rows idle, and the caller resets and settles the reward.
 
         Args:
             dataset: The split to play.
-            **given: `reward`, `shaping`, `meter` and `show_references`.
+            copies: The number of rows, if the environment is not ours.
+            **given: `reward`, `shaping`, `meter` and `show_references`. An environment that names
+                a `reward` and is given none gets BLEU.
         """
-        rows = {"autoreset_mode": AutoresetMode.DISABLED, "manage_reward": False}
+        given, pair = _without_none(given), dataset.task.pair
         if self.env is None:
-            return TranslationVectorEnv(_ROWS, dataset, **_without_none(given | rows))
-        given |= {"task": dataset.task, "pair": dataset.task.pair, "split": dataset.split}
+            return TranslationVectorEnv(_ROWS, dataset, **given | _ROW_OPTIONS)
+        given |= {"task": dataset.task, "pair": pair, "split": dataset.split}
         given |= {"bleu_tokenize": dataset.bleu_tokenize}
         if self.is_ours:
-            return self._created(gymnasium.make_vec, self.env, _ROWS, **_without_none(given | rows))
-        return Copies([self.make(**given) for _ in range(_COPIES)])
+            for name in self.options.keys() & {*_ROW_OPTIONS, "meter", "show_references"}:
+                raise MtgymError(f"The run sets the environment's {name}, so it is no option.")
+            return self._created(gymnasium.make_vec, self.env, _ROWS, **given | _ROW_OPTIONS)
+        references = dataset.corpus.references
+        if "reward" in given or self.takes_reward():
+            reward = make_reward(given.get("reward", "bleu"))
+            reward.adapt_to(segmentation_for(pair, dataset.bleu_tokenize).fitted(references))
+            given["reward"] = _Lent(reward)
+        envs = [self.make(**given) for _ in range(copies)]
+        require_fixed_scales(envs[0])
+        inner = _dataset_of(envs[0])
+        require(
+            inner is None or inner.corpus.references == references,
+            f"{self.env} plays other sentences than {dataset.corpus.origin}, which it was asked "
+            "for. It must pass on its task, pair and split.",
+        )
+        return Copies(envs)
 
     def takes_reward(self) -> bool:
         """Whether the environment names `reward` among its arguments."""
@@ -132,7 +170,7 @@ class Problem:
             f"of the shape {observations.shape}. Gymnasium's FlattenObservation may help.",
         )
 
-    def _users_env(self, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    def _single(self, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
         if is_file_reference(name := str(self.env)):
             env = self._created(load_object(name), **arguments)
         else:
@@ -163,7 +201,7 @@ class Problem:
             if module:
                 __import__(module)
             return gymnasium.spec(name)
-        except (gymnasium.error.Error, ImportError) as error:
+        except (Exception, SystemExit) as error:
             raise MtgymError(
                 f"--env takes a Gymnasium id or FILE.py:FUNCTION, got {self.env!r}. {error}"
             ) from error
@@ -174,6 +212,12 @@ class Problem:
         create = load_env_creator(create) if isinstance(create, str) else create
         require(callable(create), f"{name} must be a function that returns an environment.")
         return dict(inspect.signature(create).parameters)  # type: ignore[arg-type]
+
+
+def _dataset_of(env: gymnasium.Env[Any, Any]) -> Dataset | None:
+    """Return what an environment draws from, if it is one of ours or wraps one."""
+    dataset = getattr(env.unwrapped, "dataset", None)
+    return dataset if isinstance(dataset, Dataset) else None
 
 
 def _without_none(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -140,7 +140,6 @@ class VectorShell(_Shell, VectorEnv[Any, ArrayLike, NDArray[Any]]):
         super().__init__(rules, render_mode, text_info)
         self.num_envs = len(self._rows)
         """B, the number of rows."""
-        require(self.num_envs >= 1, "num_envs must be at least 1.")
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         """When a finished row starts its next episode."""
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
@@ -152,6 +151,11 @@ class VectorShell(_Shell, VectorEnv[Any, ArrayLike, NDArray[Any]]):
         """(B,) what each row has been paid since its episode began."""
         self._generators = [np.random.default_rng() for _ in self._rows]
         self._was_reset = False
+
+    @property
+    def indices(self) -> IntArray:
+        """(B,) the index of each row's latest sentence."""
+        return self._rules.index.copy()
 
     def reset(
         self,

@@ -118,7 +118,7 @@ class TranslationRules(Rules):
 
     def save(self) -> EpisodeState:
         state = self.index, self._source, self._prefix, self.steps, self.potential, self.finished
-        return EpisodeState(*(array.copy() for array in state))
+        return EpisodeState(*map(np.copy, state))
 
     def restore(self, state: EpisodeState) -> None:
         if state.prefix.shape != self._prefix.shape:

@@ -1,30 +1,63 @@
 """Holding a user's environment to the contract of `--env`, and running copies of it as rows."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, vector
 
 from mtgym.envs.meter import Meter
 from mtgym.envs.shells import IDLE
 from mtgym.errors import MtgymError, require
 
 
-class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Counts the episodes of a user's environment, and names it in whatever goes wrong."""
+def layers(env: Any) -> Iterator[Any]:
+    """Yield each wrapper of a single or a vector environment, the outermost first."""
+    while isinstance(env, gymnasium.Wrapper | VectorWrapper):
+        yield env
+        env = env.env
 
-    def __init__(self, env: gymnasium.Env[Any, Any], name: str, meter: Meter) -> None:
+
+def require_fixed_scales(env: Any) -> None:
+    """Refuse those of Gymnasium's normalising wrappers that would make dev differ from training."""
+    learning = [each for each in layers(env) if getattr(each, "update_running_mean", False)]
+    require(
+        not any(
+            isinstance(each, NormalizeObservation | vector.NormalizeObservation)
+            for each in learning
+        ),
+        "NormalizeObservation learns a scale that no checkpoint holds, so evaluation would "
+        "show the policy other numbers. Scale by constants, with TransformObservation.",
+    )
+    require(
+        not any(isinstance(each, NormalizeReward) for each in learning),
+        "Inside the environment, NormalizeReward would also rescale the pay on dev, which "
+        "chooses the best checkpoint. Give Gymnasium's vector form of it as a --wrapper.",
+    )
+
+
+class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Counts the episodes of a user's environment, and names it in whatever goes wrong.
+
+    Args:
+        is_shaped: Whether each step counts as a reward call, and not only the last.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], name: str, meter: Meter, *, is_shaped: bool = False
+    ) -> None:
         super().__init__(env)
-        self._name, self._meter, self._index = name, meter, None
+        self._name, self._meter, self._is_shaped, self._index = name, meter, is_shaped, None
         self._is_uncounted = False  # it has taken a step, and has not ended
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.give_up()
-        self._index = (options or {}).get("index")
+        self._index = dict.get(options or {}, "index")  # which leaves `_Options` unread
         return self._checked(2, lambda: self.env.reset(seed=seed, options=options))
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -33,8 +66,8 @@ class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
         )
         ends = bool(terminated or truncated)
         self._is_uncounted = not ends
-        self._meter.add(ends, ends)
-        self._require(isinstance(reward, Real) and np.isfinite(reward), "pay a finite number")
+        self._meter.add(ends, ends or self._is_shaped)
+        self._require(math.isfinite(reward := _number(reward)), "pay a finite number")
         self._require(
             not ends or isinstance(info.get("hypothesis"), str),
             "end each episode with its text as info['hypothesis']",
@@ -67,6 +100,24 @@ class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
         require(bool(holds), f"{self._name} must {duty}, and did not on sentence {self._index}.")
 
 
+class _Options(dict[str, int]):
+    """The options of a reset, which note whether anything has looked into them."""
+
+    was_read = False
+
+    def __getitem__(self, key: str) -> int:
+        self.was_read = True
+        return super().__getitem__(key)
+
+    def __iter__(self) -> Iterator[str]:  # without it, `{**options}` would skip `__getitem__`
+        return iter(self.keys())
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in vars(dict):
+            self.was_read = True
+        return super().__getattribute__(name)
+
+
 class Copies(VectorEnv[Any, Any, Any]):
     """Single environments as the rows of one, in which finished rows idle.
 
@@ -82,22 +133,25 @@ class Copies(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.drawable = getattr(envs[0].unwrapped, "drawable", None)
         self.returns, self._live = np.zeros(self.num_envs), np.zeros(self.num_envs, np.bool_)
-        self._observations = np.zeros(self.observation_space.shape, np.float32)  # type: ignore[arg-type]
+        self._observations = np.zeros((len(envs), *envs[0].observation_space.shape), np.float32)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
+            first = 0 if self.drawable is None else int(self.drawable[0])
             for row, env in enumerate(self._envs):
-                env.reset(seed=seed + row)
+                env.reset(seed=seed + row, options={"index": first})
                 env.unwrapped.np_random = self.np_random  # one generator, which a run saves
-        indices = np.broadcast_to((options or {}).get("index", IDLE), self.num_envs)
-        self._live, self.returns[:] = indices != IDLE, 0
-        for row, (env, index) in enumerate(zip(self._envs, indices.tolist(), strict=True)):
+        self.indices = np.broadcast_to((options or {}).get("index", IDLE), self.num_envs)
+        self._live, self.returns[:] = self.indices != IDLE, 0
+        for row, (env, index) in enumerate(zip(self._envs, self.indices.tolist(), strict=True)):
             env.give_up()
             if index != IDLE:
-                self._observations[row], info = env.reset(options={"index": index})
+                asked, seen = _Options(index=index), self._observations
+                seen[row], info = env.reset(options=asked)
+                is_as_first = np.array_equal(seen[row], seen[self._live.argmax()])
                 require(
-                    info.get("index", index) == index,
+                    info.get("index", index) == index and (asked.was_read or is_as_first),
                     "The environment must start the sentence that reset's options['index'] names.",
                 )
         return self._observations.copy(), {}
@@ -115,9 +169,10 @@ class Copies(VectorEnv[Any, Any, Any]):
             )
             self.returns[row] += rewards[row]
             if terminated[row] or truncated[row]:
+                score = _number(info.get("score"))
                 ending = {
                     "hypothesis": str(info["hypothesis"]),
-                    "score": float(info.get("score", self.returns[row])),
+                    "score": self.returns[row] if math.isnan(score) else score,
                     "statistics": numbers_in(info.get("statistics", {})),
                 }
                 infos = self._add_info(infos, ending, row)
@@ -128,5 +183,12 @@ class Copies(VectorEnv[Any, Any, Any]):
 def numbers_in(statistics: Any) -> dict[str, float]:
     """Return the entries of `info["statistics"]` that are numbers, as floats."""
     require(isinstance(statistics, dict), "info['statistics'] must be a dict of numbers.")
-    entries = statistics.items()
-    return {str(name): float(x) for name, x in entries if isinstance(x, Real | np.bool_)}
+    numbers = {str(name): _number(value) for name, value in statistics.items()}
+    return {name: number for name, number in numbers.items() if not math.isnan(number)}
+
+
+def _number(value: Any) -> float:
+    """Return a number, or the only one in an array or a tensor, as a float, or else NaN."""
+    if hasattr(value, "item") and math.prod(value.shape) == 1:
+        value = value.item()
+    return float(value) if isinstance(value, Real) else math.nan

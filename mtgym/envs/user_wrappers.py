@@ -1,16 +1,17 @@
 """Users' wrappers around a run's vector environment: applying them, and seeing what they change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv, VectorWrapper
-from gymnasium.wrappers.vector import NormalizeObservation
 
 from mtgym.data import Dataset
 from mtgym.envs.episodes import flat, play
 from mtgym.envs.problem import Problem
 from mtgym.envs.shells import IDLE
+from mtgym.envs.user_envs import layers, require_fixed_scales
 from mtgym.errors import MtgymError, require
 from mtgym.plugins import load_object
 from mtgym.rewards import RewardError, batched, make_reward
@@ -20,23 +21,29 @@ UNPAID = make_reward(batched(lambda sources, hypotheses, references: np.zeros(le
 _USE_ENV = "For a problem with other observations or actions, use --env FILE.py:FUNCTION."
 
 
-def wrap(envs: VectorEnv, references: Sequence[str]) -> VectorEnv:
-    """Apply each FILE.py:FUNCTION, the first innermost."""
+def wrap(
+    envs: VectorEnv,
+    references: Sequence[str],
+    *,
+    seed: int | None = None,
+    load: Callable[[str], Any] = load_object,
+) -> VectorEnv:
+    """Apply each FILE.py:FUNCTION, the first innermost, and then reset with any `seed`."""
     for reference in references:
-        function = load_object(reference)
+        function = load(reference)
         try:
             envs = function(envs)
         except (Exception, SystemExit) as error:
             raise MtgymError(f"The wrapper {reference} raised {error!r}. {_USE_ENV}") from error
         require(isinstance(envs, VectorEnv), f"{reference} must return a vector environment.")
+    if seed is not None:
+        try:
+            envs.reset(seed=seed)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, MtgymError) or not references:
+                raise
+            raise MtgymError(f"A wrapper raised {error!r} in reset(seed={seed}).") from error
     return envs
-
-
-def layers(envs: VectorEnv) -> Iterator[VectorEnv]:
-    """Yield each wrapper, the outermost first."""
-    while isinstance(envs, VectorWrapper):
-        yield envs
-        envs = envs.env
 
 
 class _SourceChanged(MtgymError):
@@ -55,11 +62,7 @@ class Watched(VectorWrapper):
         super().__init__(env)
         self._is_plain, self._fixed_source = is_plain, fixed_source
         self._inner: Any = env.unwrapped
-        require(
-            not any(isinstance(each, NormalizeObservation) for each in layers(env)),
-            "NormalizeObservation learns a scale that no checkpoint holds, so evaluation would "
-            "show the policy other numbers. Scale by constants, with TransformObservation.",
-        )
+        require_fixed_scales(env)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
         self._indices = np.array(options["index"])
@@ -98,9 +101,23 @@ class Watched(VectorWrapper):
             ) from error
 
     def _check(self, observations: Any, actions: Any) -> None:
+        require(
+            np.array_equal(self._inner.indices[self._live], self._indices[self._live]),
+            "A wrapper chose other sentences than the run asked for. It must pass on the options "
+            "of reset.",
+        )
+        if self._is_plain:
+            self._check_plain(observations, actions)
+        elif isinstance(space := self.single_observation_space, Box):
+            require(
+                np.shape(observations) == (self.num_envs, *space.shape)
+                and bool(np.isfinite(np.asarray(observations)[self._live]).all()),
+                "A wrapper must give finite observations that have the shape of its "
+                f"single_observation_space, {space.shape}.",
+            )
+
+    def _check_plain(self, observations: Any, actions: Any) -> None:
         """Compare what the wrappers show and pass on with the state of the plain problem."""
-        if not self._is_plain:
-            return
         live, state = self._live, self._inner.save_state()
         true = {
             "source": state.source,
@@ -108,10 +125,6 @@ class Watched(VectorWrapper):
             "prefix": state.prefix,
             "prefix_length": state.prefix_length[:, None],
         }
-        require(
-            np.array_equal(state.index[live], self._indices[live]),
-            "A wrapper chose other sentences than the run asked for.",
-        )
         require(
             actions is None
             or (
@@ -152,10 +165,10 @@ def changes_source(dataset: Dataset, references: Sequence[str]) -> bool:
 
     It plays unpaid random episodes inside wrappers of its own, so that the run's keep their state.
     """
-    envs = wrap(Problem().make_rows(dataset, reward=UNPAID, show_references=False), references)
+    inner = Problem().make_rows(dataset, reward=UNPAID, show_references=False)
+    envs = wrap(inner, references, seed=0)
     if any(getattr(each, "changes_source", False) for each in layers(envs)):
         return True
-    envs.reset(seed=0)
     words, generator = np.flatnonzero(dataset.tokenizer.action_mask()), np.random.default_rng(0)
     try:
         play(

@@ -31,8 +31,9 @@ class ObservationPolicy(Decoder):
         self._shape = {"features": features, "actions": actions, "width": width}
         self.masked_bias, self.hidden_size = torch.zeros(actions), width + features
         sizes = (features, width), (width, width), (width, actions)
-        self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
-        for layer, scale, gain in zip(self.layers, _INITIAL_SCALES, _GAINS, strict=True):
+        layers = [nn.Linear(*size) for size in sizes]
+        self.layers = nn.ModuleList(layers)
+        for layer, scale, gain in zip(layers, _INITIAL_SCALES, _GAINS, strict=True):
             nn.init.orthogonal_(layer.weight, scale / gain)
             nn.init.zeros_(layer.bias)
         self.eval()

@@ -71,7 +71,7 @@ def from_trl(
             others, which gives it no advantage.
         prompt: The template of each prompt, in which `{source}` is replaced by the source.
         chat: Pass prompts and completions as lists of messages, and not as strings. By default
-            they are strings, unless the function fails on those.
+            they are strings, unless its first call fails on those.
         source: The name of the column that holds the sources.
         reference: The name of the column that holds each first reference. A further column,
             `references`, holds them all.
@@ -130,13 +130,17 @@ class _TrlReward(Reward):
             columns["references"] = list(map(list, references))
             columns[self._reference] = [each[0] for each in references]
         prompts = [self._prompt.replace("{source}", each) for each in sources]
-        if self._chat is None:  # TRL leaves the format to the data set, so only a call can tell
+        if self._chat is None and hypotheses:  # TRL leaves it to the data set, so a call must tell
+            readable = [each or "." for each in hypotheses]  # `""[0]` fails in either format
             try:
-                return self._call(columns, prompts, hypotheses, chat=False)
-            except (TypeError, AttributeError, IndexError):
+                verdicts = self._call(columns, prompts, readable, chat=False)
+            except (TypeError, AttributeError):
                 verdicts, self._chat = self._call(columns, prompts, hypotheses, chat=True), True
                 return verdicts
-        return self._call(columns, prompts, hypotheses, chat=self._chat)
+            self._chat = False
+            if all(hypotheses):
+                return verdicts
+        return self._call(columns, prompts, hypotheses, chat=bool(self._chat))
 
     def _call(
         self, columns: dict[str, Any], prompts: list[str], hypotheses: Sequence[str], *, chat: bool

@@ -98,6 +98,11 @@ class Context:
         Episodes played in it count against the budget. Its `info` holds references only if the
         method's `reads_references` is True. A run on `--log` has none.
         """
+        require(
+            not (self.settings.env and self.settings.shuffle_rewards),
+            "With --env, --shuffle-rewards reaches only context.rollout and context.play, so "
+            "context.envs would pay the true rewards.",
+        )
         return self._environment.envs
 
     def charge(self, episodes: int, *, rewarded: bool = False) -> None:

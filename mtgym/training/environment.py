@@ -12,7 +12,8 @@ from mtgym.data import Dataset
 from mtgym.envs import Meter
 from mtgym.envs.episodes import Episodes, replay
 from mtgym.envs.rules import IntArray
-from mtgym.envs.user_wrappers import Watched, changes_source, layers, wrap
+from mtgym.envs.user_envs import layers
+from mtgym.envs.user_wrappers import Watched, changes_source, wrap
 from mtgym.errors import require, warn
 from mtgym.rewards import make_reward, make_shaping
 from mtgym.rewards.base import walk
@@ -59,7 +60,7 @@ class RunEnvironment:
     @cached_property
     def is_interactive(self) -> bool:
         """Whether the agent must look before each action, and cannot sample whole sentences."""
-        env, wrappers = self.problem.env, self.problem.wrapper * self._wrappers_act
+        env, wrappers = self.problem.env, self.problem.wrapper if self._wrappers_act else ()
         found = bool(env or (wrappers and changes_source(self._dataset, wrappers)))
         require(
             not found or not any(each.needs_groups for each in walk(self.reward)),
@@ -85,9 +86,7 @@ class RunEnvironment:
             meter=self._meter,
             show_references=self._show_references,
         )
-        envs = wrap(inner, self.problem.wrapper)
-        envs.reset(seed=self._seed)
-        return envs
+        return wrap(inner, self.problem.wrapper, seed=self._seed)
 
     def replay(self, indices: IntArray, actions: IntArray, lengths: IntArray) -> Episodes:
         """Play (R, T) given actions on R sentences."""

@@ -18,7 +18,7 @@ from mtgym.models.huggingface.loading import exported_settings, is_huggingface
 from mtgym.scoring import segmentation_for
 from mtgym.search import Translator
 from mtgym.search.decoding_names import DecodingLike
-from mtgym.training.played_split import SplitPlayer, problem_of
+from mtgym.training.played_split import SplitPlayer, problem_of, reward_of
 from mtgym.training.runs.leaks import require_unread
 
 
@@ -35,6 +35,7 @@ def evaluate(
     env: str | None = None,
     env_option: Sequence[str] = (),
     wrapper: Sequence[str] = (),
+    reward: str | None = None,
 ) -> Evaluation:
     """Translate every sentence of a split with a model, and score the translations.
 
@@ -52,9 +53,10 @@ def evaluate(
         bleu: BLEU with options of your own. Its tokenizer is the run's unless it names one.
         metrics: What to report in `scores.further`: a list of names, or a dict from names of your
             own to anything that `make_metric` takes.
-        env: As in `RunSettings`, in place of the run's own.
+        env: As in `RunSettings`, in place of the run's own. `mtgym/Translation-v0` just translates.
         env_option: Likewise. The run's other options stay.
         wrapper: Likewise.
+        reward: Likewise, for an environment whose observations or statistics depend on it.
     """
     translator = (
         run if isinstance(run, Translator) else Translator.load(run, pair=pair_for(run, task, pair))
@@ -78,11 +80,12 @@ def evaluate(
             decode in (None, "greedy") and beam in (None, 1) and own.log_linear is None,
             "In an environment a policy acts step by step, so it can only decode greedily.",
         )
-        played = SplitPlayer(problem, own, loaded, split).play(own.decoder)
+        played = SplitPlayer(problem, own, loaded, split, reward_of(own, reward)).play(own.decoder)
         hypotheses, statistics = played.hypotheses, mean_statistics(played.statistics)
         rows = zip(*played.endings.values(), strict=True)
         infos = [dict(zip(played.endings, row, strict=True)) for row in rows]
     else:
+        require(not reward, "--reward is for an --env. To score translations by it, use --metric.")
         hypotheses, statistics = translator.translate(corpus.sources, decode=decoding), {}
         infos = []
     scores = score_corpus(

@@ -26,6 +26,7 @@ class Actor:
     def __init__(self, decoder: Decoder, scorer: Scorer, temperature: float) -> None:
         self._decoder, self._scorer, self._temperature = decoder, scorer, temperature
         self._drawn: list[tuple[IntArray, int, Tensor]] = []
+        self._written: Tensor
 
     @torch.no_grad()
     def play(self, envs: VectorEnv, indices: IntArray) -> tuple[Episodes, Tensor, Tensor]:
@@ -60,7 +61,7 @@ class Actor:
         """(L, V). A decoder whose source has changed reads it anew, and then all that it wrote."""
         scorer, device, is_same = self._scorer, self._decoder.device, False
         if t == 0 or not self._decoder.remembers:
-            self._written: Tensor = torch.zeros(len(places), 0, dtype=torch.int64, device=device)
+            self._written = torch.zeros(len(places), 0, dtype=torch.int64, device=device)
         else:
             kept = np.searchsorted(self._places, places)
             is_same, rows = np.array_equal(observations, self._seen[kept]), to_device(kept, device)

@@ -1,8 +1,10 @@
 """Scoring a model by letting it play a split, for a run whose environment decides what it sees."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,17 @@ from gymnasium.vector import VectorEnv
 
 from mtgym.data import Dataset, Task
 from mtgym.envs.episodes import Episodes
-from mtgym.envs.problem import Problem
+from mtgym.envs.problem import PLAIN, Problem
 from mtgym.envs.user_wrappers import Watched, wrap
 from mtgym.errors import require
 from mtgym.models import Checkpoint, Decoder
 from mtgym.models.observation_policy import ObservationPolicy
-from mtgym.plugins import is_file_reference
-from mtgym.rewards import Reward
+from mtgym.plugins import is_file_reference, load_object
+from mtgym.rewards import Reward, make_reward
 from mtgym.training.interaction import Actor
+from mtgym.training.settings import RunSettings
+
+_FILE = re.compile(r"[^\s(),*+=]*\.py:\w*")  # within the text of a reward
 
 
 class SplitPlayer:
@@ -46,13 +51,13 @@ class SplitPlayer:
         )
         self._problem, self._reward, self._indices = problem, reward, np.arange(len(dataset))
         self._envs = problem.make_rows(dataset, reward=reward, show_references=False)
+        self._load = cache(load_object)  # so that editing a wrapper's file does not reach the run
 
     def play(self, decoder: Decoder) -> Episodes:
         """Return an episode for each sentence. The wrappers are new, and seeded, at each call."""
         problem, state = self._problem, deepcopy(self._reward.state_dict()) if self._reward else {}
-        envs = wrap(self._envs, problem.wrapper)
+        envs = wrap(self._envs, problem.wrapper, seed=0, load=self._load)
         require_fit(decoder, problem, envs)
-        envs.reset(seed=0)
         if problem.wrapper:
             envs = Watched(envs, is_plain=problem.env is None, fixed_source=False)
         try:
@@ -87,17 +92,21 @@ def require_fit(decoder: Decoder, problem: Problem, envs: VectorEnv) -> None:
     )
 
 
-def record_problem(problem: Problem) -> dict[str, Any]:
+def record_problem(settings: RunSettings) -> dict[str, Any]:
     """Return what a checkpoint keeps of its problem, with paths that hold in any folder."""
-    options = problem.options
-    if Path(str(options.get("init"))).exists():
-        options["init"] = str(Path(options["init"]).resolve())
+    problem = settings.problem
+    # What a user's environment shows or reports may depend on the reward. Ours only pay it.
+    reward = None if problem.is_ours or settings.reward == "bleu" else settings.reward
+    if isinstance(init := (options := problem.options).get("init"), str) and Path(init).exists():
+        options["init"] = str(Path(init).resolve())
     env, *wrapper = (_resolved(name) for name in (problem.env, *problem.wrapper))
+    code = filter(None, (env, *wrapper, *_FILE.findall(reward or "")))
     return {
         "env": env,
         "env_option": [f"{name}={value!r}" for name, value in options.items()],
         "wrapper": wrapper,
-        "stamps": {name: _stamp(name) for name in (env, *wrapper) if name and ":" in name},
+        "reward": reward,
+        "stamps": {name: _stamp(name) for name in code if ":" in name},
     }
 
 
@@ -113,23 +122,38 @@ def problem_of(
     if it is the very file, on this disk, that training ran.
     """
     saved = checkpoint.problem or {"env": None, "env_option": (), "wrapper": ()}
-    for flag, given, names in (
-        ("env", env, [saved["env"] or ""]),
-        ("wrapper", wrapper, saved["wrapper"]),
-    ):
-        unknown = (
-            ":" in name and _stamp(name) != (saved["stamps"].get(name) or 0) for name in names
-        )
-        require(
-            bool(given) or not any(unknown),
-            f"The run's {flag} is code that has changed or moved, or was not run on this machine. "
-            f"If you trust it, add {' '.join(f'--{flag} {shlex.quote(name)}' for name in names)}",
-        )
+    if not env:
+        _require_known(saved, "env", [saved["env"] or ""])
+    if not wrapper:
+        _require_known(saved, "wrapper", saved["wrapper"])
     env = env or saved["env"]
+    if env == PLAIN and not env_option:  # which also leaves out the run's wrappers
+        return Problem(wrapper=wrapper) if wrapper else None
     options = Problem(env, saved["env_option"]).options | Problem(env, env_option).options
     named = [f"{name}={value!r}" for name, value in options.items()]
     problem = Problem(env, named, wrapper or saved["wrapper"])
     return problem if problem.env or problem.wrapper else None
+
+
+def reward_of(checkpoint: Checkpoint, reward: str | None) -> Reward | None:
+    """Return the given reward, or the one that a user's environment was given in training."""
+    saved = checkpoint.problem or {}
+    if not reward and (reward := saved.get("reward")):
+        _require_known(saved, "reward", [reward])
+    if not reward:
+        return None
+    made = make_reward(reward, {"device": checkpoint.decoder.device.type})
+    made.reset(0)
+    return made
+
+
+def _require_known(saved: dict[str, Any], flag: str, values: Sequence[str]) -> None:
+    names = _FILE.findall(values[0]) if flag == "reward" else values
+    require(
+        all(":" not in name or _stamp(name) == (saved["stamps"].get(name) or 0) for name in names),
+        f"The run's {flag} is code, and may not be what training ran on this machine. "
+        f"If you trust it, add {' '.join(f'--{flag} {shlex.quote(each)}' for each in values)}",
+    )
 
 
 def _resolved(name: str | None) -> str | None:

@@ -134,6 +134,10 @@ class RunSettings:
         if self.env == PLAIN and not self.env_option:
             object.__setattr__(self, "env", None)
         require(not (self.log and self.problem.env), "A run on --log plays in no --env.")
+        require(
+            not self.env or self.precision == "float32",
+            "With --env the policy is a small network in float32, and takes no --precision.",
+        )
         require(bool(self.log) or not self.columns, "--columns names the columns of a --log.")
         require(
             not (self.shuffle_rewards and self.shaping),

@@ -115,13 +115,13 @@ class _Loop:
         require_plays(run.method, context.settings, environment.is_interactive)
         context.checkpoint.problem = None
         if environment.is_interactive:
-            context.checkpoint.problem = record_problem(environment.problem)
-            require_fit(context.decoder, environment.problem, context.envs)
-            if (own := context.envs.unwrapped.drawable) is not None:  # type: ignore[attr-defined]
+            context.checkpoint.problem = record_problem(context.settings)
+            require_fit(context.decoder, environment.problem, environment.envs)
+            if (own := environment.envs.unwrapped.drawable) is not None:  # type: ignore[attr-defined]
                 context.dataset.drawable = np.intersect1d(context.dataset.drawable, own)
         is_unpaired = not (context.feedback or context.dataset.corpus.has_references)
         if context.settings.wrapper or is_unpaired:  # creating it checks them
-            _ = context.envs
+            _ = environment.envs
         self._monitor, self._saved_at = DevMonitor(run), time.monotonic()
 
     def restore(self, saved: dict[str, Any]) -> None:

@@ -75,7 +75,7 @@ def test_conversations_columns_and_several_references():
 def test_a_function_in_trls_convention_is_a_reward(tmp_path):
     (tmp_path / "theirs.py").write_text(
         "def exact(completions, reference, **kwargs):\n"
-        "    return [1.0 if a == b else None for a, b in zip(completions, reference)]\n"
+        "    return [float(a == b) for a, b in zip(completions, reference)]\n"
     )
     given = ROWS["source"], ["a cat", "cat"], [[each] for each in ROWS["reference"]]
     reward = make_reward(f"{tmp_path}/theirs.py:exact")
@@ -86,3 +86,24 @@ def test_a_function_in_trls_convention_is_a_reward(tmp_path):
 
     reward = from_trl(sizes, prompt="{a} {source}", reference="solution")
     assert reward.score(*given).tolist() == [4 + 7 + 5, 4 + 10 + 9]
+
+
+def test_no_verdict_gives_no_advantage_even_under_a_penalty():
+    def penalty(completions, **columns):
+        return [None if each == "?" else -len(each) for each in completions]
+
+    paid = make_reward(penalty).score(list("xxxyy"), ["a", "abc", "?", "?", "abcde"], [()] * 5)
+    assert paid.tolist() == [-1, -3, -2, -5, -5]
+
+
+def test_an_empty_translation_does_not_decide_the_format():
+    def full_stop(completions, **columns):
+        return [float(each[-1] == ".") for each in completions]
+
+    def content(completions, **columns):
+        return [len(each[0]["content"]) for each in completions]
+
+    given = ["x", "x"], ["", "a."], [(), ()]
+    assert from_trl(content).score(*given).tolist() == [0, 2]
+    with pytest.raises(MtgymError, match="IndexError"):
+        from_trl(full_stop).feedback(*given)

@@ -17,7 +17,7 @@ from mtgym.models import Checkpoint, Sequences
 from mtgym.models.observation_policy import ObservationPolicy
 from mtgym.plugins import load_object
 from mtgym.search import Translator
-from mtgym.training import RunSettings, evaluate, load_method, train
+from mtgym.training import BaseMethod, RunSettings, evaluate, load_method, train
 from mtgym.training.run_state import RunState
 from run_outcomes import interrupt_at, outcome, weights
 
@@ -236,8 +236,116 @@ def test_shuffled_pay_tells_nothing_of_the_episode():
     stopped = rollout.totals[0, rollout.sequences.lengths == 1]  # each truly earns 0.5
     assert (stopped != 0.5).float().mean() > 0.5
     assert stopped.mean().item() == pytest.approx(rollout.totals.mean().item(), abs=0.07)
+    with pytest.raises(MtgymError, match="true rewards"):
+        _ = context.envs
 
 
 def test_rloo_learns_the_grammar_through_its_environment():
     settings = RunSettings(env="mtgym/Grammar-v0", evaluations=1)
     assert evaluate(train("rloo", "run", settings).path).scores.bleu >= 90
+
+
+WRAPPING_FILE = """
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.vector import VectorObservationWrapper, VectorWrapper
+from mtgym.rewards import Reward
+
+class Lengths(gym.ObservationWrapper):
+    observation_space = gym.spaces.Box(0, 99, (2,), np.int64)
+    def observation(self, seen): return np.hstack([seen["source_length"], seen["prefix_length"]])
+
+class Deaf(gym.Wrapper):
+    def reset(self, *, seed=None, options=None): return self.env.reset(seed=seed)[0], {}
+
+class Copying(gym.Wrapper):
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=seed, options={**options})
+
+def forwards(**arguments): return gym.make("mtgym/Grammar-v0", **arguments)
+def tiny(task="tiny", **arguments):
+    return Lengths(gym.make("mtgym/Translation-v0", task=task, **arguments))
+def deaf(**arguments): return Deaf(tiny(**arguments))
+def copying(**arguments): return Copying(tiny(**arguments))
+def on_test(**arguments): return forwards(split="test")
+def scaled(**arguments): return gym.wrappers.NormalizeObservation(tiny(**arguments))
+def scaled_pay(**arguments): return gym.wrappers.NormalizeReward(tiny(**arguments))
+
+class DeafRows(VectorWrapper):
+    def reset(self, *, seed=None, options=None): return self.env.reset(seed=seed)
+
+class Wider(VectorObservationWrapper):
+    def observations(self, seen): return np.hstack([seen, seen])
+
+class Broken(VectorObservationWrapper):
+    def observations(self, seen): raise KeyError("mine")
+
+class Settlings(Reward):
+    count = 0
+    def settle(self): self.count += 1
+    def score(self, sources, hypotheses, references): return np.full(len(sources), self.count)
+
+def five(source, hypothesis, references): return 5
+
+class Strict(gym.Env):
+    action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Box(0, 9, (1,))
+    def __init__(self, task, pair, split, reward): self.reward = reward
+    def reset(self, *, seed=None, options=None): return np.array([options["index"]], float), {}
+    def step(self, action):
+        paid = self.reward.score(["gato"], ["cat"], [["cat"]])
+        info = {"hypothesis": "cat", "statistics": {"paid": torch.tensor(paid[0])}, "score": None}
+        return np.zeros(1), paid, False, True, info
+"""
+SHORT = RunSettings(steps=1, evaluations=1)
+
+
+@pytest.fixture
+def wrapping(mine):
+    Path("more.py").write_text(WRAPPING_FILE)
+
+
+@pytest.mark.parametrize(
+    ("env", "changes", "cause"),
+    [
+        ("more.py:deaf", {}, r"options\['index'\]"),
+        ("more.py:on_test", {}, "pass on its task, pair and split"),
+        ("more.py:scaled", {}, "no checkpoint holds"),
+        ("more.py:scaled_pay", {}, "as a --wrapper"),
+        ("more.py:tiny", {"wrapper": "more.py:Wider"}, "single_observation_space"),
+        ("more.py:tiny", {"wrapper": "more.py:Broken"}, r"raised KeyError\('mine'\)"),
+        ("more.py:tiny", {"precision": "bfloat16"}, "--precision"),
+        ("mtgym/Grammar-v0", {"wrapper": "more.py:DeafRows"}, "other sentences"),
+        ("mtgym/Grammar-v0", {"env_option": "show_references=true"}, "sets the environment's show"),
+    ],
+)
+def test_what_would_give_wrong_figures_is_refused(env, changes, cause, wrapping):
+    with pytest.raises(MtgymError, match=cause):
+        train("rloo", "run", replace(SHORT, env=env, **changes))
+
+
+@pytest.mark.parametrize(("name", "task"), [("forwards", "grammar"), ("copying", "tiny")])
+def test_a_function_keeps_the_default_task_of_what_it_wraps(name, task, wrapping):
+    run = train(load_method("rloo")(batch_size=2), "run", replace(SHORT, env=f"more.py:{name}"))
+    assert Checkpoint.load(run.last).task == task
+
+
+def test_a_wrapped_environment_neither_settles_the_reward_nor_hides_its_calls(wrapping):
+    dataset = Dataset("tiny")
+    policy = ObservationPolicy(dataset.tokenizer, 2, dataset.tokenizer.vocab_size)
+    settings = RunSettings(env="more.py:tiny", reward="more.py:Settlings", shaping="potential")
+    context = RunState(BaseMethod(), Checkpoint(policy, "tiny", "es-en"), dataset, settings).context
+    rollout = context.rollout(context.next_batch(1), samples=40)
+    assert rollout.totals.tolist() == [[1] * 40]
+    assert context.spent.reward_calls == rollout.mask.sum() > 40
+
+
+def test_evaluation_gives_the_environment_the_reward_that_it_was_trained_with(wrapping, cli):
+    settings = replace(SHORT, env="more.py:Strict", task="tiny")
+    assert evaluate(train("rloo", "bleu", settings).path).statistics == {"paid": pytest.approx(1)}
+    run = train("rloo", "run", replace(settings, reward="2*more.py:five"))
+    assert run.metrics()[-1]["reward"] == evaluate("run").statistics["paid"] == 10
+    Path("more.py").write_text(WRAPPING_FILE.replace("return 5", "return 6"))
+    flags = "evaluate", "run", "--json", "--env", "more.py:Strict"
+    assert "add --reward '2*more.py:five'" in cli(*flags).err
+    assert json.loads(cli(*flags, "--reward", "2*more.py:five").out)["paid"] == 12

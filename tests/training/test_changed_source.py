@@ -84,6 +84,15 @@ def test_a_hidden_source_lowers_dev_bleu_in_the_run_and_in_evaluate():
     start, end = (record["dev_bleu"] for record in run.metrics())
     assert start < evaluate("pretrained", split="dev").scores.bleu - 5
     assert evaluate(run.last, split="dev").scores.bleu == pytest.approx(end)
+    assert evaluate(run.last, split="dev", env="mtgym/Translation-v0").scores.bleu > end + 5
+
+
+def test_editing_a_wrappers_file_does_not_reach_the_run():
+    def edit(record):
+        Path("mine.py").write_text("half typed (")
+
+    run = train("rloo", "run", replace(TINY, wrapper="mine.py:Declared"), on_step=edit)
+    assert "dev_bleu" in run.metrics()[-1]
 
 
 @pytest.mark.parametrize(

@@ -204,9 +204,8 @@ def _observation_policy(task: Task, settings: RunSettings) -> Decoder:
         "--tokenizer, --max-length, --model.* or --decoder-class. See --env-option.",
     )
     with torch.random.fork_rng(devices=[]):
-        envs = wrap(
-            settings.problem.make_rows(Dataset(task, split=settings.split)), settings.wrapper
-        )
+        rows = settings.problem.make_rows(Dataset(task, split=settings.split), copies=1)
+        envs = wrap(rows, settings.wrapper)
     observations: Any = envs.single_observation_space
     actions: Any = envs.single_action_space
     settings.problem.require_playable(observations, actions)
