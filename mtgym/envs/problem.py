@@ -28,7 +28,11 @@ PLAIN = "mtgym/Translation-v0"
 _ROWS = 256
 _COPIES = 16  # each loads its own data, and they are stepped one after another
 _SET_BY_THE_RUN = ("task", "pair", "split", "reward", "shaping")
-_ROW_OPTIONS = {"autoreset_mode": AutoresetMode.DISABLED, "manage_reward": False, "text_info": True}
+_ROW_OPTIONS: dict[str, Any] = {
+    "autoreset_mode": AutoresetMode.DISABLED,
+    "manage_reward": False,
+    "text_info": True,
+}
 
 
 class _Lent(CheckedReward):

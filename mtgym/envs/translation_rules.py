@@ -118,7 +118,7 @@ class TranslationRules(Rules):
 
     def save(self) -> EpisodeState:
         state = self.index, self._source, self._prefix, self.steps, self.potential, self.finished
-        return EpisodeState(*map(np.copy, state))
+        return EpisodeState(*state).select(np.arange(len(self.index)))
 
     def restore(self, state: EpisodeState) -> None:
         if state.prefix.shape != self._prefix.shape:

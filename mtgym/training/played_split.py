@@ -110,6 +110,17 @@ def record_problem(settings: RunSettings) -> dict[str, Any]:
     }
 
 
+def require_same_code(before: dict[str, Any], now: dict[str, Any]) -> None:
+    """Refuse to resume from a folder in which the run's relative paths name other code."""
+    for names in zip(before["stamps"], now["stamps"], strict=False):
+        old, new = (Path(name.rpartition(":")[0]) for name in names)
+        require(
+            not (old.is_file() and new.is_file()) or old.read_bytes() == new.read_bytes(),
+            f"The run began with {old}, and from here would go on with {new}. "
+            "Resume it from the folder in which it was started.",
+        )
+
+
 def problem_of(
     checkpoint: Checkpoint,
     env: str | None = None,
@@ -138,11 +149,11 @@ def problem_of(
 def reward_of(checkpoint: Checkpoint, reward: str | None) -> Reward | None:
     """Return the given reward, or the one that a user's environment was given in training."""
     saved = checkpoint.problem or {}
-    if not reward and (reward := saved.get("reward")):
-        _require_known(saved, "reward", [reward])
-    if not reward:
+    if not (text := reward or saved.get("reward")):
         return None
-    made = make_reward(reward, {"device": checkpoint.decoder.device.type})
+    if not reward:
+        _require_known(saved, "reward", [text])
+    made = make_reward(text, {"device": checkpoint.decoder.device.type})
     made.reset(0)
     return made
 

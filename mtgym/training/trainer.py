@@ -22,7 +22,7 @@ from mtgym.training.distributed.rank_state import (
 from mtgym.training.distributed.ranks import joined_ranks
 from mtgym.training.method import BaseMethod
 from mtgym.training.monitor import DevMonitor
-from mtgym.training.played_split import record_problem, require_fit
+from mtgym.training.played_split import record_problem, require_fit, require_same_code
 from mtgym.training.registry import load_method, require_decorated
 from mtgym.training.run_state import RunState
 from mtgym.training.runs.initial_model import kind_of_start, require_plays, start_new
@@ -84,8 +84,10 @@ def train(
         description["ranks"] = ranks.count
         acts = description["wrappers_act"]
         state = RunState(method, checkpoint, dataset, settings, ranks, wrappers_act=acts)
-        loop = _Loop(state, folder)
+        began_with, loop = checkpoint.problem, _Loop(state, folder)
         if saved is not None:
+            if began_with and checkpoint.problem:
+                require_same_code(began_with, checkpoint.problem)
             loop.restore(saved)
             if loop.is_over:  # its record stays, but for where its files lie
                 description = relocated(folder.description(), description)

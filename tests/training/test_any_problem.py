@@ -178,6 +178,17 @@ def test_code_that_only_a_checkpoint_names_runs_only_if_training_ran_that_very_f
     assert cli("evaluate", "run", "--env", "mine.py:Coins").status == 0
 
 
+def test_resuming_in_another_folder_does_not_take_its_file_of_the_same_name(monkeypatch):
+    train("rloo", "run", replace(COINS, steps=1))
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    Path("mine.py").write_text(USER_FILE.replace("0.5", "5"))
+    with pytest.raises(MtgymError, match="folder in which it was started"):
+        train("rloo", "../run", COINS, resume=True)
+    Path("mine.py").write_text(USER_FILE)
+    assert train("rloo", "../run", COINS, resume=True).metrics()[-1]["steps"] == 4
+
+
 def test_a_policy_cannot_be_used_outside_its_environment():
     train("rloo", "run", replace(COINS, steps=1))
     for use, cause in [

@@ -12,6 +12,7 @@ from mtgym.models import Checkpoint, Sequences
 from mtgym.training import BaseMethod, RunSettings, evaluate, load_method, train
 from mtgym.training.run_state import RunState
 from oracles import table_run
+from run_outcomes import interrupt_at, outcome
 
 WAIT_ONE = f"{Path(__file__).parents[2] / 'examples' / 'wait_k.py'}:WaitOne"
 TINY = RunSettings(task="tiny", steps=2, evaluations=1)
@@ -40,6 +41,11 @@ class Later(VectorObservationWrapper):
 
 class Declared(Later):
     changes_source = True
+
+class Dropout(VectorObservationWrapper):
+    def observations(self, seen):
+        lost = self.np_random.random(seen["source"].shape) < 0.3
+        return seen | {"source": np.where(lost, 0, seen["source"])}
 
 class Peeking(VectorWrapper):
     def step(self, actions):
@@ -85,6 +91,15 @@ def test_a_hidden_source_lowers_dev_bleu_in_the_run_and_in_evaluate():
     assert start < evaluate("pretrained", split="dev").scores.bleu - 5
     assert evaluate(run.last, split="dev").scores.bleu == pytest.approx(end)
     assert evaluate(run.last, split="dev", env="mtgym/Translation-v0").scores.bleu > end + 5
+
+
+def test_a_wrapper_that_draws_random_numbers_resumes_as_if_unbroken():
+    method = load_method("rloo")(batch_size=3)
+    settings = replace(TINY, wrapper="mine.py:Dropout", steps=3, evaluations=3)
+    with pytest.raises(KeyboardInterrupt):
+        train(method, "broken", settings, on_step=interrupt_at(1))
+    resumed = train(method, "broken", settings, resume=True)
+    assert outcome(resumed) == outcome(train(method, "whole", settings))
 
 
 def test_editing_a_wrappers_file_does_not_reach_the_run():
