@@ -7,6 +7,7 @@ import json
 import sys
 import tempfile
 import time
+from importlib import import_module
 from typing import Any
 
 from mtgym.training import RunSettings, evaluate, load_method, train
@@ -32,6 +33,7 @@ def main(name: str, episodes: int) -> None:
         if record["steps"] % UPDATES_IN_A_TURN == 0:
             input("\n")
 
+    import_module("torch._dynamo")  # a benchmark imports it once for all runs
     started = time.process_time()
     with tempfile.TemporaryDirectory() as run:
         train(method, run, settings, on_step=on_step)

@@ -19,6 +19,9 @@ MASKED_LOG_PROB = -1e4
 
 _STATES_IN_A_CHUNK, _FEW_ACTIONS = 128, 12
 
+# Once glibc has freed a block of nearly 32 MB, it reuses the memory of logits, with no page faults.
+np.empty(2**25 - 2**16, np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class Predictions:

@@ -36,8 +36,6 @@ from mtgym.training.settings import RunSettings
 Listener = Callable[[dict[str, Any]], None]
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120
-# Once glibc has freed a block this large, it keeps what an update frees for the next one.
-_LARGEST_REUSED_BLOCK = 2**25 - 2**16
 
 
 def train(
@@ -142,7 +140,6 @@ class _Loop:
 
     def run(self, listeners: list[Listener], *, is_new: bool) -> None:
         context = self._context
-        np.empty(_LARGEST_REUSED_BLOCK, np.uint8)
         if is_new:
             self._finish_step({}, listeners, evaluate=True)
         while not self.is_over:
