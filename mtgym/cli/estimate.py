@@ -10,7 +10,7 @@ from mtgym.cli.model_options import ModelOptions
 from mtgym.data import printable
 from mtgym.training import estimate_value
 from mtgym.training.offline.logged_feedback import columns_taken
-from mtgym.training.offline.value_estimate import require_other_file
+from mtgym.training.offline.value_estimate import require_other_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class Options(ModelOptions):
 def run(arguments: list[str]) -> None:
     options = parse(Options, "estimate", arguments)
     print(printable(columns_taken(options.log, options.columns)), file=sys.stderr)
-    require_other_file(options.run, options.log)
+    require_other_rows(options.run, options.log, options.columns)
     found = estimate_value(
         options.load(options.pair).checkpoint,
         options.log,

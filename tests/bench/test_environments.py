@@ -10,9 +10,11 @@ import sacrebleu
 
 from mtgym import MtgymError
 from mtgym.bench import run_benchmark
+from mtgym.bench.plan.config import parse_config
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
 from mtgym.data import load_task
+from mtgym.models.checkpoint_files import SHIPPED
 from mtgym.training import RunFolder, evaluate
 from small_benchmarks import TASK, in_this_process
 
@@ -146,6 +148,28 @@ def test_one_row_may_play_a_shortlist_of_the_tasks_warm_start(project):
     assert list(entries) == ["warm start", "rloo k=2", "rloo k=3", "spends", "stock"]
     assert entries["spends"].score("last", "chrf") == entries["warm start"].score("last", "chrf")
     assert entries["stock"].spent("episodes") > 0
+
+
+def test_a_row_with_another_frozen_model_than_the_warm_start_is_ranked_apart(config, tmp_path):
+    rows = RLOO + 'settings.env = "mtgym/Shortlist-v0"\n'
+    rows += 'show.env_options.init = ["pretrained", "other.safetensors"]\n'
+    shutil.copy(SHIPPED["pretrained"], tmp_path / "other.safetensors")
+    (task,) = make_plan(config("controls = false\n" + rows), tmp_path / "runs").tasks
+    assert [row.candidates[0].uses_teacher for row in task.rows] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (RLOO, "bleu"),
+        (EDITING + RLOO, "reward"),
+        ("[[tasks]]\n" + EDITING + RLOO, "BLEU, or in an env the reward"),
+        (RLOO + 'settings.env = "mtgym/Shortlist-v0"', "BLEU, or in an env the reward"),
+        ('select_by = "chrf"\n[[tasks]]\n' + EDITING + RLOO, "chrf"),
+    ],
+)
+def test_the_results_say_what_chose_the_settings(text, words):
+    assert parse_config(HEAD + text).chooser_in_words == words
 
 
 def test_a_wrapper_that_hides_the_source_acts_when_a_run_is_scored(project):

@@ -60,6 +60,21 @@ def test_a_log_is_collected_once_and_a_given_one_needs_no_train_split(tmp_path):
     ]
 
 
+def test_a_given_log_takes_columns_and_may_not_hold_a_further_test_set(tmp_path):
+    rows = "".join(f"Hola {n}.,Hello {n}.,Hi {n}.,{n}\n" for n in range(20))
+    (tmp_path / "log.csv").write_text("source,target,prediction,score\n" + rows)
+    task = HEAD + OFFLINE + 'log = "log.csv"\n'
+    with pytest.raises(MtgymError, match="columns"):
+        planned(tmp_path, task + IPS)
+    task += 'columns = "translation=prediction"\n'
+    job = planned(tmp_path, task + IPS).rows[0].candidates[0].job
+    assert job.settings.columns == "translation=prediction"
+    (tmp_path / "news").mkdir()
+    (tmp_path / "news/test.tsv").write_text("".join(f"Hola {n}.\tHey {n}.\n" for n in range(20)))
+    with pytest.raises(MtgymError, match="100% of the test set news"):
+        planned(tmp_path, task + 'tests = [{ task = "news" }]\n' + IPS)
+
+
 def test_only_a_method_that_sees_nothing_but_totals_becomes_a_control(tmp_path):
     methods = """
         [[methods]]

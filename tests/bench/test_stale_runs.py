@@ -15,7 +15,9 @@ from mtgym_agents.rloo import LeaveOneOut
 @dataclass(kw_only=True)
 class Pupil(LeaveOneOut):
     teacher: str = "teacher.bin"
-    notes: str = "elsewhere"
+    notes: str = "out/notes"
+    glossary: str = "terms"
+    root: str = "."
 
 def wrap(envs):
     return envs
@@ -26,7 +28,8 @@ def wrap(envs):
 def folder_of(tmp_path, monkeypatch):
     monkeypatch.setattr("mtgym.bench.plan.rows.make_reward", lambda _: None)  # no real judge
     monkeypatch.setattr("mtgym.bench.plan.rows.make_shaping", lambda *_: None)
-    for name in ("judge/config.json", "judge/deep/model.bin", "teacher.bin", "elsewhere/out.txt"):
+    models = "judge/config.json", "judge/deep/model.bin", "teacher.bin"
+    for name in (*models, "terms/law/de.txt", "out/notes/out.txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / name).write_text("1")
     (tmp_path / "own.py").write_text(CODE)
@@ -35,7 +38,7 @@ def folder_of(tmp_path, monkeypatch):
     def plan(method, task=""):
         text = f"episodes = 8\ncontrols = false\n[[methods]]\n{method}\n[[tasks]]\n{task}"
         (tmp_path / "bench.toml").write_text(text)
-        (planned,) = make_plan(tmp_path / "bench.toml", tmp_path / "runs").tasks
+        (planned,) = make_plan(tmp_path / "bench.toml", tmp_path / "out/runs").tasks
         return (
             planned.rows[0].candidates[0].job
             if task
@@ -54,17 +57,26 @@ def folder_of(tmp_path, monkeypatch):
         ('wrapper = "wrap.py:wrap"', "own.py"),
         ('teacher = "hf:judge"', "judge/deep/model.bin"),
         ("lr = 0.1", "teacher.bin"),
+        ("lr = 0.1", "terms/law/de.txt"),
     ],
 )
 def test_a_changed_model_or_file_gives_a_new_run(folder_of, tmp_path, setting, changed):
     name = "rloo" if "wrapper" in setting else "own.py:Pupil"
     method = f'method = "{name}"\nsettings.{setting}'
     before = folder_of(method)
-    (tmp_path / "elsewhere/out.txt").write_text("what the method wrote")
+    (tmp_path / "out/notes/out.txt").write_text("what the method wrote")
     assert folder_of(method) == before
     with (tmp_path / changed).open("a") as file:
         file.write("\n# changed")
     assert folder_of(method) != before
+
+
+def test_a_file_in_a_scripts_table_of_settings_counts(folder_of, tmp_path):
+    (tmp_path / "loop.py").write_text("def main(trial, files): ...\n")
+    script = 'script = "loop.py:main"\nsettings.files.teacher = "teacher.bin"'
+    before = folder_of(script)
+    (tmp_path / "teacher.bin").write_text("2")
+    assert folder_of(script) != before
 
 
 def test_a_changed_column_gives_a_new_run(folder_of, tmp_path):

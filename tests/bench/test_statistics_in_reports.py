@@ -108,6 +108,8 @@ def test_a_curve_gives_other_rows_their_gain_at_an_equal_statistic(edits, along)
     low, high = RESULTS.tasks
     poor, good = (row_of(low, f"drops n={n}") for n in (2, 6))
     curve = replace(low, rows=(with_statistics(poor, edits=1.0), with_statistics(good, edits=3.0)))
+    twin = replace(with_statistics(poor, edits=3.5), label="drops n=2, shuffled", role="control")
+    curve = replace(curve, rows=(*curve.rows, twin))
     agent = replace(high, rows=(with_statistics(row_of(high, "rloo"), edits=edits),))
     _, section = analyse(replace(RESULTS, tasks=(curve, agent)))
     gains = section.entries[0].statistics.get("BLEU over drops")

@@ -50,9 +50,28 @@ def test_a_run_is_not_estimated_on_the_rows_that_it_was_trained_on(tmp_path):
     for form in (rows, random.Random(0).sample(rows, 30), [*rows, fresh.read_text()]):
         other.write_text("".join(form))
         for model in (run.path, Checkpoint.load(child.last)):
-            with pytest.raises(MtgymError, match="was trained on the rows"):
+            with pytest.raises(MtgymError, match="was trained on rows"):
                 estimate_value(model, other)
     assert estimate_value(run.path, fresh).rows == 60
+
+
+def test_a_partly_read_log_is_refused_and_chance_repeats_are_not(tmp_path):
+    def written(name, numbers):
+        rows = [
+            {"source": f"el {n % 1000}", "translation": text, "rating": n % 3, "log_prob": log_prob}
+            for n in numbers
+            for text, log_prob in (("the", -0.5), (f"the {n}", -9))
+        ]
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return tmp_path / name
+
+    old = written("old.jsonl", range(3000))
+    run = train("ips", tmp_path / "run", RunSettings(log=str(old), steps=1, evaluations=1))
+    history = Checkpoint.load(run.last)
+    for model, numbers in ((history, range(2500, 3500)), (run.path, range(2995, 3005))):
+        with pytest.raises(MtgymError, match="was trained on rows"):
+            estimate_value(model, written("half.jsonl", numbers))
+    assert estimate_value(run.path, written("new.jsonl", range(3000, 3200))).rows == 400
 
 
 def test_rival_columns_are_refused_until_chosen_and_the_choice_is_printed(cli, tmp_path):

@@ -58,4 +58,4 @@ def test_the_implied_discount_is_spelled_out_on_loading():
 
 def test_an_older_run_is_not_estimated_on_its_own_log(cli):
     result = cli("estimate", FIXTURES / "dpo", "--log", LOG, "--columns", "translation=target")
-    assert result.status == 1 and "was trained on the rows" in result.err
+    assert result.status == 1 and "was trained on rows" in result.err

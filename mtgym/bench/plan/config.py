@@ -72,6 +72,7 @@ class TaskEntry:
     dtype: Literal["float32", "bfloat16"] | None = None
     warm_start: Recipe | None = None
     log: str | Collection | None = None
+    columns: str | None = None
     decoder_class: str | None = None
     max_length: _Positive | None = None
     bleu_tokenize: str | None = None
@@ -161,6 +162,15 @@ class Config:
         None leaves it to each run: `bleu`, or in an `env` the reward.
         """
         return self.select_by or ("reward" if self.gold else None)
+
+    @property
+    def chooser_in_words(self) -> str:
+        """What the results say of it. It is the same for every part that is run on its own."""
+        if self.chooser or all(task.env for task in self.tasks):
+            return self.chooser or "reward"
+        has_env = any("env" in each.settings | each.show for each in self.methods)
+        is_mixed = has_env or any(task.env for task in self.tasks)
+        return "BLEU, or in an env the reward" if is_mixed else "bleu"
 
     @property
     def decodings(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mtgym.bench.plan.config import MethodEntry
 from mtgym.bench.plan.environments import is_played
-from mtgym.bench.plan.inputs import Sources, setting_inputs, sources_of
+from mtgym.bench.plan.inputs import Sources, data_inputs, named_inputs, setting_inputs, sources_of
 from mtgym.bench.plan.jobs import Job, MethodJob, ScriptJob, derived
 from mtgym.bench.plan.search import Range, Settings, Space, corners
 from mtgym.bench.plan.upgrade import is_format_1, released_defaults
@@ -124,10 +124,7 @@ def _is_by_start(value: Any) -> bool:
 def _job(
     kind: type[Job], base: Job, name: str, own: Settings, resolved: Settings, sources: Sources
 ) -> Job:
-    inputs = base.inputs | setting_inputs(base.settings, name, *resolved.values())
-    entrant = {
-        "method": name,
-        "method_settings": own,
-        "resolved": resolved,
-    }
+    inputs = base.inputs | setting_inputs(base.settings) | named_inputs(name)
+    inputs |= data_inputs(resolved.values(), base.runs)
+    entrant = {"method": name, "method_settings": own, "resolved": resolved}
     return derived(kind, base, inputs=inputs, sources=base.sources | sources, **entrant)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from mtgym.bench.plan.config import TaskEntry
-from mtgym.bench.plan.inputs import Sources, named_inputs, sources_of
+from mtgym.bench.plan.inputs import Sources, data_inputs, named_inputs, sources_of
 from mtgym.bench.plan.jobs import Job
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
@@ -76,8 +76,15 @@ class Environments:
             max_length=self.task.max_length,
             decoder_class=None,
         )
-        inputs = job.inputs | named_inputs(env, *options.values())
+        inputs = job.inputs | named_inputs(env) | data_inputs(options.values(), job.runs)
         return replace(job, settings=settings, inputs=inputs, sources=self._tried(problem, job))
+
+    def has_own_model(self, job: Job) -> bool:
+        """Whether a row of a plain task plays with another frozen model than the warm start."""
+        problem = job.settings.problem
+        if self.entry.env or not (problem.env and problem.is_ours):
+            return False
+        return problem.options["init"] not in (self.warm_start, self.entry.init)
 
     def _tried(self, problem: Problem, job: Job) -> Sources:
         """Create the environment for each split, and return the packages that define it."""

@@ -1,7 +1,6 @@
 """The files that a run reads. Their content identifies the run, and a cluster is sent them."""
 
 import ast
-import hashlib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ from mtgym.models.checkpoint_files import SHIPPED, checkpoint_path
 from mtgym.plugins import is_file_reference, load_object
 from mtgym.rewards.reward_names import reward_names
 from mtgym.training import RunSettings
+from mtgym.training.runs.run_folder import file_digest
 
 Inputs = dict[str, tuple[Path, ...]]
 """Each path as the settings spell it, and the files behind it."""
@@ -35,10 +35,10 @@ def task_inputs(task: Task) -> Inputs:
     return {task.name: tuple(sorted(path for path in files if path.is_file()))}
 
 
-def setting_inputs(settings: RunSettings, *others: Any) -> Inputs:
-    """What a run's settings name, and further values, such as a method and its settings."""
+def setting_inputs(settings: RunSettings) -> Inputs:
+    """What a run's settings name."""
     named = settings.reward, settings.shaping, settings.select_by, settings.decoder_class
-    inputs = named_inputs(*named, settings.wrapper, settings.metric, *others)
+    inputs = named_inputs(*named, settings.wrapper, settings.metric)
     for reference in settings.wrapper:
         load_object(reference)
     return inputs
@@ -63,6 +63,25 @@ def named_inputs(*values: Any) -> Inputs:
     return inputs
 
 
+def data_inputs(values: Iterable[Any], runs: Path) -> Inputs:
+    """What a method's settings or an environment's options name, with any folders.
+
+    A folder within the benchmark's own is for output, and one around it or the project is no data.
+    """
+    inputs: Inputs = {}
+    for value in values:
+        if isinstance(value, tuple | list | dict):
+            inputs |= data_inputs(value.values() if isinstance(value, dict) else value, runs)
+        elif isinstance(value, str | Path):
+            inputs |= named_inputs(str(value))
+            with suppress(OSError, RuntimeError, ValueError):  # text that cannot be a path
+                path, out = Path(value).expanduser().resolve(), runs.resolve().parent
+                is_around = path in (*out.parents, Path.cwd(), *Path.cwd().parents)
+                if str(value) not in inputs and not (is_around or path.is_relative_to(out)):
+                    inputs |= _data(str(value), any_folder=True)
+    return inputs
+
+
 def sources_of(kind: type) -> Sources:
     """The packages of a class and its bases. mtgym itself has a version."""
     sources = {}
@@ -81,8 +100,7 @@ def digest(paths: Iterable[Path]) -> Digest:
 
 @lru_cache(1024)
 def _hash(path: Path, *_version: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return str(file_digest(path))
 
 
 def _flattened(terms: list[Term]) -> Iterator[Term]:
@@ -104,7 +122,7 @@ def _term_inputs(term: Term, known: list[str]) -> Inputs:
 
 
 def _data(value: str, *, any_folder: bool = False) -> Inputs:
-    """The file or the model that a value names. A setting's other folders may be for output."""
+    """The file or the model that a value names, or with `any_folder` all that a folder holds."""
     written, files = value.removeprefix("hf:"), []
     if not written or value in SHIPPED:
         return {}

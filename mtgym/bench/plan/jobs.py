@@ -67,7 +67,8 @@ class Job:
             )
             require(
                 digest(paths) == self.digests[written],
-                f"{written} has changed since the benchmark began. Run the command again.",
+                f"{written} has changed since the benchmark began. Run the command again. If "
+                "the runs write to it, give them a folder within --out.",
             )
 
     @cached_property

@@ -208,7 +208,8 @@ class RowPlanner:
         job, own = self._with_run_settings(entrant, base, given | chosen)
         make_shaping(job.settings.shaping, make_reward(job.settings.reward))
         label = f"{base.label} {spelled(chosen)}".strip()
-        return entrant.candidate(replace(job, label=label), own, chosen)
+        found = entrant.candidate(replace(job, label=label), own, chosen)
+        return replace(found, uses_teacher=True) if self.environments.has_own_model(job) else found
 
     def _with_run_settings(
         self, entrant: Entrant, base: Job, given: Settings

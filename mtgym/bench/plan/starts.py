@@ -27,8 +27,9 @@ from mtgym.models.storage import digest
 from mtgym.rewards import make_reward
 from mtgym.training import load_method
 from mtgym.training.offline.collect import require_collectable
-from mtgym.training.offline.logged_feedback import read_ratings
-from mtgym.training.runs.provenance import has_read_train
+from mtgym.training.offline.logged_feedback import LOG_SPLIT, Log
+from mtgym.training.runs.leaks import require_unread
+from mtgym.training.runs.provenance import has_read_train, sources_alone
 
 _SHIPPED_FOR = {"feedback": "pretrained", "polish": "pretrained-full", "offline": "pretrained"}
 
@@ -127,16 +128,20 @@ def holds_held_out(task: Task) -> bool:
     return is_checked and bool(held_out_sources(task, task.split("train")).any())
 
 
-def plan_log(config: Config, entry: TaskEntry, base: Job) -> tuple[Job, LogJob | None]:
+def plan_log(config: Config, entry: TaskEntry, task: Task, base: Job) -> tuple[Job, LogJob | None]:
     """What the methods' jobs are made from, and the job that must first collect their log."""
+    require(not entry.columns or isinstance(entry.log, str), "columns needs the path of a log.")
     if entry.track != "offline":
         require(entry.log is None, 'A log needs track = "offline".')
         return base, None
     require(len(config.rewards) == 1, "The offline track has one log, so it takes one reward.")
     if isinstance(entry.log, str):
         path = Path(entry.log).expanduser().absolute()
-        read_ratings(path)
-        return with_file(base, "log", path), None
+        sample = sources_alone(Log(path, entry.columns).sources()).sample
+        read = TrainedOn(task.name, task.pair, LOG_SPLIT, sample=sample)
+        require_unread((read,), task, base.scoring.further_tests(task))
+        job = with_file(base, "log", path)
+        return replace(job, settings=replace(job.settings, columns=entry.columns)), None
 
     recipe, (reward,) = entry.log or Collection(), config.rewards
     require_collectable(recipe.episodes, recipe.samples, recipe.temperature)

@@ -176,7 +176,7 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
     base = derived(Job, untrained, label=prefix, settings=evaluated)
     with placed(place):
         warm_start = init or recipe_job(entry, task, untrained)
-        entered, collector = plan_log(config, entry, base)
+        entered, collector = plan_log(config, entry, task, base)
         environments = Environments(entry, task, init if isinstance(init, str) else None)
         untrained = environments.posed(untrained, entry.env, {})
     kind = start_of(start) if start else "trained"

@@ -211,7 +211,8 @@ def grouped(rows: Iterable[Row]) -> dict[str, list[Row]]:
 def _set_against_curve(entries: list[Entry], label: str, against: str) -> None:
     """Add each run's BLEU above the line through one method's variants, at the same statistic."""
     points = {e: (e.on_test[against], e.on_test["bleu"]) for e in entries if against in e.on_test}
-    own = [each for entry, each in points.items() if entry.row.family == label]
+    # A variant's shuffled control has its family too, and would pull the line down.
+    own = [each for e, each in points.items() if (e.row.family, e.row.role) == (label, "method")]
     curve = [(xs.mean(), ys.mean()) for xs, ys in own]
     for entry, (xs, ys) in points.items():
         # Past its last point, nobody knows how high the line would go.

@@ -122,7 +122,7 @@ class Row:
     reads_references: bool
     """Whether training saw reference translations, and not only rewards."""
     uses_teacher: bool = False
-    """Whether it learned from another model. Such rows are ranked in a group of their own."""
+    """Whether it learned from or played with another model. Such rows are ranked apart."""
     budget: tuple[str, float] | None = None
     """Each run's budget as a unit and an amount, such as `("episodes", 80000)`. `None` for the warm
     start."""
@@ -305,7 +305,8 @@ class Results:
     decodings: tuple[str, ...]
     """The labels of the decodings that test sets are translated with, such as `greedy`."""
     select_by: str = "bleu"
-    """The metric, or `reward`, that chooses settings and the best checkpoint on the dev split."""
+    """The metric, or `reward`, that chooses settings and the best checkpoint on the dev split.
+    Where the default differs between rows, a phrase that says so."""
     gold: str | None = None
     """The metric that was logged on dev and chose nothing, or `None` if not set."""
     baseline: str | None = None

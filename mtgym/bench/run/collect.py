@@ -44,7 +44,7 @@ def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> 
         versions={library: version(library) for library in _LIBRARIES},
         seeds=config.seeds,
         decodings=tuple(each.label for each in plan.tasks[0].untrained.scoring.decodings),
-        select_by=config.chooser or ("reward" if all(t.entry.env for t in plan.tasks) else "bleu"),
+        select_by=config.chooser_in_words,
         gold=config.gold,
         curve=asdict(config.curve) if config.curve else {},
         baseline=config.baseline,

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import filelock
-
 from mtgym.bench.plan.tasks import Plan
 from mtgym.bench.plan.upgrade import FORMAT_FILE, LATEST_CONFIG, is_format_1
 from mtgym.bench.results import Results
@@ -17,6 +15,7 @@ from mtgym.bench.results.merging import merge
 from mtgym.bench.results.storage import FILE_NAME, load_results, save_results
 from mtgym.errors import MtgymError, require, warn
 from mtgym.files import check_format, write_atomically
+from mtgym.training.runs.run_folder import locked
 
 RUNS = "runs"
 _FORMAT_VERSION = 2
@@ -29,12 +28,7 @@ def claimed(out: Path, plan: Plan) -> Iterator[None]:
     """Hold the folder against other commands, and record the configuration in it."""
     _require_own(out, plan)
     runs = out / RUNS
-    runs.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(runs / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise MtgymError(f"Another benchmark is running in {out}.") from None
-    with lock:
+    with locked(runs / ".lock", f"running a benchmark in {out}"):
         if (stamp := runs / FORMAT_FILE).exists():
             found = stamp.read_text("ascii", "replace").strip()
             check_format(stamp, int(found) if found.isdecimal() else found, _FORMAT_VERSION)

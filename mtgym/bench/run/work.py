@@ -4,7 +4,6 @@ import contextlib
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import islice
 from typing import Any
 
 from mtgym.bench.plan.jobs import MOVABLE, Job, JsonFile, LogJob, MethodJob, ScriptJob
@@ -23,10 +22,6 @@ from mtgym.search import Translator
 from mtgym.training import RunFolder, collect, load_method, train
 
 Report = Callable[[dict[str, Any]], None]
-Known = dict[tuple[int, str], list[float]]
-"""The statistics of a translation, by the number of its source and its text."""
-
-_RUNS_CONSULTED = 8
 
 
 def execute(job: Job, report: Report) -> None:
@@ -110,41 +105,24 @@ def _score(job: Job, models: _Models) -> None:
             for each, metric in metrics.items():
                 if not (file := job.statistics(test, decoding, each)).path.exists():
                     is_core = each.label in CORE_METRICS
-                    file.write(_statistics(metric, translations, file, test.corpus, is_core))
+                    file.write(_statistics(metric, translations, test.corpus, is_core))
 
 
 def _statistics(
-    metric: Metric, translations: JsonFile, file: JsonFile, test: Corpus, is_core: bool
+    metric: Metric, translations: JsonFile, test: Corpus, is_core: bool
 ) -> dict[str, Any]:
     about = {
         "signature": metric.signature(test.references),
         "higher_is_better": bool(metric.higher_is_better),
     }
-    known = _known_to_other_runs(translations, file, about) if is_core else {}
 
-    @cache
+    @cache  # the best checkpoint is often the last
     def rows(hypotheses: tuple[str, ...]) -> list[list[float]]:
-        if not is_core:
-            found = metric.statistics(hypotheses, test.references, sources=test.sources)
-            return contributions(metric, found).round(9)[:, None].tolist()
-        if new := [each for each in enumerate(hypotheses) if each not in known]:
-            found = metric.statistics([t for _, t in new], [test.references[i] for i, _ in new])
-            known.update(zip(new, found.tolist(), strict=True))
-        return [known[each] for each in enumerate(hypotheses)]
+        found = metric.statistics(hypotheses, test.references, sources=test.sources)
+        return (found if is_core else contributions(metric, found).round(9)[:, None]).tolist()
 
     written = translations.read()
     return {"about": about, **{name: rows(tuple(written[name])) for name in CHECKPOINTS}}
-
-
-def _known_to_other_runs(translations: JsonFile, file: JsonFile, about: dict[str, Any]) -> Known:
-    """Runs from one warm start write much the same, and TER is slow."""
-    known: Known = {}
-    with contextlib.suppress(OSError):  # a script that starts again empties its folder
-        for path in islice(file.path.parents[1].glob(f"*/{file.path.name}"), _RUNS_CONSULTED):
-            if (saved := JsonFile(path).read())["about"] == about:
-                written = JsonFile(path.with_name(translations.path.name)).read()
-                known.update(zip(enumerate(written["last"]), saved["last"], strict=True))
-    return known
 
 
 def _translator(job: Job, checkpoint: str) -> Translator:

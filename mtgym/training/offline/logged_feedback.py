@@ -4,6 +4,7 @@ import hashlib
 import math
 from array import array
 from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,15 @@ from mtgym.data.feedback_log import (
 from mtgym.data.length_cap import LEAST_RATIO
 from mtgym.errors import require, warn
 from mtgym.models import Predictions
-from mtgym.models.history import History, TrainedOn
+from mtgym.models.history import TrainedOn
 from mtgym.training.offline.endings import text_log_probs
 from mtgym.training.runs.provenance import NEARLY_ALL, readable, share_sampled
 from mtgym.training.store import EpisodeStore, Groups
 
 LOG_SPLIT = "log"
-_LOG_ROWS = "log rows"
+LOG_ROWS = "log rows"
+_RARE = 0.01  # the chance that a log of the same size repeats a row
+_TOLERATED_SHARE = 0.05
 
 
 class Log:
@@ -50,16 +53,27 @@ class Log:
             self.lines.extend((number, (row,)) for number, row in read_log(path, columns))
         require(bool(self.lines), f"{path} holds no rows.")
         self.ratings = np.array([[row.rating for row in rows] for _, rows in self.lines], float)
-        texts = (f"{y.source.strip()}\t{y.translation.strip()}" for _, ys in self.lines for y in ys)
-        counts = Counter(map(_hash, texts))
-        self.hashes = sorted(_hash(f"{key} {n}") for key in counts for n in range(counts[key]))
+        self.hashes = _hashes(row for _, rows in self.lines for row in rows)
         """A hash for each source and translation. A repeated row gets a new one."""
 
-    def is_in(self, history: History) -> bool:
-        """Whether a model was trained on this log, on a part of it, or on one that holds it."""
-        samples = [each.sample for each in history if each.split == _LOG_ROWS and each.sample]
+    def sources(self) -> Corpus:
+        """Its distinct sources, without references."""
+        sources = list({rows[0].source for _, rows in self.lines})
+        return Corpus(sources, [()] * len(sources), LOG_SPLIT)
+
+    def overlaps(self, samples: Sequence[Sequence[int]]) -> bool:
+        """Whether it took rows from other logs, given all or a sample of each one's `hashes`.
+
+        A fresh log repeats likely translations by chance, so a partial overlap counts only among
+        the rows that are too improbable to be drawn twice.
+        """
         held = (np.isin(sample, self.hashes).mean() for sample in samples)
-        return max([share_sampled(samples, self.hashes), *held]) >= NEARLY_ALL
+        if max([share_sampled(samples, self.hashes), *held]) >= NEARLY_ALL:
+            return True
+        rows = [row for _, each in self.lines for row in each]
+        draws = Counter(row.source for row in rows)
+        rare = _hashes(row for row in rows if row.log_prob < math.log(_RARE / draws[row.source]))
+        return share_sampled(samples, rare, beyond=_TOLERATED_SHARE) > 0
 
 
 class FeedbackLog(EpisodeStore):
@@ -137,7 +151,7 @@ class LogDataset(Dataset):
         self.length_ratio = length_ratio or LEAST_RATIO
         log = Log(path, columns)
         sample = tuple(log.hashes[:SAMPLE_SIZE])
-        self.rows_read = TrainedOn(task.name, task.pair, _LOG_ROWS, sample=sample)
+        self.rows_read = TrainedOn(task.name, task.pair, LOG_ROWS, sample=sample)
         """What lets a model's history recognise the log."""
         ratings = log.ratings
         if shuffle_seed is not None:
@@ -199,16 +213,10 @@ class LogDataset(Dataset):
 
 def held_out_in(task: Task, log: Log) -> set[str]:
     """The log's sources that are in dev or test. A built-in task keeps all of its train."""
-    sources = list({rows[0].source for _, rows in log.lines})
-    corpus = Corpus(sources, [()] * len(sources), LOG_SPLIT)
-    found = set(compress(sources, held_out_sources(task, corpus)))
+    corpus = log.sources()
+    found = set(compress(corpus.sources, held_out_sources(task, corpus)))
     train = readable(task, "train") if found and not Path(task.name).is_absolute() else None
     return found.difference(train.sources if train else ())
-
-
-def read_ratings(path: Path, columns: str | None = None) -> np.ndarray:
-    """Each translation's rating. Reading them checks the whole file."""
-    return Log(path, columns).ratings.ravel()
 
 
 def columns_taken(log: str | Path, columns: str | None) -> str:
@@ -222,6 +230,11 @@ def _require_plain_file(path: Path) -> None:
         path.is_file() or not path.exists(),
         f"{path} is read more than once, so it must be a plain file.",
     )
+
+
+def _hashes(rows: Iterable[LogRow]) -> list[int]:
+    counts = Counter(_hash(f"{row.source.strip()}\t{row.translation.strip()}") for row in rows)
+    return sorted(_hash(f"{key} {n}") for key in counts for n in range(counts[key]))
 
 
 def _hash(text: str) -> int:

@@ -15,7 +15,7 @@ from mtgym.errors import require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.search import greedy
 from mtgym.training.offline.endings import text_log_probs
-from mtgym.training.offline.logged_feedback import Log, actions_of, no_log_prob
+from mtgym.training.offline.logged_feedback import LOG_ROWS, Log, actions_of, no_log_prob
 from mtgym.training.runs.run_folder import RunFolder, file_digest
 
 Floats = NDArray[np.float64]
@@ -86,9 +86,10 @@ def estimate_value(
     path = Path(log).expanduser()
     found = Log(path, columns)
     require(not found.is_paired, f"{path} holds preferences, and an estimate needs ratings.")
-    require(not found.is_in(checkpoint.history), _its_own_log(path))
+    samples = [each.sample for each in checkpoint.history if each.split == LOG_ROWS and each.sample]
+    require(not found.overlaps(samples), _its_own_log(path))
     if not isinstance(run, Checkpoint):
-        require_other_file(run, path)
+        require_other_rows(run, path, columns)
     for number, (row,) in found.lines:
         require(not math.isnan(row.log_prob), no_log_prob(path, number, "The estimate"))
     rows = [row for _, (row,) in found.lines]
@@ -107,17 +108,21 @@ def estimate_value(
     return estimate
 
 
-def require_other_file(run: str | Path, log: Path) -> None:
-    """Refuse the very file that a run was trained on. Not every history holds a log's rows."""
-    path = Path(run).expanduser()
+def require_other_rows(run: str | Path, log: Path, columns: str | None) -> None:
+    """Compare a log with the run's own file. A history holds only a sample of its rows, if any."""
+    path, log = Path(run).expanduser(), log.expanduser()
     folder = RunFolder(path.parent if path.is_file() else path)
     if folder.exists() and (digest := folder.description()["log_digest"]):
-        require(digest != file_digest(log.expanduser()), _its_own_log(log))
+        require(digest != file_digest(log), _its_own_log(log))
+        settings = folder.description()["settings"]
+        if digest == file_digest(settings["log"]):
+            trained_on = Log(Path(settings["log"]), settings["columns"])
+            require(not Log(log, columns).overlaps([trained_on.hashes]), _its_own_log(log))
 
 
 def _its_own_log(log: Path) -> str:
     return (
-        f"The model was trained on the rows of {log}, so the estimate would be too high. Give "
+        f"The model was trained on rows of {log}, so the estimate would be too high. Give "
         "--log rows that were held out, as from `mtgym collect --split dev`."
     )
 

@@ -172,7 +172,8 @@ def saved_settings(folder: RunFolder, kind: type[BaseMethod]) -> tuple[BaseMetho
 
 def settings_from_json(saved: dict[str, Any]) -> RunSettings:
     try:
-        return RunSettings(**dict(saved, model=TransformerConfig(**saved["model"])))
+        typed: dict[str, Any] = {"model": TransformerConfig(**saved["model"])}
+        return RunSettings(**saved | typed)
     except (KeyError, TypeError) as error:
         raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
 
