@@ -15,7 +15,7 @@ from mtgym.metrics import Gleu
 from mtgym.rewards import MetricReward, RewardError, batched, make_reward
 
 ID = "mtgym/Translation-v0"
-TEXTS = st.lists(st.sampled_from(["a", "A", "cat", "sat", "猫在", "."]), max_size=7).map(" ".join)
+TEXTS = st.lists(st.sampled_from(["a", "A", "cat", "sat", "a猫", "."]), max_size=7).map(" ".join)
 REFERENCES = st.lists(TEXTS.filter(bool), min_size=1, max_size=3)
 
 
