@@ -44,8 +44,7 @@ def attend(queries: Tensor, keys_values: Tensor, reads: Sequences | Grouped, hea
     width = keys_values.shape[1] // (3 if keys_values is queries else 2)
     if not isinstance(reads, Grouped) and takes_lists(queries) and takes_lists(keys_values):
         inputs = queries.contiguous(), keys_values.contiguous(), reads, heads, width
-        is_tracked = queries.requires_grad or keys_values.requires_grad
-        return _Compiled.apply(*inputs) if is_tracked else _compiled(*inputs)[0]
+        return _Compiled.apply(*inputs) if torch.is_grad_enabled() else _compiled(*inputs)[0]
     queries, keys_values = queries[:, :width], keys_values[:, -2 * width :]
     if isinstance(reads, Grouped):
         grouped = reads.queries.unpack(queries)

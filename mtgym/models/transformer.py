@@ -259,17 +259,16 @@ class _Layer(nn.Module):
         return self._join(x, through(parts["feed_forward"], x))
 
     def _join(self, x: Tensor, change: Tensor) -> Tensor:
-        change = self.dropout(change) if self.training else change
-        return change.add_(x) if change.dtype == x.dtype else x + change
+        return x + (self.dropout(change) if self.training else change)
 
 
 def through(module: Any, x: Tensor) -> Tensor:
     """`module(x)` without hooks. For a few rows, calling a module costs more than its sums."""
     for part in module._modules.values() if type(module) is nn.Sequential else (module,):
-        if type(part) is nn.Linear:
+        if (kind := type(part)) is nn.Linear:
             x = functional.linear(x, **part._parameters)
-        elif type(part) is nn.LayerNorm:
-            x = torch.layer_norm(x, part.normalized_shape, **part._parameters)
+        elif kind is nn.LayerNorm:
+            x = torch.layer_norm(x, x.shape[-1:], **part._parameters)
         else:
             x = part.forward(x)
     return x

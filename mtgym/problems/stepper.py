@@ -4,7 +4,7 @@ A `Scorer`'s state has one position for all rows, which autoreset and reading bo
 row owns a block of slots for keys and values, and any subset of the rows can advance.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 
@@ -19,8 +19,7 @@ from mtgym.models.fast.attention_kernels import kernels
 from mtgym.models.predictions import top
 from mtgym.models.transformer import through
 
-_Function = Callable[[Tensor], Tensor]
-_Layer = dict[str, _Function]
+_Layer = dict[str, partial[Tensor]]
 _Visible = tuple[IntArray, IntArray]  # (N, L) slots, and (N,) how many of them each token sees
 
 

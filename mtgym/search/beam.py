@@ -149,9 +149,8 @@ class Beam:
 
         slot, word = leads.argmax(axis=1), wanted[:, -1]
         gain = before.step_scores[before.state_rows[picked, slot], word].cpu().numpy()
-        parents, words, scores = map(
-            np.copy, (parents, self._now.tokens[..., -1], self._now.scores)
-        )
+        parents, now = parents.copy(), self._now
+        words, scores = now.tokens[..., -1].copy(), now.scores.copy()
         parents[picked], words[picked], scores[picked] = slot[:, None], word[:, None], -np.inf
         scores[picked, 0] = earlier.scores[picked, slot] + gain
         self._extend(before, parents, words, scores)
