@@ -7,7 +7,7 @@ import torch
 
 from mtgym import MtgymError
 from mtgym.models import Sequences
-from mtgym.search import Samples, greedy
+from mtgym.search import Samples, greedy, sample
 from mtgym.training import load_method
 from mtgym_agents.reinforce import Reinforce
 from mtgym_agents.self_training import SelfTraining
@@ -29,7 +29,13 @@ BASELINES = ["none", "average", "leave-one-out", "greedy", "learned"]
 def draw_instead(monkeypatch, module, rows):
     sequences = Sequences.from_lists(rows)
     zeros = torch.zeros(sequences.tokens.shape)
-    monkeypatch.setattr(f"{module}.sample", lambda *_, **__: Samples(sequences, zeros, zeros))
+
+    def draw(*inputs, temperature=1.0, **options):
+        if temperature == 0:  # a greedy baseline draws nothing
+            return sample(*inputs, temperature=0, **options)
+        return Samples(sequences, zeros, zeros)
+
+    monkeypatch.setattr(f"{module}.sample", draw)
 
 
 def ascent(agent, context, monkeypatch, rows, module="mtgym.training.context"):

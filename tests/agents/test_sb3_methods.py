@@ -88,7 +88,7 @@ def test_the_first_step_is_the_policy_gradient_averaged_over_tokens(method):
 @pytest.mark.parametrize("kind", [PPO, A2C])
 def test_mtgym_check_accepts_the_declared_bias_and_finds_no_other(kind, monkeypatch):
     monkeypatch.setattr(gradient_check, "_EPISODES", 0)  # the fewest updates
-    monkeypatch.setattr(gradient_check, "_BASELINES", ())
+    monkeypatch.setattr(gradient_check, "_BASELINES", ("none",))
     bias = gradient_check.check_gradient(kind(), RunSettings())[0]
     assert bias.passed and "as declared" in bias.message
     assert bias.figures["across"]["low"] < 0 < bias.figures["across"]["high"]

@@ -87,7 +87,7 @@ def test_hamming_draws_match_the_exact_distribution(reward_weight):
 
 
 def test_the_default_temperature_changes_one_token_in_fifty():
-    method = RewardAugmented(samples=10_000)
+    method = RewardAugmented(samples=10_000, batch_size=1)
     context = table_context(method)
     reference = [*context.tokenizer.encode("a cat sleeps"), END]
     _, targets = method.pairs(context, context.batch([2]))
