@@ -50,6 +50,7 @@ nav:
       - tutorials/corpus.md
   - Guides:
       - environment.md
+      - problems.md
       - own-problem.md
       - data.md
       - grammar.md

@@ -18,8 +18,12 @@ from mtgym.training import RunSettings, method_names
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
-FOLDERS = ("envs", "rewards", "metrics", "data", "training", "models", "search", "bench", "checks")
-MODULES = ("mtgym", *(f"mtgym.{name}" for name in (*FOLDERS, "cli")), "mtgym_agents.sb3")
+FOLDERS = ("envs", "problems", "rewards", "metrics", "data", "training", "models", "search")
+MODULES = (
+    "mtgym",
+    *(f"mtgym.{name}" for name in (*FOLDERS, "bench", "checks", "cli")),
+    "mtgym_agents.sb3",
+)
 # What users are handed, or import only with an optional package, and `__all__` leaves out.
 RECEIVED = {
     "mtgym.bench": [f"mtgym.bench.results.{name}" for name in ("TaskResults", "Row", "Run")],
