@@ -89,7 +89,7 @@ class _ModelMetric(MeanMetric):
     def __init__(self, model: RewardModel, read: Callable[[Tensor], Tensor]) -> None:
         super().__init__(self._rewards)
         self._model, self._read = model.requires_grad_(False), read
-        self.history = model.checkpoint.history
+        self.trained_on = model.checkpoint.history
 
     def _rewards(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         require(None not in sources, "It needs each sentence's source.")

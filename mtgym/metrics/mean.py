@@ -16,7 +16,7 @@ class MeanMetric(Metric):
 
     width = 2
     needs_references = False
-    history: tuple[Any, ...] = ()
+    trained_on: tuple[Any, ...] = ()
     """What its model was trained on, if it has one that says so."""
 
     def __init__(self, values: Callable[..., Any], *, higher_is_better: bool = True) -> None:

@@ -1,12 +1,9 @@
 """What a model and its ancestors were trained on. Every checkpoint carries this."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from mtgym.errors import MtgymError
-from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
-from mtgym.models.storage import load_tree
 
 
 @dataclass(frozen=True)
@@ -33,16 +30,6 @@ History = tuple[TrainedOn, ...]
 """The oldest first."""
 
 
-def read_history(path: Path, descendants: tuple[Path, ...] = ()) -> History:
-    """From the checkpoint or, for a file saved without one, as far as its run tells."""
-    saved = load_tree(path, FORMAT_VERSION, only=("task", "pair", "history"))
-    if "history" in saved:
-        return history_from_plain(saved["history"])
-    from mtgym.models.upgrade import history_from_run  # it builds on this module
-
-    return history_from_run(saved, path, descendants)
-
-
 def history_from_plain(entries: list[dict[str, Any]]) -> History:
     """The inverse of `asdict` on each entry, also by way of JSON. Unknown keys are ignored."""
     known = TrainedOn.__dataclass_fields__
@@ -53,35 +40,6 @@ def history_from_plain(entries: list[dict[str, Any]]) -> History:
         raise MtgymError(f"The model's history is damaged ({error!r}).") from error
 
 
-def added_by(run: dict[str, Any], descendants: tuple[Path, ...] = ()) -> History:
-    """What a run adds to the history of its warm start, by the names in its `run.json`."""
-    settings, own = run["settings"], run["method_settings"]
-    entry = TrainedOn(
-        settings["task"],
-        settings["pair"],
-        "log" if settings.get("log") else settings["split"],
-        references=bool(run.get("reads_references")),
-        train_digest=run.get("train_digest"),
-    )
-    if run.get("family") != "log-linear":
-        return (entry,)
-    read = [
-        each
-        for decoder in own.get("decoder", ())
-        for each in of_decoder(history_of(decoder, descendants))
-    ]
-    read += [replace(entry, split=split) for split in (own.get("feature_split", "dev"), "dev")]
-    return tuple(replace(each, features_only=True) for each in read)
-
-
 def of_decoder(history: History) -> History:
     """What remains when the tuned features are dropped."""
     return tuple(each for each in history if not each.features_only)
-
-
-def history_of(run: str, descendants: tuple[Path, ...]) -> History:
-    """The history of a model that a run names, or nothing if it cannot be read."""
-    try:
-        return () if run == "none" else read_history(find_checkpoint(run), descendants)
-    except MtgymError:  # hf:NAME, or a run that is gone
-        return ()

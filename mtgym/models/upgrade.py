@@ -10,12 +10,14 @@ from typing import Any
 from mtgym.data.length_cap import LEAST_RATIO
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.tokenizers.huggingface import read_tokenizer
-from mtgym.models.checkpoint_files import SHIPPED, checkpoint_path
+from mtgym.errors import MtgymError
+from mtgym.models.checkpoint_files import FORMAT_VERSION, SHIPPED, checkpoint_path, find_checkpoint
 from mtgym.models.decoder import Decoder
-from mtgym.models.history import History, TrainedOn, added_by, history_of, of_decoder
+from mtgym.models.history import History, TrainedOn, history_from_plain, of_decoder
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.loading import SCHEME, resolved_name
 from mtgym.models.huggingface.reading import opening
+from mtgym.models.storage import load_tree
 
 _SHIPPED_SPLITS = {"pretrained": "warmup", "pretrained-full": "train"}
 _ADDED_KEYS = {"log_linear": None, "beam": None, "problem": None, "length_ratio": LEAST_RATIO}
@@ -65,6 +67,43 @@ def upgrade_export(noted: dict[str, Any], run: str) -> dict[str, Any]:
     return noted and {"length_ratio": LEAST_RATIO} | noted
 
 
+def read_history(path: Path, descendants: tuple[Path, ...] = ()) -> History:
+    """From the checkpoint or, for a file saved without one, as far as its run tells."""
+    saved = load_tree(path, FORMAT_VERSION, only=("task", "pair", "history"))
+    if "history" in saved:
+        return history_from_plain(saved["history"])
+    return history_from_run(saved, path, descendants)
+
+
+def added_by(run: dict[str, Any], descendants: tuple[Path, ...] = ()) -> History:
+    """What a run adds to the history of its warm start, by the names in its `run.json`."""
+    settings, own = run["settings"], run["method_settings"]
+    entry = TrainedOn(
+        settings["task"],
+        settings["pair"],
+        "log" if settings.get("log") else settings["split"],
+        references=bool(run.get("reads_references")),
+        train_digest=run.get("train_digest"),
+    )
+    if run.get("family") != "log-linear":
+        return (entry,)
+    read = [
+        each
+        for decoder in own.get("decoder", ())
+        for each in of_decoder(_history_of(decoder, descendants))
+    ]
+    read += [replace(entry, split=split) for split in (own.get("feature_split", "dev"), "dev")]
+    return tuple(replace(each, features_only=True) for each in read)
+
+
+def _history_of(run: str, descendants: tuple[Path, ...]) -> History:
+    """The history of a model that a run names, or nothing if it cannot be read."""
+    try:
+        return () if run == "none" else read_history(find_checkpoint(run), descendants)
+    except MtgymError:  # hf:NAME, or a run that is gone
+        return ()
+
+
 def history_from_run(
     saved: dict[str, Any], path: Path, descendants: tuple[Path, ...] = ()
 ) -> History:
@@ -77,7 +116,7 @@ def history_from_run(
     if path not in descendants and any(_same_content(path, each) for each in of_run):
         try:
             run = json.loads((path.parent / "run.json").read_bytes())
-            before = history_of(run["settings"]["init"], (*descendants, path))
+            before = _history_of(run["settings"]["init"], (*descendants, path))
             return (*of_decoder(before), *added_by(run, (*descendants, path)))
         except (OSError, ValueError, KeyError, TypeError):
             pass  # a checkpoint opens whatever has become of its folder

@@ -48,7 +48,7 @@ class Reward(ABC):
     """Whether it reads references. If so, a split without any is refused before training."""
     needs_groups: bool = False
     """Whether it compares a source's hypotheses. A run that pays each on its own is refused."""
-    history: tuple[Any, ...] = ()
+    trained_on: tuple[Any, ...] = ()
     """What its model was trained on, as in `Checkpoint.history`. That must not be scored."""
 
     @abstractmethod
@@ -129,7 +129,7 @@ def needs_references(reward: Reward) -> bool:
 
 
 def history_of(reward: Reward) -> tuple[Any, ...]:
-    return tuple(entry for each in walk(reward) for entry in each.history)
+    return tuple(entry for each in walk(reward) for entry in each.trained_on)
 
 
 def pay_together(

@@ -141,7 +141,7 @@ def _from_metric(metric: Metric) -> Reward:
         lambda *sentences: sign * np.asarray(metric.values(*sentences)),
         needs_references=metric.needs_references,
     )
-    reward.history = metric.history
+    reward.trained_on = metric.trained_on
     return reward
 
 

@@ -20,7 +20,7 @@ class Decoding(ABC):
     `make_decoding` reads.
     """
 
-    history: tuple[Any, ...] = ()
+    trained_on: tuple[Any, ...] = ()
     """What a model of its own was trained on, as in `Checkpoint.history`."""
 
     @abstractmethod

@@ -60,5 +60,5 @@ def make_decoding(decoding: DecodingLike, /, **defaults: Any) -> Decoding:
         f"A decoding sees no references, and {term.argument} needs them. mbr(METRIC) does without.",
     )
     rerank = BestOfN(reward, term, **typed_options(term, BestOfN))
-    rerank.history = history_of(reward)
+    rerank.trained_on = history_of(reward)
     return rerank

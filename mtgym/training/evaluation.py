@@ -64,7 +64,7 @@ def evaluate(
     loaded, bleu = task_for(translator.checkpoint, task, pair), bleu or Bleu()
     corpus, decoding = loaded.split(split), translator.choose_decoding(decode, beam)
     if split.lower() not in ("train", "warmup"):
-        read = (*translator.checkpoint.history, *decoding.history)
+        read = (*translator.checkpoint.history, *decoding.trained_on)
         require_unread(read, loaded, {split: corpus})
     translator = copy(translator)
     translator.checkpoint = own = replace(translator.checkpoint)

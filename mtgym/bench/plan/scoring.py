@@ -98,7 +98,12 @@ def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
         require(bool(tests), "Name at least one test set.")
         require(len(set(labels)) == len(labels), f"Two of {labels} are called alike. Add a label.")
     selects_highest = higher.get(config.chooser or "bleu", True)
-    return Scoring(tests, decodings, metrics, selects_highest, bool(config.decode), inputs)
+    scoring = Scoring(tests, decodings, metrics, selects_highest, bool(config.decode), inputs)
+    with placed("decode"):
+        for each in made:
+            if each.trained_on:  # a reranker's model
+                scoring.require_unseen(each.trained_on, task)
+    return scoring
 
 
 def _test_set(given: str | TestEntry, own: Task) -> TestSet:

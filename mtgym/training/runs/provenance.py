@@ -15,7 +15,8 @@ from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.errors import MtgymError, require
 from mtgym.models import Checkpoint
 from mtgym.models.checkpoint_files import find_checkpoint
-from mtgym.models.history import History, TrainedOn, added_by, of_decoder, read_history
+from mtgym.models.history import History, TrainedOn, of_decoder
+from mtgym.models.upgrade import added_by, read_history
 from mtgym.training.runs.upgrade import sources_digest
 
 NEARLY_ALL = 0.9  # a corpus stays the same corpus when a few lines are mended
