@@ -62,4 +62,5 @@ def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_p
     for row in rows:
         assert re.search(rf"(?m)^ +{re.escape(row)}  .*\d\.\d", printed)
     drawn = {*Path(picture).read_text(encoding="utf-8").splitlines()}
-    assert drawn >= ({"terminal", "potential", "bonus"} if page == "shaping" else {*rows})
+    expected = {"shaping": ["terminal", "potential", "bonus"], "agent": ["Weighted", "rloo"]}
+    assert drawn >= {*expected.get(page, rows)}

@@ -141,7 +141,7 @@ def test_a_judge_that_has_read_the_test_sentences_is_refused(cli, tmp_path):
         assert "would be too high" in trained.err and "would be too high" in scored.err
     config = tmp_path / "bench.toml"
     config.write_text(
-        f'episodes = 1\ndecode = ["rerank(log-prob(pretrained))"]\nmethods = [{{method = "rloo"}}]\n'
+        'episodes = 1\ndecode = ["rerank(log-prob(pretrained))"]\nmethods = [{method = "rloo"}]\n'
         f'tasks = [{{task = "tatoeba-core", init = "{start}"}}]\n'
     )
     assert "would be too high" in cli("bench", config, "--out", tmp_path / "bench").err
