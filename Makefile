@@ -10,7 +10,7 @@ demo: $(BASE)
 	@$(BIN)/mtgym demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

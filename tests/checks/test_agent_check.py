@@ -15,6 +15,13 @@ from oracles import expected_reward, table_gradient
 EXAMPLE = Path(__file__).parents[2] / "examples/my_agent.py"
 
 
+@pytest.fixture(autouse=True)
+def one_rival(request, monkeypatch):
+    """Only `none` decides a verdict. The other baselines are for show, and one test shows them."""
+    if request.function is not test_the_example_passes:
+        monkeypatch.setattr(gradient_check, "_BASELINES", ("none",))
+
+
 def check_a_copy(cli, tmp_path, old="", new=""):
     source = EXAMPLE.read_text()
     assert old in source
