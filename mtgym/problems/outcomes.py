@@ -15,6 +15,7 @@ from mtgym.metrics.latency import gain_over_curve
 from mtgym.problems.policies import LONGEST_WAIT, read_all, wait_k
 
 SIMULTANEOUS = "mtgym/Simultaneous-v0"
+_SIMULEVAL_CONFIG = "source_type: text\ntarget_type: text\n"
 
 
 def gain_over_wait_k(result: Evaluation, *, bleu: Bleu | None = None, **options: Any) -> float:
@@ -68,6 +69,11 @@ def write_simuleval(result: Evaluation, folder: str | Path) -> None:
         for index, (source, references, info) in enumerate(rows)
     )
     folder = Path(folder).expanduser()
+    config = folder / "config.yaml"
+    require(
+        not config.exists() or config.read_text(errors="replace") == _SIMULEVAL_CONFIG,
+        f"{config} holds other settings, which would be lost. Choose another folder.",
+    )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "instances.log").write_text("".join(json.dumps(each) + "\n" for each in instances))
-    (folder / "config.yaml").write_text("source_type: text\ntarget_type: text\n")
+    config.write_text(_SIMULEVAL_CONFIG)

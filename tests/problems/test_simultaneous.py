@@ -120,6 +120,12 @@ def test_the_log_holds_what_was_scored(tmp_path):
     texts = [[each[key] for each in log] for key in ("prediction", "reference")]
     assert played.scores.bleu == pytest.approx(sacrebleu.corpus_bleu(texts[0], texts[1:]).score)
 
+    write_simuleval(played, tmp_path)  # its own files may be replaced
+    (tmp_path / "config.yaml").write_text("mine: 1")
+    with pytest.raises(MtgymError, match="would be lost"):
+        write_simuleval(played, tmp_path)
+    assert (tmp_path / "config.yaml").read_text() == "mine: 1"
+
 
 @pytest.fixture(scope="module")
 def some_of_dev():
