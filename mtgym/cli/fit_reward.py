@@ -44,7 +44,7 @@ class Options:
     """The new folder to save the reward model in."""
     held_out: float = 0.1
     """The share of the sources that is kept for the report. As many again choose the head's penalty
-    and the epoch. 0 fits to all of them, and reports nothing."""
+    and the epoch. 0 fits to all of them as closely as it can, and reports nothing."""
     epochs: int = 2
     """Passes in which the whole model is trained, after its head. 0 fits the head alone."""
     lr: float = usual_rate(1e-3)
@@ -98,7 +98,9 @@ def run(arguments: list[str]) -> None:
         model.save(folder, report | {"settings": settings})
     if options.json:
         print_json(report)
-    elif held_out := report.get("held_out"):
+    elif (held_out := report.get("held_out")) and not any(held_out.values()):
+        warn("No two held-out ratings differ, so there is no figure to report. Raise --held-out.")
+    elif held_out:
         figures = list(dict.fromkeys(name for each in held_out.values() for name in each))
         rows = [
             [title, *(f"{held_out[key].get(name, math.nan):.3f}" for name in figures)]

@@ -180,3 +180,10 @@ def test_a_language_model_is_fitted_under_its_prompt(cli, tmp_path):
     assert (settings["lr"], settings["batch_size"]) == (3e-5, 8)
     chosen, rejected = make_reward(f"learned({judge})").score(["Hund"] * 2, rows[0][1:], [(), ()])
     assert chosen > rejected + 1
+
+
+def test_a_single_held_out_rating_gives_no_empty_table(cli, tmp_path):
+    rows = [(f"Tengo {n} zorros.", f"I have {n} foxes.", n) for n in range(12)]
+    log = write(tmp_path / "log.csv", "source,translation,rating", rows)
+    done = cli("fit-reward", log, "--init", "pretrained", "--epochs", "0", "--out", tmp_path / "j")
+    assert (done.status, done.out) == (0, "") and "Raise --held-out" in done.err
