@@ -9,7 +9,7 @@ import torch
 from mtgym.data import Corpus
 from mtgym.envs.episodes import mean_statistics
 from mtgym.envs.user_wrappers import UNPAID
-from mtgym.errors import warn
+from mtgym.errors import require, warn
 from mtgym.metrics import Bleu, score_corpus
 from mtgym.metrics.metric_names import make_metrics
 from mtgym.models import Checkpoint
@@ -42,6 +42,10 @@ class DevMonitor:
         settings, task = context.settings, context.dataset.task
         if read := history_of(self._reward):  # a learned reward would pass it on
             require_unread(read, task)
+            require(
+                read[-1].pair == task.pair or None in (read[-1].pair, task.pair),
+                f"The reward's model is for {read[-1].pair}, and the task is {task.pair}.",
+            )
         self._select_by = settings.select_by or "bleu"
         names = [name for name in (*settings.metric, self._select_by) if name not in _ALWAYS_LOGGED]
         self._further = make_metrics(names, device=settings.device)

@@ -147,6 +147,12 @@ def test_a_judge_that_has_read_the_test_sentences_is_refused(cli, tmp_path):
     assert "would be too high" in cli("bench", config, "--out", tmp_path / "bench").err
 
 
+def test_a_judge_of_another_language_pair_is_refused(cli, folder_task, tmp_path):
+    flags = "--task", folder_task, "--pair", "de-en", "--out", tmp_path / "run"
+    result = cli("train", "rloo", "--reward", "log-prob(pretrained)", *flags)
+    assert "is for es-en, and the task is de-en" in result.err
+
+
 def test_a_stored_model_pays_what_it_paid_in_any_batch():
     expected = json.loads((FIXTURE / "expected.json").read_bytes())
     sources, texts, rewards = zip(*expected, strict=True)
