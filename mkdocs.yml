@@ -78,6 +78,7 @@ nav:
           - reference/api.md
           - mtgym: reference/mtgym.md
           - mtgym.envs: reference/mtgym.envs.md
+          - mtgym.problems: reference/mtgym.problems.md
           - mtgym.rewards: reference/mtgym.rewards.md
           - mtgym.metrics: reference/mtgym.metrics.md
           - mtgym.data: reference/mtgym.data.md
