@@ -63,10 +63,10 @@ def greedy_for_more(trial):
         return lambda sources: sources
 
 def late(trial, batches):
+    while not trial.exhausted:  # first, so that a slow start cannot decide what the time bought
+        pass
     envs = trial.make_vec(8, autoreset_mode="SameStep")
     envs.reset()
-    while not trial.exhausted:
-        pass
     for _ in range(batches):
         envs.step([envs.tokenizer.eos_id] * 8)
     return lambda sources: sources
@@ -186,7 +186,7 @@ def test_a_scripts_mistake_fails_its_runs_with_a_message(run, name, message):
 def test_a_script_that_plays_on_after_its_seconds_fails(run):
     results, _ = run(script("late", "settings.seconds = 0.01\nshow.batches = [1, 3]"))
     assert [each.episodes for each in row(results, "late batches=1").runs] == [8, 8]
-    assert ["overspent: 24 episodes" in each for each in results.failures.values()] == [True, True]
+    assert ["overspent: 16 episodes" in each for each in results.failures.values()] == [True, True]
 
 
 def test_entrants_that_escape_the_count_or_the_scoring_are_cautioned_in_the_report(run):
