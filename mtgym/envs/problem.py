@@ -218,6 +218,11 @@ class Problem:
         return dict(inspect.signature(create).parameters)  # type: ignore[arg-type]
 
 
+def spell_options(options: dict[str, Any]) -> list[str]:
+    """Return `NAME=VALUE` for each option, in the form that `Problem.options` reads back."""
+    return [f"{name}={value!r}" for name, value in options.items()]
+
+
 def _dataset_of(env: gymnasium.Env[Any, Any]) -> Dataset | None:
     """Return what an environment draws from, if it is one of ours or wraps one."""
     dataset = getattr(env.unwrapped, "dataset", None)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from mtgym.data import Dataset, printable
+from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.envs.frames import draw_frame
 from mtgym.envs.meter import Meter
 from mtgym.errors import MtgymError
@@ -135,6 +136,12 @@ class Rules(ABC):
         if indices.dtype.kind not in "iu" or ((indices < 0) | (indices >= len(corpus))).any():
             raise MtgymError(
                 f"An index must be an integer from 0 to {len(corpus) - 1}, got {indices}."
+            )
+        too_long = indices[self.dataset.source_lengths[indices] > self.dataset.source_width]
+        if len(too_long):
+            raise MtgymError(
+                f"{corpus.origin}, index {too_long[0]}: dropped from training, "
+                f"because its source is longer than {MAX_TRAINING_TOKENS} tokens."
             )
         self.begin(rows, indices)
         self._adapt_rewards()  # an environment of another language may share them

@@ -12,7 +12,6 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from mtgym.data import Dataset
-from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.tokenizers.spelling import SpellingTokenizer, decode_rows
 from mtgym.envs.rules import BoolArray, IntArray, Rules
 from mtgym.errors import MtgymError
@@ -73,12 +72,6 @@ class TranslationRules(Rules):
         self._verdicts: tuple[list[str], Feedback]
 
     def begin(self, rows: IntArray, indices: IntArray) -> None:
-        too_long = indices[self.dataset.source_lengths[indices] > self._source.shape[1]]
-        if len(too_long):
-            raise MtgymError(
-                f"{self.dataset.corpus.origin}, index {too_long[0]}: dropped from training, "
-                f"because its source is longer than {MAX_TRAINING_TOKENS} tokens."
-            )
         self._source[rows] = self._prefix[rows] = self._tokenizer.pad_id
         for row, index in zip(rows.tolist(), indices.tolist(), strict=True):
             ids = self.dataset.source_ids[index]

@@ -11,7 +11,6 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from mtgym.data import Corpus, Dataset, Task, load_task
-from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.envs.rules import IntArray, Rules
 from mtgym.errors import MtgymError, require, unknown_name
@@ -100,12 +99,6 @@ class FrozenRules(Rules):
         self.features = np.zeros((len(self.index), features), np.float32)
 
     def begin(self, rows: IntArray, indices: IntArray) -> None:
-        too_long = indices[self.dataset.source_lengths[indices] > self.dataset.source_width]
-        if len(too_long):
-            raise MtgymError(
-                f"{self.dataset.corpus.origin}, index {too_long[0]}: dropped from training, "
-                f"because its source is longer than {MAX_TRAINING_TOKENS} tokens."
-            )
         self.stepper.clear(rows)
 
     def written(self, rows: IntArray) -> list[str]:

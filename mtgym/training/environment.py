@@ -68,11 +68,6 @@ class RunEnvironment:
         )
         return found
 
-    @property
-    def passes_reward(self) -> bool:
-        """Whether the environment is given the run's reward. A user's may have its own."""
-        return self._settings.reward != "bleu" or self.problem.takes_reward()
-
     @cached_property
     def envs(self) -> VectorEnv:
         require(
@@ -81,7 +76,7 @@ class RunEnvironment:
         reward = self.true_reward if self.problem.env else self.reward
         inner = self.problem.make_rows(
             self._dataset,
-            reward=reward if self.passes_reward else None,
+            reward=reward if self._settings.passes_reward else None,
             shaping=self._shaping,
             meter=self._meter,
             show_references=self._show_references,

@@ -68,7 +68,7 @@ class DevMonitor:
         if environment.is_interactive:
             self._can_pay |= bool(settings.env)
             reward = self._reward if self._can_pay else UNPAID
-            given = reward if environment.passes_reward else None
+            given = reward if settings.passes_reward else None
             self._player = SplitPlayer(environment.problem, context.checkpoint, task, "dev", given)
         if self._select_by == "reward" and not self._can_pay:
             dev.require_references("Selecting by the reward")

@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 
 from mtgym.data import Dataset, Task
 from mtgym.envs.episodes import Episodes
-from mtgym.envs.problem import PLAIN, Problem
+from mtgym.envs.problem import PLAIN, Problem, spell_options
 from mtgym.envs.user_wrappers import Watched, wrap
 from mtgym.errors import require
 from mtgym.models import Checkpoint, Decoder
@@ -103,7 +103,7 @@ def record_problem(settings: RunSettings) -> dict[str, Any]:
     code = filter(None, (env, *wrapper, *_FILE.findall(reward or "")))
     return {
         "env": env,
-        "env_option": [f"{name}={value!r}" for name, value in options.items()],
+        "env_option": spell_options(options),
         "wrapper": wrapper,
         "reward": reward,
         "stamps": {name: _stamp(name) for name in code if ":" in name},
@@ -141,8 +141,7 @@ def problem_of(
     if env == PLAIN and not env_option:  # which also leaves out the run's wrappers
         return Problem(wrapper=wrapper) if wrapper else None
     options = Problem(env, saved["env_option"]).options | Problem(env, env_option).options
-    named = [f"{name}={value!r}" for name, value in options.items()]
-    problem = Problem(env, named, wrapper or saved["wrapper"])
+    problem = Problem(env, spell_options(options), wrapper or saved["wrapper"])
     return problem if problem.env or problem.wrapper else None
 
 

@@ -162,6 +162,16 @@ class RunSettings:
         return Problem(self.env, self.env_option, self.wrapper)
 
     @property
+    def chooser(self) -> str:
+        """Internal: `select_by`, or else its default."""
+        return self.select_by or ("reward" if self.env else "bleu")
+
+    @property
+    def passes_reward(self) -> bool:
+        """Internal: whether the environment is given this reward. A user's may have its own."""
+        return self.reward != "bleu" or self.problem.takes_reward()
+
+    @property
     def budget(self) -> tuple[str, float] | None:
         """The budget as `(unit, amount)`, such as `("steps", 100)`, or None if none was given."""
         amounts = ((unit, getattr(self, unit)) for unit in BUDGET_UNITS)

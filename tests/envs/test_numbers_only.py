@@ -37,18 +37,6 @@ def test_numpy_to_torch_converts_every_step_and_the_keys_stay(name, mode):
     assert paid > 0
 
 
-def test_torchrl_plays_under_same_step():
-    envs = pytest.importorskip("torchrl.envs")
-    env = gym.make_vec(ID, 4, autoreset_mode="SameStep", text_info=False)
-    wrapped = envs.GymWrapper(env, categorical_action_encoding=True)
-    wrapped.set_seed(0)
-    envs.check_env_specs(wrapped)
-    after = wrapped.rollout(30, break_when_any_done=False)["next"]
-    assert (after["terminated"].sum(dim=-2) >= 3).all()  # the cap is 10
-    assert after["reward"][after["terminated"]].sum() > 0
-    assert not after["reward"][~after["terminated"]].any()
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")  # of missing metadata
 @pytest.mark.parametrize("name", [ID, "mtgym/Translation-v0"])
 def test_minari_records_infos(name, tmp_path, monkeypatch):

@@ -88,6 +88,7 @@ def test_torchrl_plays_the_single_and_the_vector_environment():
     for env in (
         gym.make(ID),
         gym.make_vec(ID, 4, autoreset_mode="Disabled"),
+        gym.make_vec(ID, 4, autoreset_mode="SameStep", text_info=False),
         gym.make_vec("mtgym/Translation-v0", 4, task="grammar", autoreset_mode="Disabled"),
     ):
         wrapped = envs.GymWrapper(env, categorical_action_encoding=True)

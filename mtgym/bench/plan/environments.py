@@ -8,7 +8,7 @@ from mtgym.bench.plan.inputs import Sources, data_inputs, named_inputs, sources_
 from mtgym.bench.plan.jobs import Job
 from mtgym.data import Dataset, Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
-from mtgym.envs.problem import PLAIN, Problem
+from mtgym.envs.problem import PLAIN, Problem, spell_options
 from mtgym.envs.user_wrappers import changes_source
 from mtgym.errors import require
 from mtgym.training import RunSettings
@@ -98,4 +98,4 @@ class Environments:
 
 
 def _spelled(options: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(f"{name}={options[name]!r}" for name in sorted(options))
+    return tuple(spell_options({name: options[name] for name in sorted(options)}))

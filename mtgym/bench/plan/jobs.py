@@ -105,7 +105,7 @@ class Job:
 
     @property
     def select_by(self) -> str:
-        return self.settings.select_by or ("reward" if self.settings.env else "bleu")
+        return self.settings.chooser
 
     @property
     def summary(self) -> "JsonFile":

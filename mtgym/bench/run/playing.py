@@ -45,7 +45,7 @@ def stored(last: Outcome, best: Outcome) -> dict[str, Any]:
 
 def reward_for(settings: RunSettings) -> Reward | None:
     """The run's reward, or None for an environment that brings its own."""
-    if settings.reward == "bleu" and not settings.problem.takes_reward():
+    if not settings.passes_reward:
         return None
     return make_reward(settings.reward, {"device": settings.device})
 

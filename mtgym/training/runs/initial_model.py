@@ -117,9 +117,7 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         "bleu_tokenize": bleu_tokenize,
     }
     settings = replace(_with_budget(settings, method), init=init, **resolved)
-    settings = replace(
-        settings, select_by=settings.select_by or ("reward" if settings.env else "bleu")
-    )
+    settings = replace(settings, select_by=settings.chooser)
     history = extended(checkpoint.history, describe(method, settings), task, dataset.corpus)
     history += (dataset.rows_read,) if isinstance(dataset, LogDataset) else ()
     resolved["length_ratio"] = dataset.length_ratio
