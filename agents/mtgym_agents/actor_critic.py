@@ -22,7 +22,7 @@ from mtgym.training import (
 from mtgym_agents.critic import Critic, Critique
 from mtgym_agents.reinforce import leave_one_out_mean
 from mtgym_agents.temporal_difference import Estimates, FittedQ, move_towards, unexplained_rewards
-from mtgym_agents.values import require_shares
+from mtgym_agents.values import additions, require_shares
 
 _CriticInput = tuple[Sequences, Predictions, Sequences | None]
 
@@ -98,6 +98,13 @@ class ActorCritic(FittedQ, PolicyGradient):
     @property
     def known_bias(self) -> str | None:
         return None if self.correction else "the actor follows the critic, right or wrong"
+
+    @property
+    def departure(self) -> str:
+        critic = "bootstraps" if self.target == "td" else "does not bootstrap"
+        reads = "a" if self.critic_reads_reference else "no"
+        added = {"a leave-one-out policy gradient": self.correction, "a KL penalty": self.kl}
+        return f"It uses a critic that {critic} and reads {reads} reference{additions(added)}."
 
     def setup(self, context: Context) -> None:
         decoder = context.decoder

@@ -23,7 +23,7 @@ from mtgym.training import (
 from mtgym_agents.q_learning import log_advantages
 from mtgym_agents.replay import Episodes, Replay
 from mtgym_agents.temporal_difference import following, log_fit, move_towards, td_loss
-from mtgym_agents.values import ValueHead, require_shares
+from mtgym_agents.values import ValueHead, additions, require_shares
 
 
 def n_step_targets(
@@ -128,6 +128,15 @@ class DeepQ(Method):
         )
         self.require_non_negative("head_lr_factor", "replays")
         require_shares(self, "gamma", "epsilon", "epsilon_decay", "target_rate")
+
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"scale": (0.01, 0.1), "epsilon": (0.05, 0.5)}
+
+    @property
+    def departure(self) -> str:
+        added = {"a penalty on actions that this model finds unlikely": self.anchor}
+        return f"It uses double Q, explores by sampling the initial model{additions(added)}."
 
     def setup(self, context: Context) -> None:
         self.level = ValueHead(context.decoder)

@@ -8,6 +8,7 @@ from torch import Tensor
 from mtgym.training import Batch, Context, Groups, usual_rate
 from mtgym_agents.explorer import Explorer, perfect_reward
 from mtgym_agents.store_method import StoreMethod
+from mtgym_agents.values import additions
 
 
 def imitation_weights(rewards: Tensor, keep: Tensor, *, temperature: float, power: float) -> Tensor:
@@ -62,7 +63,14 @@ class ExpertIteration(StoreMethod):
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        return super().tuning_ranges | {"risk": (self.risk / 4, self.risk * 4)}
+        """Nothing pulls it towards the initial model, so `risk` stands in for that."""
+        explores = {"temperature": (0.5, 1.0)} if self.temperature else {"samples": (2, 8)}
+        return super().tuning_ranges | {"risk": (2.0, 50.0)} | explores
+
+    @property
+    def departure(self) -> str:
+        added = {"a minimum-risk term": self.risk}
+        return f"It imitates its best-rewarded translations, with no tree search{additions(added)}."
 
     def setup(self, context: Context) -> None:
         super().setup(context)

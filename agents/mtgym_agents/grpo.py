@@ -86,6 +86,17 @@ class GroupRelative(ClippedPolicyGradient):
     def known_bias(self) -> str | None:
         return _BIASES[self.variant]
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        factor = 1 if self.variant == "dr-grpo" else 5  # the others standardise their advantages
+        return super().tuning_ranges | {"kl": self.pull_range(factor)}
+
+    @property
+    def departure(self) -> str:
+        if self.variant == "grpo":
+            return "It sums the loss over an episode's tokens, and its KL penalty is exact."
+        return "It keeps a KL penalty towards the initial model." if self.kl else ""
+
     def advantages(self, context: Context, rollout: Rollout) -> Tensor:
         totals = rollout.totals
         context.log(baseline=totals.mean())

@@ -64,6 +64,15 @@ class InversePropensity(StoreMethod):
         self.require_positive("temperature")
         self.require_non_negative("clip")
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """`clip` bounds the gain from leaving the sampling policy, so it acts as the pull."""
+        return super().tuning_ranges | {"clip": (1.5, 10.0), "temperature": (0.5, 1.0)}
+
+    @property
+    def departure(self) -> str:
+        return "It subtracts a leave-one-out baseline, and has no penalty on the variance."
+
     def setup(self, context: Context) -> None:
         super().setup(context)
         if context.feedback:

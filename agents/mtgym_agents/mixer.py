@@ -46,6 +46,11 @@ class Mixer(Reinforce):
     def known_bias(self) -> str | None:
         return "it starts episodes on the reference" if self.forced_tokens else super().known_bias
 
+    @property
+    def departure(self) -> str:
+        own = "" if self.baseline == "learned" else f"Its baseline is {self.baseline}."
+        return f"{own} {super().departure}".strip()
+
     def collect(self, context: Context, batch: Batch) -> Rollout:
         self._forced = math.ceil(self.forced_tokens * max(1 - context.progress / self.anneal, 0))
         if not self._forced:

@@ -9,7 +9,13 @@ from mtgym.training import Context, Rollout
 from mtgym_agents.clipped import ClippedPolicyGradient, Experience
 from mtgym_agents.reinforce import leave_one_out_mean
 from mtgym_agents.temporal_difference import following
-from mtgym_agents.values import ValueHead, discounted_sums, explained_variance, require_shares
+from mtgym_agents.values import (
+    ValueHead,
+    additions,
+    discounted_sums,
+    explained_variance,
+    require_shares,
+)
 
 
 def td_errors(rewards: Tensor, values: Tensor, gamma: float = 1.0) -> Tensor:
@@ -52,6 +58,11 @@ class ProximalPolicy(ClippedPolicyGradient):
         if self.gamma < 1:
             return "gamma is below 1"
         return "gae_lambda is below 1" if self.gae_lambda < 1 else None
+
+    @property
+    def departure(self) -> str:
+        added = {"a leave-one-out baseline": self.centre, "a KL penalty": self.kl}
+        return f"It takes each epoch in one step{additions(added)}."
 
     def setup(self, context: Context) -> None:
         super().setup(context)

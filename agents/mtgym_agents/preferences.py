@@ -55,7 +55,11 @@ class _FromPairs(StoreMethod):
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        return super().tuning_ranges | {"beta": (self.beta / 4, self.beta * 4)}
+        return super().tuning_ranges | {"beta": (0.1, 2.0), "temperature": (0.5, 1.0)}
+
+    @property
+    def departure(self) -> str:
+        return "Without a log, it makes its pairs from its own samples as it learns."
 
     def setup(self, context: Context) -> None:
         super().setup(context)

@@ -12,7 +12,7 @@ from mtgym.models import Predictions
 from mtgym.training import Batch, Context, Rollout, by_start, frozen_copy, usual_rate
 from mtgym_agents.replay import Episodes, Replay, logged_episodes
 from mtgym_agents.temporal_difference import Estimates, FittedQ, move_towards
-from mtgym_agents.values import ValueHead
+from mtgym_agents.values import ValueHead, additions
 
 
 def log_advantages(predictions: Predictions, *, soft: bool) -> Tensor:
@@ -79,6 +79,16 @@ class QLearning(FittedQ):
         super().__post_init__()
         self.require_positive("temperature", "scale", "replay_size")
         self.require_non_negative("replays", *(() if self.kl is None else ("kl",)))
+
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"scale": self.pull_range(), "temperature": (0.5, 1.0)}
+
+    @property
+    def departure(self) -> str:
+        fit = "by bootstrapping" if self.target == "td" else "to whole episodes, not bootstrapping"
+        added = {"a pull towards the initial model": self.kl != 0}
+        return f"It fits {'soft ' * self.soft}Q-values {fit}{additions(added)}."
 
     def setup(self, context: Context) -> None:
         self.value = ValueHead(context.decoder)

@@ -56,6 +56,10 @@ class Reinforce(PolicyGradient):
     def known_bias(self) -> str | None:
         return "gamma is below 1" if self.gamma < 1 else None
 
+    @property
+    def departure(self) -> str:
+        return "It adds a KL penalty towards the initial model." if self.kl else ""
+
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.average: float | None = None

@@ -37,6 +37,11 @@ class SelfTraining(Method):
         if self.greedy and self.samples not in (None, 1):
             raise MtgymError("A source has one greedy output, so greedy needs samples = 1.")
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """Nothing pulls it towards the initial model, but a larger batch makes it drift less."""
+        return super().tuning_ranges | {"batch_size": (16, 128), "temperature": (0.5, 1.0)}
+
     def loss(self, context: Context, batch: Batch) -> Tensor:
         outputs = sample(
             context.decoder,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from mtgym.training import Context, by_start
+from mtgym.training import Context, by_start, usual_batch, usual_rate
 from mtgym_agents.actor_critic import ActorCritic
 from mtgym_agents.temporal_difference import Target
 from mtgym_agents.values import require_shares
@@ -19,17 +19,34 @@ class TdActorCritic(ActorCritic):
         Q(hₜ, yₜ) is fitted to rₜ + γ · Σₐ p′(a | hₜ₊₁) · Q′(hₜ₊₁, a)
 
     p′ and Q′ are target networks: slowly updated copies of the actor and the critic.
+
+    In an `--env` the defaults give the critic a head start, or else the actor would settle on one
+    action before the critic has learned.
     """
 
     default_episodes: ClassVar[int] = 40_000
 
+    batch_size: int = usual_batch(32, env=64)
+    """The number of source sentences in a batch."""
+    samples: int = by_start(4, env=1)
+    """The number of episodes sampled for each source."""
+    lr: float = usual_rate(7e-4, env=1.5e-4)
+    """The actor's peak learning rate."""
+    kl: float = by_start(0.02, random=0.002, env=0.01)
+    """Weight of a penalty on the KL divergence from the policy to the initial model."""
+    critic_lr_factor: float = by_start(0.7, env=4.0)
+    """The critic's learning rate, as a multiple of --lr."""
+    critic_warmup: float = by_start(0.02, env=0.1)
+    """The fraction of the budget, at the start, in which only the critic is trained."""
+    target_rate: float = by_start(0.1, env=0.5)
+    """The fraction by which the target networks move towards the online ones at each step."""
     correction: bool = field(default=False, init=False)
     """Always off: rewards reach the actor only through the critic."""
     target: Target = field(default="td", init=False)
     """Always td: the critic bootstraps from target networks."""
     gamma: float = by_start(1.0)
     """The discount factor. With --shaping potential, 0.3 is much easier to learn."""
-    head_lr_factor: float = 3.0
+    head_lr_factor: float = by_start(3.0, env=30.0)
     """The learning rate of the critic's value head, and of its reference reader if it has one, as a
     multiple of --lr."""
     spread: float = 1e-3

@@ -41,3 +41,9 @@ def explained_variance(values: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
     """1 − Var(target − value) / Var(target) over real steps; NaN if the targets are all equal."""
     errors, targets = (targets - values).detach()[mask], targets.detach()[mask]
     return 1 - errors.var(correction=0) / targets.var(correction=0)
+
+
+def additions(parts: dict[str, object]) -> str:
+    """The end of a `departure`, such as ", and adds a KL penalty", naming the parts in use."""
+    used = [name for name, setting in parts.items() if setting]
+    return f", and adds {' and '.join(used)}" if used else ""

@@ -28,6 +28,10 @@ class BeamSearchOptimization(Margin):
     margin: float = 3.0
     """M: the log-probability, in nats, by which the reference's prefix must lead."""
 
+    @property
+    def departure(self) -> str:
+        return "It scores with log-probabilities, and weighs all violations alike."
+
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
         beam, parts = self.start_beam(context, batch), []
         for t in range(1, int(references.lengths.max()) + 1):

@@ -84,8 +84,13 @@ class MinimumRisk(Method):
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        own = {"sampling_temperature": (0.5, 1.0), "temperature": (2.0, 100.0)}
+        """Nothing pulls it towards the initial model, but a higher T makes its gradient smaller."""
+        own = {"temperature": (2.0, 50.0), "sampling_temperature": (0.5, 1.0)}
         return super().tuning_ranges | own
+
+    @property
+    def departure(self) -> str:
+        return "" if self.add_reference else "The reference is not among its candidates."
 
     def loss(self, context: Context, batch: Batch) -> Tensor:
         played = self._play_candidates(context, batch)

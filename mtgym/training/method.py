@@ -43,6 +43,8 @@ class BaseMethod:
     learns_from_pairs: ClassVar[bool] = False
     """Whether the log may hold preferences. Each is a source with two episodes, paid 1 and 0."""
 
+    _start = "trained"  # the kind of initial model, as `for_start` records it
+
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))
         for setting in fields(self):
@@ -94,8 +96,31 @@ class BaseMethod:
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        """The `(lowest, highest)` value of each setting that a benchmark's tuning may try."""
+        """The `(lowest, highest)` value of each setting that a benchmark's tuning may try.
+
+        A range that starts above 0 is searched on a log scale. The built-in agents declare three:
+        the learning rate, the pull towards the initial model, and exploration.
+        """
         return {}
+
+    def pull_range(self, factor: float = 1.0) -> tuple[float, float]:
+        """Return the range to tune the weight of a KL penalty in, for rewards from 0 to 1.
+
+        From random weights the penalty is an entropy bonus, and the range is ten times lower.
+
+        Args:
+            factor: How many times larger the method's advantages are than differences of rewards.
+        """
+        low, high = (0.0005, 0.01) if self._start in ("random", "env") else (0.005, 0.1)
+        return low * factor, high * factor
+
+    @property
+    def departure(self) -> str:
+        """One sentence on how it differs from the published algorithm, or "" if it does not.
+
+        A benchmark's report prints it beside the method's row.
+        """
+        return ""
 
     def setup(self, context: Context) -> None:
         """Create the method's state, such as a critic, before the first update.

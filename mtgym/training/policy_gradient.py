@@ -50,7 +50,7 @@ class PolicyGradient(Method):
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         """The settings that a benchmark may tune: `lr`, `temperature` and `kl`."""
-        return super().tuning_ranges | {"temperature": (0.5, 1.0), "kl": (0.0, 2 * self.kl)}
+        return super().tuning_ranges | {"kl": self.pull_range(), "temperature": (0.5, 1.0)}
 
     @property
     def known_bias(self) -> str | None:

@@ -56,6 +56,43 @@ def test_each_pull_to_the_start_is_weak_from_random_weights(name):
     assert for_start(method, "random").kl <= for_start(method, "trained").kl / 10
 
 
+TUNED = """reinforce scst rloo ppo grpo actor-critic td-actor-critic q-learning dqn mrt dpo cpo ips
+expert-iteration sb3-ppo sb3-a2c sb3-dqn self-training"""
+
+
+@pytest.mark.parametrize("name", TUNED.split())
+@pytest.mark.parametrize("start", ["warmup", "random", "env"])
+def test_every_agent_tunes_three_settings_and_only_lr_follows_its_default(name, start):
+    method = for_start(load_method(name)(), start)
+    ranges = method.tuning_ranges
+    assert len(ranges) == 3 and ranges.pop("lr") == (method.lr / 4, method.lr * 4)
+    for end in (0, 1):
+        moved = replace(method, **{setting: ends[end] for setting, ends in ranges.items()})
+        assert ranges.items() <= for_start(moved, start).tuning_ranges.items()
+    assert all(0 < low < high for low, high in ranges.values())
+
+
+def test_the_range_of_the_pull_holds_the_default_from_each_start():
+    methods = [load_method("rloo")(), load_method("grpo")(), load_method("grpo")(variant="dr-grpo")]
+    for method in (for_start(each, start) for each in methods for start in ("warmup", "env")):
+        low, high = method.tuning_ranges["kl"]
+        assert low < method.kl < high
+
+
+def test_a_policy_in_an_env_has_defaults_of_its_own_or_those_of_random_weights(tmp_path):
+    settings = replace(TINY, task=None, env="mtgym/Grammar-v0", steps=2)
+    own = recorded(train("td-actor-critic", tmp_path, settings).path)
+    assert (own["samples"], own["critic_warmup"]) == (1, 0.1)
+    assert for_start(load_method("td-actor-critic")(), "random").samples == 4
+    assert for_start(load_method("rloo")(), "env").kl == 0.002
+
+
+def test_a_departure_names_only_what_is_turned_on():
+    assert "KL" in load_method("rloo")().departure and not load_method("rloo")(kl=0).departure
+    assert "leave-one-out" in load_method("ppo")().departure
+    assert load_method("ppo")(centre=False, kl=0).departure == "It takes each epoch in one step."
+
+
 def test_rloo_learns_the_grammar_from_random_weights(tmp_path):
     run = train("rloo", tmp_path, RunSettings(task="grammar", evaluations=1))
     assert run.metrics()[-1]["dev_bleu"] > 90

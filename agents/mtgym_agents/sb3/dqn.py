@@ -53,6 +53,14 @@ class Sb3Dqn(StableBaselines):
         if not 0 <= self.epsilon <= 1:
             raise MtgymError(f"epsilon must be in [0, 1], got {self.epsilon}.")
 
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"scale": (0.01, 0.1), "temperature": (0.5, 1.0)}
+
+    @property
+    def departure(self) -> str:
+        return "It explores by sampling from its own model." if self.temperature else ""
+
     def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> DQN:
         model = DQN(
             LockstepQPolicy,

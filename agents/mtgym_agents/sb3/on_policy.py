@@ -12,6 +12,7 @@ from mtgym_agents.sb3.batch_env import BatchVecEnv
 from mtgym_agents.sb3.buffers import BatchRolloutBuffer
 from mtgym_agents.sb3.lockstep import LockstepPolicy
 from mtgym_agents.sb3.method import StableBaselines
+from mtgym_agents.values import additions
 
 _PASSED_ON = ("value_loss", "explained_variance", "approx_kl", "clip_fraction")
 
@@ -45,6 +46,15 @@ class OnPolicy(StableBaselines):
             raise MtgymError("Centring needs at least 2 samples for a source. Add --no-centre.")
         if self.entropy and self.kl:
             raise MtgymError("SB3's loss has one term for either entropy or kl. Add --kl 0.")
+
+    @property
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return super().tuning_ranges | {"kl": self.pull_range(), "temperature": (0.5, 1.0)}
+
+    @property
+    def departure(self) -> str:
+        added = {"a leave-one-out baseline": self.centre, "a KL penalty": self.kl}
+        return f"It takes each step on the whole batch, with no discount{additions(added)}."
 
     def _why_biased(self) -> str:
         """`mtgym check` accepts a `known_bias` only from the very class that it checks."""

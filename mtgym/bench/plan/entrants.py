@@ -61,7 +61,7 @@ class MethodEntrant:
 
     def _created(self, own: Settings, run: RunSettings) -> tuple[Settings, BaseMethod]:
         """The settings to create the method with, and the method as its run will see it."""
-        start = "random" if run.init == "none" else self._start
+        start = ("env" if run.env else "random") if run.init == "none" else self._start
         if start == "warmup" and run.split != "train":  # it has read these references
             start = "trained"
         try:

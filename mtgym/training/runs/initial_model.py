@@ -236,6 +236,8 @@ def kind_of_start(checkpoint: Checkpoint, settings: RunSettings) -> start_defaul
     is_shipped = _WARM_STARTS.get(str(settings.task)) == (settings.init, settings.pair)
     if is_shipped and settings.split.lower() == "train":
         return "warmup"
+    if settings.env and settings.init == "none":
+        return "env"
     return start_defaults.start_of(None if settings.init == "none" else checkpoint)
 
 

@@ -8,7 +8,7 @@ from mtgym.errors import unknown_name
 from mtgym.models import Checkpoint
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 
-Start = Literal["random", "warmup", "trained", "huggingface", "adapter"]
+Start = Literal["random", "env", "warmup", "trained", "huggingface", "adapter"]
 """The kinds of initial model, as `by_start` describes them."""
 
 Number = TypeVar("Number", int, float)
@@ -40,23 +40,24 @@ def by_start(usual: Number, **others: Number) -> Number:
         usual: The value from any start that is not named.
         **others: The values from `random` weights; from a shipped warm start that has read only the
             `warmup` split of the data to train on; from any other small `trained` model; from a
-            `huggingface` model; or from a LoRA `adapter` on one.
+            `huggingface` model; or from a LoRA `adapter` on one. `env` is a new policy in an
+            `--env`, and takes the value of `random` unless it is named.
     """
     for name in others.keys() - get_args(Start):
         raise unknown_name("start", name, get_args(Start))
     default: Any = (_DefaultInt if isinstance(usual, int) else _DefaultFloat)(usual)
-    default.others = others
+    default.others = {"env": others.get("random", usual)} | others
     return default
 
 
-def usual_rate(rate: float) -> float:
+def usual_rate(rate: float, **others: float) -> float:
     """Return a default learning rate: 3e-5 for a Hugging Face model, at most 5e-4 with LoRA."""
-    return by_start(rate, huggingface=3e-5, adapter=min(rate, 5e-4))
+    return by_start(rate, huggingface=3e-5, adapter=min(rate, 5e-4), **others)
 
 
-def usual_batch(size: int) -> int:
+def usual_batch(size: int, **others: int) -> int:
     """Return a default batch size, which is 8 for a Hugging Face model, with or without LoRA."""
-    return by_start(size, huggingface=8, adapter=8)
+    return by_start(size, huggingface=8, adapter=8, **others)
 
 
 def start_of(checkpoint: Checkpoint | None) -> Start:
@@ -70,7 +71,9 @@ def start_of(checkpoint: Checkpoint | None) -> Start:
 
 def for_start(method: Settings, start: Start) -> Settings:
     """A copy of the method in which each default from `by_start` has this start's value."""
-    return _resolved(method, lambda _, default: default.others.get(start, default))
+    suited = _resolved(method, lambda _, default: default.others.get(start, default))
+    vars(suited)["_start"] = start  # for the tuning ranges
+    return suited
 
 
 def as_saved(method: Settings, saved: Mapping[str, Any]) -> Settings:
