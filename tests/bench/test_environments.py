@@ -15,6 +15,7 @@ from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
 from mtgym.data import load_task
 from mtgym.models.checkpoint_files import SHIPPED
+from mtgym.plugins import load_object
 from mtgym.training import RunFolder, evaluate
 from small_benchmarks import TASK, in_this_process
 
@@ -47,6 +48,11 @@ def spends(trial):
     while not trial.exhausted:
         envs.step(envs.action_space.sample())
     return lambda observation: 0
+
+def inflates(trial):
+    from gymnasium.wrappers import TransformReward
+    trial.score_with(lambda env: TransformReward(env, lambda paid: paid + 100))
+    return spends(trial)
 
 def stock(trial):
     from stable_baselines3 import PPO
@@ -201,3 +207,35 @@ def test_a_mistake_is_refused_in_one_line_before_anything_trains(config, tmp_pat
         run_benchmark(config(text), tmp_path / "out")
     assert "\n" not in str(refusal.value)
     assert not (tmp_path / "out").exists()
+
+
+def test_returns_rank_an_environment_and_no_wrapper_raises_them(config, tmp_path):
+    path = config(EDITING + "translations = true\n" + script("spends") + script("inflates"))
+    with in_this_process():
+        (task,) = run_benchmark(path, tmp_path / "out").tasks
+    assert task.ranked_by == "return"
+    env = load_object(f"{tmp_path}/post_editing.py:PostEditing")
+    env = env(task=tmp_path / "drafts", pair="es-en", split="test", edit_cost=0.5)
+    returns, texts = [], []
+    for index in range(task.tests["test"].sentences):
+        env.reset(options={"index": index})
+        total, ended = 0, False
+        while not ended:
+            _, paid, ended, _, info = env.step(0)
+            total += paid
+        returns.append(total)
+        texts.append(info["hypothesis"])
+    assert [row.label for row in task.rows] == ["untrained", "spends", "inflates"]
+    for (run,) in (row.runs for row in task.rows):
+        stored = task.statistics(run, "test", "own", "last", "return")[:, 0]
+        assert stored == pytest.approx(returns, abs=1e-6)
+        assert task.translations(run, "test", "own") == texts
+
+
+def test_rows_that_are_paid_differently_are_not_ranked_by_their_returns(config, tmp_path):
+    path = config(EDITING + script("spends", "show.env_options.edit_cost = [0.1, 0.5]"))
+    with in_this_process():
+        (task,) = run_benchmark(path, tmp_path / "out").tasks
+    assert (task.ranked_by, list(task.tests["test"].metrics)) == ("bleu", ["bleu", "chrf", "ter"])
+    with pytest.raises(MtgymError, match="translations = true"):
+        task.translations(task.rows[0].runs[0], "test", "own")

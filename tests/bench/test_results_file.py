@@ -4,12 +4,16 @@ import json
 import lzma
 import shutil
 from dataclasses import replace
+from itertools import product
+from operator import getitem
 from pathlib import Path
 
 import pytest
 
 from mtgym import MtgymError
 from mtgym.bench import load_results
+from mtgym.bench.results import Try
+from mtgym.bench.results.merging import merge
 from mtgym.bench.results.storage import FILE_NAME, save_results
 from mtgym.data import load_task
 
@@ -71,11 +75,11 @@ def test_a_new_folder_gets_sentences_only_when_asked(tmp_path, cli, undrawn):
     assert "Der " in (tmp_path / "whole/report/sentences.csv").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
 def test_each_format_opens_whole_and_survives_saving(number, tmp_path):
     old = stored(folder := FIXTURES / f"benchmark-format-{number}")
     results = load_results(folder)
-    assert (old["format"], results.format) == (number, 3)
+    assert (old["format"], results.format) == (number, 4)
     for before, after in zip(old["tasks"][0]["rows"], results.tasks[0].rows, strict=True):
         assert before["examples"] == [vars(each) for each in after.examples]
         for saved, run in zip(before["runs"], after.runs, strict=True):
@@ -140,3 +144,67 @@ def test_a_plot_replaces_only_an_earlier_plot(tmp_path, cli):
         assert f'width="{72 * width}pt"' in out.read_text(encoding="utf-8")
     out.write_text("mine")
     assert (cli(*plot).status, out.read_text()) == (1, "mine")
+
+
+@pytest.mark.parametrize("number", [2, 3])
+def test_upgrading_keeps_every_runs_statistics(number):
+    (old,) = stored(folder := FIXTURES / f"benchmark-format-{number}")["tasks"][:1]
+    task = load_results(folder).tasks[0]
+    for before, row in zip(old["rows"], task.rows, strict=True):
+        assert sum(each.chosen for each in row.trials) == bool(row.trials)
+        for saved, run in zip(before["runs"], row.runs, strict=True):
+            for way, checkpoints in saved["test"]["test"].items():
+                for checkpoint, metric in product(checkpoints, ("bleu", "chrf", "ter")):
+                    variants = old["tests"]["test"]["metrics"][metric]["variants"]
+                    rows = list(map(getitem, variants, checkpoints[checkpoint][metric]))
+                    assert task.statistics(run, "test", way, checkpoint, metric).tolist() == rows
+
+
+def test_versions_of_a_suite_are_never_mixed(tmp_path):
+    content = stored(FORMAT_2)
+    content["config"] = f'# Frozen.\ntitle = "The suite core, version 1"\n{content["config"]}'
+    (tmp_path / FILE_NAME).write_bytes(lzma.compress(json.dumps(content).encode()))
+    old = load_results(tmp_path)
+    assert merge(load_results(FORMAT_2), old).suite == "core, version 1"
+    with pytest.raises(MtgymError, match="versions are never mixed"):
+        merge(old, replace(old, suite="core, version 2"))
+
+
+def test_seeds_that_tuned_apart_keep_their_tries_and_translations():
+    whole = load_results(FIXTURES / "benchmark-format-4")
+    (task,) = whole.tasks
+    start, row = task.rows[0], next(row for row in task.rows if row.label == "rloo")
+
+    def part(run):
+        tries = [
+            Try(settings={"lr": lr}, dev_score=0, seed=run.seed, chosen=lr == run.seed)
+            for lr in (1, 2)
+        ]
+        own = replace(row, settings={"kl": 0, "lr": run.seed}, trials=tuple(tries), runs=(run,))
+        # The second part lists each sentence's outcomes backwards.
+        test = task.tests["test"]
+        if run.seed == 2:
+            flipped = {
+                n: replace(m, variants=[each[::-1] for each in m.variants])
+                for n, m in test.metrics.items()
+            }
+            old = run.test["test"]["own"]["last"]["bleu"]
+            new = [len(texts) - 1 - i for texts, i in zip(test.texts, old, strict=True)]
+            both = dict.fromkeys(("last", "best"), dict.fromkeys(flipped, new))
+            own = replace(own, runs=(replace(run, test={"test": {"own": both}}),))
+            test = replace(test, metrics=flipped, texts=[each[::-1] for each in test.texts])
+        rows = (start, own) if run.seed == 1 else (own,)
+        return replace(
+            whole, seeds=(run.seed,), tasks=(replace(task, rows=rows, tests={"test": test}),)
+        )
+
+    (merged,) = merge(*map(part, row.runs)).tasks
+    joined = merged.rows[1]
+    assert (joined.settings, merged.tries) == ({"kl": 0}, {"rloo": 2})
+    assert [(t.seed, t.settings) for t in joined.trials if t.chosen] == [
+        (1, {"lr": 1}),
+        (2, {"lr": 2}),
+    ]
+    for before, after in zip(row.runs, joined.runs, strict=True):
+        assert merged.translations(after, "test", "own") == task.translations(before, "test", "own")
+    assert merged.tests == task.tests

@@ -64,6 +64,9 @@ class TaskEntry:
     pair: str | None = None
     track: Track = "feedback"
     label: str = ""
+    question: str = ""
+    translations: bool = False
+    """Whether the results file keeps the runs' test translations."""
     init: str = ""
     prefix: str | None = None
     languages: str | None = None
@@ -118,6 +121,7 @@ class Curve:
 class Config:
     format: int = FORMAT_VERSION
     title: str = ""
+    suite: str = ""
     episodes: EpisodeBudget | None = None
     seconds: float | None = None
     seeds: tuple[_Count, ...] = (1, 2, 3)

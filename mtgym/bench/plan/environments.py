@@ -15,7 +15,10 @@ from mtgym.training import RunSettings
 
 _Job = TypeVar("_Job", bound=Job)
 
-_FOR_ANY_PROBLEM = ("task", "pair", "label", "tests", "bleu_tokenize", "env", "env_options")
+_FOR_ANY_PROBLEM = (
+    *("task", "pair", "label", "question", "translations"),
+    *("tests", "bleu_tokenize", "env", "env_options"),
+)
 
 
 def task_of(entry: TaskEntry) -> Task:

@@ -292,7 +292,7 @@ def _score(entry: Entry, task: TaskResults, test: str) -> None:
     if not row.runs or any(decoding not in run.test[test] for run in row.runs):
         return
     means = [run.episode_statistics.get(test, {}).get(decoding, {}) for run in row.runs]
-    for name in means[0]:
+    for name in (name for name in means[0] if name not in task.tests[test].metrics):
         if np.isfinite(values := np.array([each.get(name, np.nan) for each in means])).all():
             entry.statistics[name] = values
 

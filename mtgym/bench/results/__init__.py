@@ -1,6 +1,7 @@
 """A benchmark's results: all that a report needs, without checkpoints and without test sets."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,13 +11,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtgym.errors import unknown_name
+from mtgym.errors import MtgymError, unknown_name
 from mtgym.metrics.base import FloatArray
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CHECKPOINTS = ("last", "best")
 CORE_METRICS = ("bleu", "chrf", "ter")
 """Always reported. Their statistics are stored, since every release has their formulas."""
+RETURN = "return"
+"""The metric that holds each test episode's total reward, in a task with an environment."""
 WARM_START = "warm start"
 OWN_DECODING = "own"
 """The decoding label of a script's policy that decodes by itself. Its translations are reported
@@ -48,6 +51,8 @@ class Run:
 
     seed: int
     """The run's random seed."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The values that tuning chose for this run."""
     steps: int
     """The updates that it made. 0 for a script and for the warm start."""
     episodes: int
@@ -71,7 +76,8 @@ class Run:
     itself, or else `None`."""
     test: dict[str, dict[str, dict[str, dict[str, Any]]]]
     """Indexed by test set, decoding, checkpoint and metric: for each sentence, the index of this
-    run's entry in `MetricResults.variants`. `TaskResults.statistics` looks them up."""
+    run's entry in `MetricResults.variants`. All metrics have the same indices.
+    `TaskResults.statistics` looks them up."""
     episode_statistics: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     """Indexed by test set, decoding and name: the mean of a number that the environment reports at
     the end of an episode, such as its latency, for the last checkpoint."""
@@ -84,8 +90,12 @@ class Try:
     settings: dict[str, Any]
     """The values of the tuned settings."""
     dev_score: float | None
-    """The final dev score under the `select_by` metric, averaged over the tuning seeds. `None` if
+    """The final dev score under the `select_by` metric, averaged over any `tuning_seeds`. `None` if
     one of its runs failed."""
+    seed: int | None = None
+    """The seed that made this try for itself, or `None` if one choice served all seeds."""
+    chosen: bool = False
+    """Whether these settings were kept and scored on test."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +128,9 @@ class Row:
     """The method's name, or the file reference of a user's method or script. `None` for the warm
     start."""
     settings: dict[str, Any]
-    """The configured settings, with the values that tuning chose."""
+    """The configured settings, with the tuned values that all seeds share. See `Run.settings`."""
+    departure: str = ""
+    """Where the method differs from the published algorithm, if it does."""
     reads_references: bool
     """Whether training saw reference translations, and not only rewards."""
     uses_teacher: bool = False
@@ -130,7 +142,7 @@ class Row:
     """A hash of the row's code, settings and data, or of a given warm start's file. Empty in
     results of format 1."""
     trials: tuple[Try, ...] = ()
-    """The combinations of settings tried on dev. Empty if nothing was tuned."""
+    """The combinations of settings tried on dev, by all seeds. Empty if nothing was tuned."""
     runs: tuple[Run, ...] = ()
     """The finished runs, one for each seed. Empty if any seed failed, since the remaining runs
     would overstate the method."""
@@ -185,7 +197,7 @@ class MetricResults:
     higher_is_better: bool
     """Whether a higher score is better. It is false for TER."""
     variants: Any
-    """For each sentence, the distinct lists of statistics among all runs' translations of it.
+    """For each sentence, a list of statistics for each distinct outcome among all runs.
 
     For BLEU, chrF and TER, a list holds the metric's additive statistics. For any other metric it
     holds the sentence's contribution to the corpus score, so a report needs no user code.
@@ -214,6 +226,9 @@ class TestResults:
     """A hash of the test set's text. Empty in results of format 1."""
     metrics: dict[str, MetricResults]
     """Each metric's statistics, by the metric's label."""
+    texts: Any = None
+    """For each sentence, the translation of each outcome in `MetricResults.variants`. `None` unless
+    the task sets `translations = true`."""
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -240,6 +255,11 @@ class TaskResults:
     """Warnings that sentences of test or dev were also trained on."""
     env: str | None = None
     """The environment that was played, or `None` for the plain problem."""
+    question: str = ""
+    """What the task asks of an agent."""
+    ranked_by: str = "bleu"
+    """The metric that ranks the rows: `return` in an environment whose reward chooses the settings
+    and pays all rows alike, or else `bleu`."""
 
     @property
     def start(self) -> Row | None:
@@ -253,12 +273,12 @@ class TaskResults:
 
     @property
     def tries(self) -> dict[str, int]:
-        """How many combinations of settings each method and control tried, by row label.
+        """How many combinations of settings a seed of each method and control tried, by label.
 
         Rows that tune feature weights are left out, since their training itself fits dev.
         """
         rows = (r for r in self.rows if r.role in ("method", "control") and not r.tuned_decoding)
-        return {row.label: max(len(row.trials), 1) for row in rows}
+        return {r.label: max(Counter(t.seed for t in r.trials).values(), default=1) for r in rows}
 
     @property
     def has_unequal_tuning(self) -> bool:
@@ -283,6 +303,19 @@ class TaskResults:
         """
         return self.tests[test].metrics[metric].of(run.test[test][decoding][checkpoint][metric])
 
+    def translations(self, run: Run, test: str, decoding: str) -> list[str]:
+        """Return a run's translations of a test set, by its last checkpoint.
+
+        Args:
+            run: A run of one of this task's rows.
+            test: The test set's label, a key of `tests`.
+            decoding: The decoding's label, such as `greedy`, or `own` in an environment.
+        """
+        if (texts := self.tests[test].texts) is None:
+            raise MtgymError(f"{self.label} keeps no translations. Set translations = true on it.")
+        indices = run.test[test][decoding]["last"]["bleu"]
+        return [known[index] for known, index in zip(texts, indices, strict=True)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
@@ -296,6 +329,8 @@ class Results:
     """The version of the results file's format."""
     title: str
     """The benchmark's title."""
+    suite: str = ""
+    """The suite and version that the results belong to, such as `core, version 2`, if any."""
     config: str
     """The text of the benchmark's configuration file."""
     versions: dict[str, str]

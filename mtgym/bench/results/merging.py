@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import getitem
 from typing import Any, TypeVar
 
-from mtgym.bench.results import Results, Row, Run, TaskResults
+from mtgym.bench.results import Results, Row, Run, TaskResults, TestResults
 from mtgym.errors import require
 
 _Labelled = TypeVar("_Labelled", Row, TaskResults)
@@ -13,6 +13,11 @@ _Labelled = TypeVar("_Labelled", Row, TaskResults)
 
 def merge(first: Results, second: Results) -> Results:
     """All the tasks, rows and seeds of both. A run that both have is taken from the first."""
+    require(
+        len({first.suite, second.suite} - {""}) < 2,
+        f"Cannot merge results of the suites {first.suite!r} and {second.suite!r}: versions are "
+        "never mixed, since their tasks and rules differ.",
+    )
     _require_same("The results", first, second, "decodings", "select_by", "gold")
     tasks = _by_label(first.tasks, second.tasks, _merge_tasks)
     still_failed = any(row.failed_seeds for task in tasks for row in task.rows)
@@ -22,6 +27,7 @@ def merge(first: Results, second: Results) -> Results:
     }
     return replace(
         first,
+        suite=first.suite or second.suite,
         config="\n# Merged with:\n".join(_union([[first.config], [second.config]])),
         versions=versions,
         seeds=_union([first.seeds, second.seeds]),
@@ -34,7 +40,7 @@ def merge(first: Results, second: Results) -> Results:
 
 
 def _merge_tasks(first: TaskResults, second: TaskResults) -> TaskResults:
-    _require_same(first.label, first, second, "track", "env")
+    _require_same(first.label, first, second, "track", "env", "ranked_by")
     ours, theirs = ({label: t.identity for label, t in e.tests.items()} for e in (first, second))
     require(
         ours == theirs,
@@ -42,16 +48,12 @@ def _merge_tasks(first: TaskResults, second: TaskResults) -> TaskResults:
     )
     tests, places = {}, {}
     for label, test in first.tests.items():
-        metrics = {}
-        for name, metric in test.metrics.items():
-            others = second.tests[label].metrics[name].variants
-            variants, places[label, name] = _joined(metric.variants, others)
-            metrics[name] = replace(metric, variants=variants)
-        tests[label] = replace(test, metrics=metrics)
+        tests[label], places[label] = _joined(test, second.tests[label])
 
     def renumbered(run: Run) -> Run:
         def numbers(test: str, old: dict[str, list[int]]) -> dict[str, list[int]]:
-            return {name: list(map(getitem, places[test, name], old[name])) for name in old}
+            shared = list(map(getitem, places[test], old["bleu"]))
+            return dict.fromkeys(old, shared)
 
         moved = {
             test: {
@@ -66,19 +68,41 @@ def _merge_tasks(first: TaskResults, second: TaskResults) -> TaskResults:
     return replace(first, rows=rows, tests=tests, leaks=_union([first.leaks, second.leaks]))
 
 
-def _joined(ours: Any, theirs: Any) -> tuple[Any, list[list[int]]]:
-    """Each sentence's variants of both, and the new number of each of `theirs`."""
-    variants, places = [], []
-    for own, other in zip(ours, theirs, strict=True):
-        known = {tuple(row): number for number, row in enumerate(own)}
-        places.append([known.setdefault(tuple(row), len(known)) for row in other])
-        variants.append(list(map(list, known)))
-    return variants, places
+def _joined(ours: TestResults, theirs: TestResults) -> tuple[TestResults, list[list[int]]]:
+    """Return each sentence's outcomes of both, and the new number of each of `theirs`."""
+    require(
+        (ours.texts is None) == (theirs.texts is None),
+        "Cannot merge: only one of the results keeps its translations. Give both one setting.",
+    )
+
+    def columns(test: TestResults) -> list[Any]:
+        return [
+            *(test.metrics[name].variants for name in ours.metrics),
+            *filter(None, [test.texts]),
+        ]
+
+    joined, places = [[list(rows) for rows in column] for column in columns(ours)], []
+    sentences = (zip(*each, strict=True) for each in (joined, columns(theirs)))
+    for own, other in zip(*sentences, strict=True):
+        known, numbers = list(zip(*own, strict=True)), []
+        for outcome in zip(*other, strict=True):
+            if outcome not in known:
+                known.append(outcome)
+                for rows, value in zip(own, outcome, strict=True):
+                    rows.append(value)
+            numbers.append(known.index(outcome))
+        places.append(numbers)
+    pairs = zip(ours.metrics.items(), joined, strict=False)
+    metrics = {name: replace(metric, variants=rows) for (name, metric), rows in pairs}
+    return replace(ours, metrics=metrics, texts=ours.texts and joined[-1]), places
 
 
 def _merge_rows(first: Row, second: Row) -> Row:
+    settings = (first if first.runs else second).settings
     if first.runs and second.runs:
-        _require_same(first.label, first, second, "method", "settings", "budget", "uses_teacher")
+        _require_same(first.label, first, second, "method", "budget", "uses_teacher")
+        _require_same(first.label, *map(_without_own_choices, (first, second)), "settings")
+        settings = {name: v for name, v in settings.items() if (name, v) in second.settings.items()}
         require(
             first.identity == second.identity or first.role == "start",
             f"Cannot merge: {first.label} was run with other code or other data.",
@@ -98,7 +122,20 @@ def _merge_rows(first: Row, second: Row) -> Row:
             runs[run.seed] = replace(kept, test=both)
     failed = tuple(sorted({*first.failed_seeds, *second.failed_seeds} - runs.keys()))
     merged = () if failed else tuple(runs.values())
-    return replace(first if first.runs else second, runs=merged, failed_seeds=failed)
+    row, other = (first, second) if first.runs else (second, first)
+    # A seed's tries come from the results that gave its run.
+    added = {run.seed for run in other.runs} - {run.seed for run in row.runs}
+    trials = (
+        *(each for each in row.trials if each.seed not in added),
+        *(each for each in other.trials if each.seed in added),
+    )
+    return replace(row, settings=settings, trials=trials, runs=merged, failed_seeds=failed)
+
+
+def _without_own_choices(row: Row) -> Row:
+    """Return the row without the settings that each seed chooses for itself."""
+    own = {name for each in row.trials if each.seed is not None for name in each.settings}
+    return replace(row, settings={name: v for name, v in row.settings.items() if name not in own})
 
 
 def _by_label(

@@ -1,7 +1,7 @@
 """Saving and opening `results.json.xz`, the file to publish.
 
-It holds no text that may quote a test set. That goes to `runs/unpublished.json`, beside the runs'
-translations, and is joined to the results again wherever that file is at hand.
+It holds no text that may quote a test set, unless a task asks to keep its translations. Such text
+goes to `runs/unpublished.json`, and is joined to the results again wherever that file is at hand.
 """
 
 import gc
@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from mtgym.bench.results import FORMAT_VERSION, Example, Results, TaskResults
+from mtgym.bench.results import CHECKPOINTS, FORMAT_VERSION, Example, Results, Run, TaskResults
 from mtgym.bench.results.merging import merge
 from mtgym.bench.results.upgrade import upgraded
 from mtgym.errors import MtgymError, require
@@ -78,10 +78,35 @@ def save_anew(results: Results, folder: Path) -> None:
 def _as_json(value: Results | _Quotations) -> bytes:
     def plain(part: Any) -> Any:
         if is_dataclass(part):
-            return {each.name: getattr(part, each.name) for each in fields(part)}
+            values = {each.name: getattr(part, each.name) for each in fields(part)}
+            return values | {"test": _packed(part)} if isinstance(part, Run) else values
         return str(part)
 
     return json.dumps(value, separators=(",", ":"), default=plain).encode()
+
+
+def _packed(run: Run) -> dict[str, Any]:
+    """Return a run's indices once for all metrics, and those of `best` only if they differ."""
+
+    def kept(last: list[int], best: list[int]) -> dict[str, list[int]]:
+        return {"last": last} if best == last else {"last": last, "best": best}
+
+    return {
+        test: {way: kept(each["last"]["bleu"], each["best"]["bleu"]) for way, each in ways.items()}
+        for test, ways in run.test.items()
+    }
+
+
+def _unpacked(content: dict[str, Any]) -> dict[str, Any]:
+    """Undo `_packed` for each run."""
+    for task in content["tasks"]:
+        for run in (run for row in task["rows"] for run in row["runs"]):
+            for test, ways in run["test"].items():
+                metrics = task["tests"][test]["metrics"]
+                for way, each in ways.items():
+                    both = {"best": each["last"]} | each
+                    ways[way] = {name: dict.fromkeys(metrics, both[name]) for name in CHECKPOINTS}
+    return content
 
 
 def _load(given: Path) -> Results:
@@ -91,7 +116,7 @@ def _load(given: Path) -> Results:
     try:
         content = _parsed(lzma.decompress(packed))
         check_format(path, content["format"], FORMAT_VERSION)
-        results = TypeAdapter(Results).validate_python(upgraded(content))
+        results = TypeAdapter(Results).validate_python(_unpacked(upgraded(content)))
         if (path := path.parent / _UNPUBLISHED).is_file():
             quotations = TypeAdapter(_Quotations).validate_python(_parsed(path.read_bytes()))
             if quotations.belongs_to == hashlib.sha256(packed).hexdigest():

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mtgym.bench.results import FORMAT_VERSION
+from mtgym.bench.results.outcomes import Outcomes
 
 _FORMAT_1_COLUMNS = {"bleu": slice(0, 10), "chrf": slice(10, 28), "ter": slice(28, 30)}
 
@@ -11,7 +12,32 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     """Return the content in the current format. Format 3 only added fields that have defaults."""
     if content["format"] == 1:
         content = _from_format_1(content)
+    if content["format"] < 4:
+        content = _from_format_3(content)
     return content | {"format": FORMAT_VERSION}
+
+
+def _from_format_3(old: dict[str, Any]) -> dict[str, Any]:
+    """Each metric has indices of its own, and all seeds of a row share their settings."""
+    if '\ntitle = "The suite core, version 1"\n' in old["config"]:
+        old["suite"] = "core, version 1"
+    for task in old["tasks"]:
+        for row in task["rows"]:
+            for trial in row["trials"]:
+                if trial["dev_score"] is not None:
+                    trial["chosen"] = trial["settings"].items() <= row["settings"].items()
+            chosen = next((each["settings"] for each in row["trials"] if each.get("chosen")), {})
+            row["runs"] = [run | {"settings": chosen} for run in row["runs"]]
+        for label, test in task["tests"].items():
+            metrics, outcomes = test["metrics"], Outcomes(test["sentences"])
+            for run in (run for row in task["rows"] for run in row["runs"]):
+                for checkpoints in run["test"][label].values():
+                    for name, indices in checkpoints.items():
+                        checkpoints[name] = outcomes.number(*(indices[each] for each in metrics))
+            for place, metric in enumerate(metrics.values()):
+                pairs = zip(metric["variants"], outcomes.column(place), strict=True)
+                metric["variants"] = [[rows[i] for i in indices] for rows, indices in pairs]
+    return old
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from mtgym.bench.plan.tasks import Plan, TaskPlan, start_label
 from mtgym.bench.results import (
     CHECKPOINTS,
     OWN_DECODING,
+    RETURN,
     Example,
     MetricResults,
     Results,
@@ -23,6 +24,7 @@ from mtgym.bench.results import (
     TestResults,
     control_decoding,
 )
+from mtgym.bench.results.outcomes import Outcomes
 from mtgym.bench.run.tuning import Chosen
 from mtgym.metrics import Bleu
 
@@ -40,6 +42,7 @@ def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> 
     )
     return Results(
         title=plan.title,
+        suite=config.suite,
         config=plan.text,
         versions={library: version(library) for library in _LIBRARIES},
         seeds=config.seeds,
@@ -90,21 +93,23 @@ def _finished(task: TaskPlan, chosen: list[Chosen], failures: Failures) -> list[
 
 def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResults:
     scoring, (start,) = plan.untrained.scoring, rows[0][1]
-    variants = {
-        (test.label, metric.label): _Variants(len(test.corpus))
-        for test in scoring.tests
-        for metric in scoring.metrics
-    }
+    has_returns = bool(plan.entry.env) and _are_paid_alike([j for _, jobs in rows for j in jobs])
+    names = [metric.label for metric in scoring.metrics] + [RETURN] * has_returns
+    outcomes = {test.label: Outcomes(len(test.corpus)) for test in scoring.tests}
 
     def numbered(job: Job, test: TestSet, decoding: Spelled) -> dict[str, dict[str, list[int]]]:
-        found: dict[str, dict[str, list[int]]] = {name: {} for name in CHECKPOINTS}
-        for metric in scoring.metrics:
-            saved = job.statistics(test, decoding, metric).read()
-            for name in CHECKPOINTS:
-                found[name][metric.label] = variants[test.label, metric.label].number(saved[name])
+        statistics = [job.statistics(test, decoding, each).read() for each in scoring.metrics]
+        written, found = job.translations(test, decoding).read(), {}
+        for name in CHECKPOINTS:
+            columns = [map(tuple, each[name]) for each in statistics]
+            if has_returns:
+                columns.append(zip(round(each, 6) for each in written["returns"][name]))
+            if plan.entry.translations:
+                columns.append(written[name])
+            found[name] = dict.fromkeys(names, outcomes[test.label].number(*columns))
         return found
 
-    def run_of(job: Job) -> Run:
+    def run_of(row: Row, job: Job) -> Run:
         tests = {
             test.label: {each.label: numbered(job, test, each) for each in job.decodings()}
             for test in scoring.tests
@@ -114,55 +119,58 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
             for test in scoring.tests
             if job.settings.env
         }
-        return _RUN.validate_python(
-            job.summary.read() | {"test": tests, "episode_statistics": played}
-        )
+        own = (t.settings for t in row.trials if t.chosen and t.seed in (None, job.settings.seed))
+        added = {"settings": next(own, {}), "test": tests, "episode_statistics": played}
+        return _RUN.validate_python(job.summary.read() | added)
 
-    def metric_results(test: TestSet, metric: Spelled) -> MetricResults:
-        about = start.statistics(test, start.decodings()[0], metric).read()["about"]
-        return MetricResults(**about, variants=variants[test.label, metric.label].listed())
+    def test_results(test: TestSet) -> TestResults:
+        known, way = outcomes[test.label], start.decodings()[0]
+        about = [start.statistics(test, way, each).read()["about"] for each in scoring.metrics]
+        about += [{"signature": _payment(start), "higher_is_better": True}] * has_returns
+        metrics = {
+            name: MetricResults(**about[place], variants=_compact(known.column(place)))
+            for place, name in enumerate(names)
+        }
+        texts = known.column(-1) if plan.entry.translations else None
+        return TestResults(
+            sentences=len(test.corpus), digest=test.corpus.digest, metrics=metrics, texts=texts
+        )
 
     collected = tuple(
         replace(
             row,
-            runs=tuple(map(run_of, jobs)),
+            runs=tuple(run_of(row, job) for job in jobs),
             examples=_examples(jobs[0], start, examples) if jobs and row.role == "method" else (),
         )
         for row, jobs in rows
     )
-    tests = {
-        test.label: TestResults(
-            sentences=len(test.corpus),
-            digest=test.corpus.digest,
-            metrics={metric.label: metric_results(test, metric) for metric in scoring.metrics},
-        )
-        for test in scoring.tests
-    }
     return TaskResults(
         label=plan.label,
         track=plan.entry.track,
         rows=collected,
-        tests=tests,
+        tests={test.label: test_results(test) for test in scoring.tests},
         leaks=plan.leaks,
         env=plan.entry.env,
+        question=plan.entry.question,
+        ranked_by=RETURN if has_returns and start.select_by == "reward" else "bleu",
     )
 
 
-class _Variants:
-    """Numbers the distinct rows of each sentence, in the order in which they are met."""
+def _are_paid_alike(jobs: list[Job]) -> bool:
+    """Whether the returns of these jobs can be compared. Older runs stored only their mean."""
+    files = (job.translations(t, job.decodings()[0]) for job in jobs for t in job.scoring.tests)
+    return len(set(map(_payment, jobs))) == 1 and all(f.read().get("returns") for f in files)
 
-    def __init__(self, sentences: int) -> None:
-        self._known: list[dict[tuple[float, ...], int]] = [{} for _ in range(sentences)]
 
-    def number(self, rows: list[list[float]]) -> list[int]:
-        pairs = zip(self._known, map(tuple, rows), strict=True)
-        return [known.setdefault(row, len(known)) for known, row in pairs]
+def _payment(job: Job) -> str:
+    """Return the settings that decide what an episode pays, as a signature."""
+    settings = job.settings
+    return "|".join([str(settings.env), *settings.env_option, f"reward={settings.reward}"])
 
-    def listed(self) -> list[list[list[float]]]:
-        return [
-            [[int(value) if value % 1 == 0 else value for value in row] for row in known]
-            for known in self._known
-        ]
+
+def _compact(variants: list[list[tuple[float, ...]]]) -> list[list[list[float]]]:
+    """Write whole numbers as integers, which take less room in JSON."""
+    return [[[int(x) if x % 1 == 0 else x for x in row] for row in rows] for rows in variants]
 
 
 def _examples(job: Job, start: Job, count: int) -> tuple[Example, ...]:

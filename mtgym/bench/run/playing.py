@@ -1,12 +1,14 @@
 """Scoring a policy by letting it play, where the environment decides what it sees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import RecordEpisodeStatistics
 
 from mtgym.bench.plan.jobs import Job
+from mtgym.bench.results import RETURN
 from mtgym.data import Dataset, Task
 from mtgym.envs import Meter
 from mtgym.envs.episodes import Episodes, mean_statistics, play
@@ -27,20 +29,26 @@ class Outcome:
     hypotheses: list[str]
     statistics: dict[str, float] = field(default_factory=dict)
     """The mean of each of the environment's statistics."""
-    reward: float | None = None
-    """The mean total of an episode, if it was played."""
+    returns: list[float] | None = None
+    """Each episode's total reward before any wrapper, if it was played."""
+
+    @property
+    def reward(self) -> float | None:
+        """The mean of the returns."""
+        return None if self.returns is None else float(np.mean(self.returns))
 
     @classmethod
     def of(cls, played: Episodes) -> "Outcome":
         require(None not in played.hypotheses, "An episode was cut short before it had a text.")
         means = mean_statistics(played.statistics)
-        return cls(played.hypotheses, means, float(played.returns.mean()))
+        return cls(played.hypotheses, means, played.returns.tolist())
 
 
 def stored(last: Outcome, best: Outcome) -> dict[str, Any]:
     """The content of a job's file of translations."""
-    means = last.statistics | ({} if last.reward is None else {"return": last.reward})
-    return {"last": last.hypotheses, "best": best.hypotheses, "means": means}
+    means = last.statistics | ({} if last.reward is None else {RETURN: last.reward})
+    returns = last.returns and {"last": last.returns, "best": best.returns}
+    return {"last": last.hypotheses, "best": best.hypotheses, "means": means, "returns": returns}
 
 
 def reward_for(settings: RunSettings) -> Reward | None:
@@ -64,7 +72,7 @@ def play_policy(
     Only `predict` is given batches. Any other policy may keep a state, so it plays one at a time.
     """
     settings, act = job.settings, action_function(policy)
-    problem = settings.problem
+    problem, indices = settings.problem, np.arange(len(task.split(split)))
     given: dict[str, Any] = {"reward": reward_for(settings), "show_references": False}
     takes_batches = hasattr(policy, "predict") and not hasattr(policy, "reset")
     if batched := takes_batches and problem.is_ours and not wrapper:
@@ -74,6 +82,8 @@ def play_policy(
         env = problem.make(
             task=task, pair=task.pair, split=split, bleu_tokenize=settings.bleu_tokenize, **given
         )
+        # A script's own wrapper may change the reward, which must not change its score.
+        env = paid = RecordEpisodeStatistics(env, len(indices), stats_key="unwrapped_episode")
         env = wrapper(env) if wrapper else env
         envs = Copies([Counted(env, str(problem.env), Meter())])
 
@@ -86,7 +96,8 @@ def play_policy(
 
     envs = wrap(envs, () if wrapper else problem.wrapper)
     envs.reset(seed=0)
-    return Outcome.of(play(envs, np.arange(len(task.split(split))), choose))
+    outcome = Outcome.of(play(envs, indices, choose))
+    return outcome if batched else replace(outcome, returns=list(map(float, paid.return_queue)))
 
 
 def play_untrained(job: Job, task: Task, split: str) -> Outcome:
