@@ -21,7 +21,7 @@ from mtgym.errors import MtgymError, require
 from mtgym.metrics import Segmentation
 from mtgym.plugins import is_file_reference, load_object
 from mtgym.rewards import make_reward
-from mtgym.rewards.user_rewards import CheckedReward
+from mtgym.rewards.base import DerivedReward
 from mtgym.scoring import segmentation_for
 
 PLAIN = "mtgym/Translation-v0"
@@ -35,7 +35,7 @@ _ROW_OPTIONS: dict[str, Any] = {
 }
 
 
-class _Lent(CheckedReward):
+class _Lent(DerivedReward):
     """The run's reward inside a user's environment, where only the run may seed or settle it.
 
     One of ours in there would settle it at each reset, and so pay a source's samples unequally.

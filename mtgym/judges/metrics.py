@@ -1,13 +1,12 @@
 """The metrics `similarity` and `scorer`."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 
 import numpy as np
 
 from mtgym.errors import require, unknown_name
 from mtgym.judges.models import Head, SentenceEncoder, open_judge
-from mtgym.metrics.base import FloatArray, References
+from mtgym.metrics.base import FloatArray, References, Texts
 from mtgym.metrics.mean import MeanMetric
 
 
@@ -23,9 +22,7 @@ class _NeuralMetric(MeanMetric):
     @abstractmethod
     def _judge(self, others: list[str], hypotheses: list[str]) -> FloatArray: ...
 
-    def _best(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def _best(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         beside = references if self.needs_references else [(source,) for source in sources]
         if self._against != "none":
             present = all(each and each[0] is not None for each in beside)

@@ -2,14 +2,13 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mtgym.errors import MtgymError
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.base import References as References
+from mtgym.metrics.base import FloatArray, Texts
 
 
 class RewardError(MtgymError):
@@ -29,11 +28,7 @@ def checked_value(role: str, call: Callable[[], Any], source: str, hypothesis: s
 
 
 def checked_batch(
-    role: str,
-    function: Callable[..., Any],
-    sources: Sequence[str],
-    hypotheses: Sequence[str],
-    *others: Sequence[Any],
+    role: str, function: Callable[..., Any], sources: Texts, hypotheses: Texts, *others: Any
 ) -> FloatArray:
     """(N,) what `function(sources, hypotheses, *others)` returns: a list, an array or a tensor."""
     if not len(hypotheses):
@@ -43,7 +38,12 @@ def checked_batch(
     except RewardError:
         raise
     except (Exception, SystemExit) as error:
-        raise _blame(role, function, [sources, hypotheses, *others], error) from error
+        if len(hypotheses) > 1:  # a half that fails too narrows it down, and raises from here
+            for half in (slice(len(hypotheses) // 2), slice(len(hypotheses) // 2, None)):
+                columns: Any = (column[half] for column in (sources, hypotheses, *others))
+                checked_batch(role, function, *columns)
+        problem = f"raised {error!r}"
+        raise _failure(role, problem, sources[0], hypotheses[0], len(hypotheses)) from error
     if isinstance(result, np.ndarray):
         usual = result.dtype == np.float64 and result.shape == (len(hypotheses),)
         if usual and np.isfinite(result).all():
@@ -62,23 +62,6 @@ def _number(role: str, value: Any, source: str, hypothesis: str) -> float:
     except (TypeError, ValueError, OverflowError, RuntimeError):
         pass
     raise _failure(role, f"returned {reprlib.repr(value)}", source, hypothesis)
-
-
-def _blame(
-    role: str, function: Callable[..., Any], columns: list[Sequence[Any]], error: BaseException
-) -> RewardError:
-    """Halve the batch for as long as one half fails too."""
-    while (size := len(columns[0])) > 1:
-        for half in (slice(size // 2), slice(size // 2, size)):
-            smaller = [column[half] for column in columns]
-            try:
-                function(*smaller)
-            except (Exception, SystemExit) as again:
-                columns, error = smaller, again
-                break
-        else:
-            break  # no one sentence is at fault: the batch may be too large for memory
-    return _failure(role, f"raised {error!r}", columns[0][0], columns[1][0], batch=size)
 
 
 def _failure(role: str, problem: str, source: str, hypothesis: str, batch: int = 1) -> RewardError:

@@ -1,13 +1,13 @@
 """Metrics that give each sentence a number, and a corpus the mean of these."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from mtgym.metrics.base import FloatArray, Metric, divide
-from mtgym.metrics.checked_calls import References, checked_batch, checked_value
+from mtgym.metrics.base import FloatArray, Metric, References, Texts, divide
+from mtgym.metrics.checked_calls import checked_batch, checked_value
 from mtgym.metrics.segmentation import Segmentation
 
 
@@ -23,9 +23,7 @@ class MeanMetric(Metric):
         """`values(sources, hypotheses, references)` returns a number for each sentence."""
         self.values, self.higher_is_better = values, higher_is_better
 
-    def rows(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         values = checked_batch("metric", self.values, sources, hypotheses, references)
         return np.stack([values, np.ones(len(values))], axis=-1)
 
@@ -51,8 +49,8 @@ class RewardMean(MeanMetric):
 def one_by_one(
     role: str,
     function: Callable[..., Any],
-    sources: Sequence[str],
-    hypotheses: Sequence[str],
+    sources: Texts,
+    hypotheses: Texts,
     references: References,
 ) -> FloatArray:
     """(N,) what a user's `function(source, hypothesis, references)` returns for each sentence."""

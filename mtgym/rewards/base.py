@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mtgym.metrics import Metric, Segmentation
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.checked_calls import References, checked_batch
+from mtgym.metrics.base import FloatArray, References, Texts
+from mtgym.metrics.checked_calls import checked_batch
 from mtgym.rewards.columns import with_columns
 
 
@@ -52,9 +52,7 @@ class Reward(ABC):
     """What its model was trained on, as in `Checkpoint.history`. That must not be scored."""
 
     @abstractmethod
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         """Return (N,) rewards, one for each hypothesis.
 
         Args:
@@ -63,9 +61,7 @@ class Reward(ABC):
             references: The references of each source, which are empty if the split has none.
         """
 
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
         """Return the scores with their named components. The environment calls this.
 
         By default it calls `score`, and turns any failure into a `RewardError`.
@@ -73,9 +69,7 @@ class Reward(ABC):
         score = with_columns(self.score, sources)
         return Feedback(checked_batch("reward", score, sources, hypotheses, references))
 
-    def preview(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
+    def preview(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
         """Call `feedback` without changing the reward's state, for prefixes and evaluation."""
         state = deepcopy(self.state_dict())
         try:
@@ -134,8 +128,8 @@ def history_of(reward: Reward) -> tuple[Any, ...]:
 
 def pay_together(
     reward: Reward,
-    sources: Sequence[str],
-    hypotheses: Sequence[str],
+    sources: Texts,
+    hypotheses: Texts,
     references: References,
     ending: NDArray[np.int64],
 ) -> Feedback:
@@ -152,16 +146,15 @@ def pay_together(
 
 
 class DerivedReward(Reward):
-    """A reward that is worked out from its children's feedback."""
+    """A reward that is worked out from another's feedback. As it stands, it passes that on."""
 
-    @abstractmethod
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback: ...
+    def __init__(self, reward: Reward) -> None:
+        self.children = (reward,)
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
+        return self.children[0].feedback(sources, hypotheses, references)
+
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         return self.feedback(sources, hypotheses, references).scores
 
 
@@ -181,9 +174,7 @@ class MetricReward(Reward):
         super().adapt_to(segmentation)
         self.metric = self.metric.adapted(segmentation)
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         return self._scaled(self.metric.statistics(hypotheses, references, sources=sources))
 
     def _scaled(self, statistics: FloatArray) -> FloatArray:
@@ -198,9 +189,7 @@ class WeightedSum(DerivedReward):
         self._terms = terms
         self.children = [reward for _, reward in terms.values()]
 
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
         total, parts = np.zeros(len(hypotheses)), {}
         for name, (weight, reward) in self._terms.items():
             term = reward.feedback(sources, hypotheses, references)

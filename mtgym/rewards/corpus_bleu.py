@@ -1,14 +1,12 @@
 """BLEU for one sentence in the company of earlier ones."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mtgym.errors import require
 from mtgym.metrics import Bleu
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.checked_calls import References
+from mtgym.metrics.base import FloatArray, References, Texts
 from mtgym.rewards.base import MetricReward
 
 
@@ -33,9 +31,7 @@ class CorpusBleuReward(MetricReward):
         self._memory = memory
         self.reset(0)
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         rows = self.metric.statistics(hypotheses, references)
         self._pending = self._pending + np.append(rows.sum(axis=0), len(rows))
         history, n = self._history[:-1], self._history[-1]

@@ -3,23 +3,22 @@
 None of these passes on its inner reward's parts, which would give the clean score away.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mtgym.errors import require
-from mtgym.metrics.checked_calls import References
+from mtgym.metrics.base import References, Texts
 from mtgym.rewards.base import DerivedReward, Feedback, Reward
 
 _STREAM = 1  # sets these draws apart from the environment's, which have the same seed
 
 
-class _RandomReward(DerivedReward):
+class RandomReward(DerivedReward):
     is_random = True
 
     def __init__(self, reward: Reward) -> None:
-        self.children = (reward,)
+        super().__init__(reward)
         self._generator = np.random.default_rng()
 
     def reset(self, seed: int) -> None:
@@ -34,7 +33,7 @@ class _RandomReward(DerivedReward):
         self._generator.bit_generator.state = state["generator"]
 
 
-class Noisy(_RandomReward):
+class Noisy(RandomReward):
     """Adds fresh Gaussian noise. The sum is not clipped, so that its mean is the clean score."""
 
     def __init__(self, reward: Reward, *, std: float = 0.1) -> None:
@@ -42,14 +41,12 @@ class Noisy(_RandomReward):
         super().__init__(reward)
         self._std = std
 
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
-        clean = self.children[0].feedback(sources, hypotheses, references).scores
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
+        clean = super().feedback(sources, hypotheses, references).scores
         return Feedback(self._generator.normal(clean, self._std))
 
 
-class Withheld(_RandomReward):
+class Withheld(RandomReward):
     """Pays a constant for a random share of the episodes, and marks them in a part.
 
     The draw ignores the hypothesis, so the expected gradient is only scaled, by 1 − share.
@@ -60,25 +57,16 @@ class Withheld(_RandomReward):
         super().__init__(reward)
         self._share, self._pay = share, pay
 
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
         withheld = self._generator.random(len(hypotheses)) < self._share
         rated = np.flatnonzero(~withheld).tolist()
         scores = np.full(len(hypotheses), self._pay, np.float64)
-        scores[rated] = (
-            self.children[0]
-            .feedback(
-                [sources[i] for i in rated],
-                [hypotheses[i] for i in rated],
-                [references[i] for i in rated],
-            )
-            .scores
-        )
+        sentences: Any = ([each[i] for i in rated] for each in (sources, hypotheses, references))
+        scores[rated] = super().feedback(*sentences).scores
         return Feedback(scores, {"withheld": withheld.astype(np.float64)})
 
 
-class Compared(_RandomReward):
+class Compared(RandomReward):
     """Pays each episode the share of its source's other episodes that it is preferred to.
 
     Every two of them get one verdict, which is wrong with probability `flip`. A tie counts half.
@@ -91,9 +79,7 @@ class Compared(_RandomReward):
         super().__init__(reward)
         self._flip = flip
 
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
         groups: dict[tuple[str, ...], list[int]] = {}
         for place, (source, wanted) in enumerate(zip(sources, references, strict=True)):
             groups.setdefault((source, *wanted), []).append(place)
@@ -102,7 +88,7 @@ class Compared(_RandomReward):
             "compared(...) needs several episodes of a source at once, and was given each alone. "
             "Use a method that samples them together, such as rloo, with --samples 2 or more.",
         )
-        clean = self.children[0].feedback(sources, hypotheses, references).scores
+        clean = super().feedback(sources, hypotheses, references).scores
         shares = np.empty(len(clean))
         for places in groups.values():
             verdicts = np.triu(np.sign(clean[places, None] - clean[places]))  # 1: the row wins
@@ -117,11 +103,9 @@ class Stars(DerivedReward):
 
     def __init__(self, reward: Reward, *, levels: int = 5) -> None:
         require(levels >= 2, f"levels must be at least 2, got {levels}.")
-        self.children = (reward,)
+        super().__init__(reward)
         self._gaps = levels - 1
 
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
-        clean = self.children[0].feedback(sources, hypotheses, references).scores
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
+        clean = super().feedback(sources, hypotheses, references).scores
         return Feedback(np.floor(clean.clip(0, 1) * self._gaps + 0.5) / self._gaps)

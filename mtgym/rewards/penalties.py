@@ -1,13 +1,13 @@
 """Costs to subtract from a reward. Words are split as for BLEU."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
 from mtgym.errors import require
 from mtgym.metrics import Bleu, Segmentation
-from mtgym.metrics.base import FloatArray, without_missing
-from mtgym.metrics.checked_calls import References
+from mtgym.metrics.base import FloatArray, References, Texts, without_missing
 from mtgym.rewards.base import Reward
 
 
@@ -18,17 +18,20 @@ class _WordCost(Reward):
     def adapt_to(self, segmentation: Segmentation) -> None:
         self._bleu = self._bleu.adapted(segmentation)
 
-    def _words(self, texts: Sequence[str], references: References) -> list[list[str]]:
-        return list(map(self._bleu.fitted(references).words, texts))
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
+        split = self._bleu.fitted(references).words
+        rows = zip(hypotheses, without_missing(references), strict=True)
+        return np.array([self._cost(split(text), map(split, each)) for text, each in rows], float)
+
+    @abstractmethod
+    def _cost(self, words: list[str], references: Iterable[list[str]]) -> float: ...
 
 
 class Length(_WordCost):
     """The number of words."""
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
-        return np.array(list(map(len, self._words(hypotheses, references))), np.float64)
+    def _cost(self, words: list[str], references: Iterable[list[str]]) -> float:
+        return len(words)
 
 
 class LengthError(_WordCost):
@@ -36,16 +39,8 @@ class LengthError(_WordCost):
 
     needs_references = True
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
-        lengths = map(len, self._words(hypotheses, references))
-        words = self._bleu.fitted(references).words
-        wanted = ([len(words(text)) for text in each] for each in without_missing(references))
-        return np.array(list(map(self._error, lengths, wanted)))
-
-    def _error(self, length: int, wanted: list[int]) -> float:
-        return min(abs(length - each) / max(each, 1) for each in wanted)
+    def _cost(self, words: list[str], references: Iterable[list[str]]) -> float:
+        return min(abs(len(words) - len(each)) / max(len(each), 1) for each in references)
 
 
 class Repetition(_WordCost):
@@ -55,11 +50,6 @@ class Repetition(_WordCost):
         require(order >= 1, f"order must be at least 1, got {order}.")
         self._order, self._bleu = order, Bleu(tokenize=tokenize, lowercase=True)
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
-        return np.array(list(map(self._share, self._words(hypotheses, references))))
-
-    def _share(self, words: list[str]) -> float:
+    def _cost(self, words: list[str], references: Iterable[list[str]]) -> float:
         ngrams = [tuple(words[i : i + self._order]) for i in range(len(words) - self._order + 1)]
         return 1 - len(set(ngrams)) / len(ngrams) if ngrams else 0.0

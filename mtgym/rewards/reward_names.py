@@ -11,17 +11,12 @@ from mtgym.metrics import Metric
 from mtgym.metrics.mean import MeanMetric
 from mtgym.metrics.metric_names import BUILT_IN_METRICS, metric_from_term, metric_names
 from mtgym.plugins import installed, load_installed, load_object
-from mtgym.rewards.base import MetricReward, Reward, WeightedSum
+from mtgym.rewards.base import DerivedReward, MetricReward, Reward, WeightedSum
 from mtgym.rewards.corpus_bleu import CorpusBleuReward
 from mtgym.rewards.imperfect import Compared, Noisy, Stars, Withheld
 from mtgym.rewards.penalties import Length, LengthError, Repetition
 from mtgym.rewards.trl import TrlFunction, follows_trl, from_trl
-from mtgym.rewards.user_rewards import (
-    BatchReward,
-    CheckedReward,
-    FunctionReward,
-    SentenceFunction,
-)
+from mtgym.rewards.user_rewards import BatchReward, FunctionReward, SentenceFunction
 
 RewardLike = str | Reward | Metric | SentenceFunction
 
@@ -38,12 +33,11 @@ _AROUND: dict[str, Callable[..., Reward]] = {
     "stars": Stars,
     "withheld": Withheld,
 }
-REWARD_NAMES = (*BUILT_IN_METRICS, *_PLAIN, *_AROUND)
 
 
 def reward_names() -> list[str]:
     """The built-in names, and those of installed rewards and metrics."""
-    return list(dict.fromkeys([*REWARD_NAMES, *installed(_GROUP), *metric_names()]))
+    return list(dict.fromkeys([*metric_names(), *_PLAIN, *_AROUND, *installed(_GROUP)]))
 
 
 def make_reward(
@@ -101,9 +95,7 @@ def reward_from_terms(
 
 def _from_term(term: Term, named: Mapping[str, Any], defaults: Mapping[str, Any]) -> Reward:
     name = term.name
-    if term.file:
-        return _checked(_from_object(load_object(term.file), term, defaults))
-    if not name:
+    if not (name or term.file):
         return reward_from_terms(term.inner, named, defaults)
     if name in named:
         return _from_object(named[name], term, defaults)
@@ -113,8 +105,11 @@ def _from_term(term: Term, named: Mapping[str, Any], defaults: Mapping[str, Any]
         return _AROUND[name](inner, **typed_options(term, _AROUND[name]))
     if name in _PLAIN:
         return create(term, _PLAIN[name], defaults)
-    if name in installed(_GROUP) and name not in BUILT_IN_METRICS:
-        return _checked(_from_object(load_installed(_GROUP, name), term, defaults))
+    if term.file or (name in installed(_GROUP) and name not in BUILT_IN_METRICS):
+        given = load_object(term.file) if term.file else load_installed(_GROUP, name)
+        reward = _from_object(given, term, defaults)
+        # The wrapper checks even `score`. Methods that tune on statistics need a MetricReward.
+        return reward if isinstance(reward, MetricReward) else DerivedReward(reward)
     if name in metric_names():
         return _from_metric(metric_from_term(term, defaults))
     raise unknown_name("reward", name, [*reward_names(), *named])
@@ -143,8 +138,3 @@ def _from_metric(metric: Metric) -> Reward:
     )
     reward.trained_on = metric.trained_on
     return reward
-
-
-def _checked(reward: Reward) -> Reward:
-    # Methods that tune on corpus statistics recognise a MetricReward by its type.
-    return reward if isinstance(reward, MetricReward) else CheckedReward(reward)

@@ -8,8 +8,8 @@ import numpy as np
 
 from mtgym.errors import require
 from mtgym.metrics import Segmentation
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.checked_calls import References, RewardError, checked_batch, checked_value
+from mtgym.metrics.base import FloatArray, References, Texts
+from mtgym.metrics.checked_calls import RewardError, checked_batch, checked_value
 from mtgym.rewards.base import draws_at_random, needs_references
 from mtgym.rewards.columns import with_columns
 from mtgym.rewards.reward_names import RewardLike, make_reward
@@ -50,9 +50,7 @@ class Shaping:
     needs_references: bool = False
     """Whether it reads references. If so, a split without any is refused before training."""
 
-    def potential(
-        self, sources: Sequence[str], prefixes: Sequence[str], references: References
-    ) -> FloatArray:
+    def potential(self, sources: Texts, prefixes: Texts, references: References) -> FloatArray:
         """Return (N,) the potential Φ of N unfinished translations.
 
         The environment takes Φ as 0 before the first action and after the last.
@@ -78,7 +76,7 @@ class Shaping:
 
 
 def checked_potential(
-    shaping: Shaping, sources: Sequence[str], prefixes: Sequence[str], references: References
+    shaping: Shaping, sources: Texts, prefixes: Texts, references: References
 ) -> FloatArray:
     potential = with_columns(shaping.potential, sources)
     return checked_batch("potential", potential, sources, prefixes, references)
@@ -118,9 +116,7 @@ class PotentialShaping(Shaping):
     def adapt_to(self, segmentation: Segmentation) -> None:
         self.reward.adapt_to(segmentation)
 
-    def potential(
-        self, sources: Sequence[str], prefixes: Sequence[str], references: References
-    ) -> FloatArray:
+    def potential(self, sources: Texts, prefixes: Texts, references: References) -> FloatArray:
         try:
             return self.reward.preview(sources, prefixes, references).scores
         except RewardError as error:
@@ -155,19 +151,13 @@ class ShapingSum(Shaping):
         for _, each in (*self._potentials, *self._bonuses):
             each.adapt_to(segmentation)
 
-    def potential(
-        self, sources: Sequence[str], prefixes: Sequence[str], references: References
-    ) -> FloatArray:
-        total = np.zeros(len(prefixes))
-        for weight, each in self._potentials:
-            total += weight * checked_potential(each, sources, prefixes, references)
-        return total
+    def potential(self, sources: Texts, prefixes: Texts, references: References) -> FloatArray:
+        sentences, zero = (sources, prefixes, references), np.zeros(len(prefixes))
+        return sum((w * checked_potential(each, *sentences) for w, each in self._potentials), zero)
 
     def bonus(self, steps: Sequence[Step]) -> FloatArray:
-        total = np.zeros(len(steps))
-        for weight, each in self._bonuses:
-            total += weight * checked_bonus(each, steps)
-        return total
+        zero = np.zeros(len(steps))
+        return sum((weight * checked_bonus(each, steps) for weight, each in self._bonuses), zero)
 
     @property
     def has_potential(self) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mtgym.errors import require
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.checked_calls import References, RewardError
+from mtgym.metrics.base import FloatArray, References, Texts
+from mtgym.metrics.checked_calls import RewardError
 from mtgym.rewards.base import Reward, needs_references
-from mtgym.rewards.columns import columns_of
+from mtgym.rewards.columns import accepted, columns_of
 
 
 class TrlFunction:
@@ -80,24 +81,15 @@ def from_trl(
 
 
 class _TrlReward(Reward):
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        prompt: str,
-        chat: bool | None,
-        source: str,
-        reference: str,
-    ) -> None:
+    def __init__(self, function: Any, prompt: str, chat: bool | None, *columns: str) -> None:
         self._function, self._prompt, self._chat = function, prompt, chat
-        self._source, self._reference = source, reference
-        self._parameters = named = inspect.signature(function).parameters
-        needed = [named[name] for name in (reference, "references") if name in named]
+        self._source, self._reference = columns
+        named = inspect.signature(function).parameters
+        needed = [named[name] for name in (self._reference, "references") if name in named]
         self.needs_references = any(each.default is each.empty for each in needed)
         self._usual = 0.0  # the mean of the latest verdicts
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         """Pay a hypothesis without a verdict the mean of its source's others: no advantage."""
         verdicts = self._verdicts(sources, hypotheses, references)
         groups = defaultdict(list)
@@ -122,39 +114,29 @@ class _TrlReward(Reward):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._usual = state.get("usual", 0.0)
 
-    def _verdicts(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> list[Any]:
+    def _verdicts(self, sources: Texts, hypotheses: Texts, references: References) -> list[Any]:
         columns = columns_of(sources) | {self._source: list(sources)}
         if all(references):
             columns["references"] = list(map(list, references))
             columns[self._reference] = [each[0] for each in references]
-        prompts = [self._prompt.replace("{source}", each) for each in sources]
         if self._chat is None and hypotheses:  # TRL leaves it to the data set, so a call must tell
             readable = [each or "." for each in hypotheses]  # `""[0]` fails in either format
             try:
-                verdicts = self._call(columns, prompts, readable, chat=False)
+                verdicts, self._chat = self._call(columns, readable, chat=False), False
             except (TypeError, AttributeError):
-                verdicts, self._chat = self._call(columns, prompts, hypotheses, chat=True), True
-                return verdicts
-            self._chat = False
+                verdicts, self._chat = self._call(columns, readable, chat=True), True
             if all(hypotheses):
                 return verdicts
-        return self._call(columns, prompts, hypotheses, chat=bool(self._chat))
+        return self._call(columns, hypotheses, chat=bool(self._chat))
 
-    def _call(
-        self, columns: dict[str, Any], prompts: list[str], hypotheses: Sequence[str], *, chat: bool
-    ) -> list[Any]:
-        def said(role: str, texts: Sequence[str]) -> list[Any]:
+    def _call(self, columns: dict[str, Any], hypotheses: Texts, *, chat: bool) -> list[Any]:
+        def said(role: str, texts: Texts) -> list[Any]:
             return [[{"role": role, "content": text}] if chat else text for text in texts]
 
-        offered = columns | {
-            "prompts": said("user", prompts),
-            "completions": said("assistant", hypotheses),
-        }
-        if not any(each.kind is each.VAR_KEYWORD for each in self._parameters.values()):
-            offered = {name: each for name, each in offered.items() if name in self._parameters}
-        values = self._function(**offered)
+        prompts = said("user", [self._prompt.replace("{source}", x) for x in columns[self._source]])
+        offered = columns | {"prompts": prompts, "completions": said("assistant", hypotheses)}
+        taken = accepted(self._function, offered)
+        values = self._function(**{name: offered[name] for name in taken})
         if inspect.iscoroutine(values):
             import asyncio  # slow to import
 
@@ -164,9 +146,7 @@ class _TrlReward(Reward):
 
 def follows_trl(function: Callable[..., Any]) -> bool:
     """Whether it takes `completions`, as every reward function of TRL's does."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except (TypeError, ValueError):  # a built-in
-        return False
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return "completions" in parameters and (takes_any or "prompts" in parameters)
+    with suppress(TypeError, ValueError):  # a built-in has no signature
+        if "completions" in inspect.signature(function).parameters:
+            return bool(accepted(function, ["prompts"]))
+    return False

@@ -1,14 +1,14 @@
 """Rewards that users write: a function for one sentence, one for many, or a class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mtgym.metrics.base import FloatArray
-from mtgym.metrics.checked_calls import References, checked_batch
+from mtgym.metrics.base import FloatArray, References, Texts
+from mtgym.metrics.checked_calls import checked_batch
 from mtgym.metrics.mean import one_by_one
-from mtgym.rewards.base import DerivedReward, Feedback, Reward
+from mtgym.rewards.base import Reward
 from mtgym.rewards.columns import with_columns
 
 SentenceFunction = Callable[..., float]
@@ -21,9 +21,7 @@ class FunctionReward(Reward):
     def __init__(self, function: SentenceFunction) -> None:
         self.function = function
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         function = with_columns(self.function, sources)
         return one_by_one("reward", function, sources, hypotheses, references)
 
@@ -34,9 +32,7 @@ class BatchReward(Reward):
     def __init__(self, function: Callable[..., Any], *, needs_references: bool = False) -> None:
         self.function, self.needs_references = function, needs_references
 
-    def score(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> FloatArray:
+    def score(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         rows = (id(getattr(each, "columns", None)) for each in sources)  # equal texts may differ
         sentences = list(zip(sources, hypotheses, map(tuple, references), rows, strict=True))
         distinct = list(dict.fromkeys(sentences))
@@ -62,15 +58,3 @@ def batched(function: Callable[..., Any]) -> Reward:
             names as lists too.
     """
     return BatchReward(function)
-
-
-class CheckedReward(DerivedReward):
-    """A user's subclass, with even its `score` checked."""
-
-    def __init__(self, reward: Reward) -> None:
-        self.children = (reward,)
-
-    def feedback(
-        self, sources: Sequence[str], hypotheses: Sequence[str], references: References
-    ) -> Feedback:
-        return self.children[0].feedback(sources, hypotheses, references)
