@@ -33,10 +33,15 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert all((tmp_path / "site" / path.relative_to(ROOT)).is_file() for path in shipped)
     output = python("-m", "mtgym", "demo", "--episodes", "128", "--out", "demo")
 
-    scores = dict(re.findall(r"^  (\S+(?: \S+)?)  .*?(\d\d\.\d)", output, re.MULTILINE))
+    assert max(map(len, output.splitlines())) <= 100
+    plain, simultaneous = output.split("More BLEU and less lag")
+    scores = dict(re.findall(r"^  (\S+(?: \S+)?)  .*?(\d\d\.\d)", plain, re.MULTILINE))
     controls = {"warm start", "more mle", "skyline (mle)", "self-training"}
     assert set(scores) == controls | {"scst", "rloo", "mrt", "mert"}
     assert scores["warm start"] == f"{evaluate('pretrained').scores.bleu:.1f}"
     assert scores["rloo"] == f"{evaluate(tmp_path / 'demo/rloo/last.safetensors').scores.bleu:.1f}"
     assert "over the untuned beam" in output
+    agent = evaluate(tmp_path / "demo/simultaneous/last.safetensors")
+    assert re.search(rf"rloo +{agent.scores.bleu:.1f} +{agent.statistics['dal']:.2f}", simultaneous)
+    assert re.search(r"Ella +She +\n +vive +lives +She", simultaneous)  # wait-1, and wait-2
     assert output.endswith("Report: demo/report/index.html\n")
