@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from scipy import stats
 from torch import Tensor
 
 from mtgym.checks.check_result import Finding
-from mtgym.checks.enumeration import all_episodes
-from mtgym.data import Dataset
+from mtgym.data import Dataset, Tokenizer
 from mtgym.models import Checkpoint, Sequences, TableDecoder
 from mtgym.training import Context, Method, RunSettings, load_method
 from mtgym.training.budget import Spent
@@ -52,6 +52,13 @@ def table_checkpoint(*, spread: float, seed: int = 0) -> Checkpoint:
     decoder = TableDecoder(dataset.tokenizer, dataset.source_ids, dataset.max_length)
     decoder.table.data.normal_(0, 1, generator=torch.Generator().manual_seed(seed)).mul_(spread)
     return Checkpoint(decoder, "tiny", dataset.task.pair, dataset.max_length)
+
+
+def all_episodes(tokenizer: Tokenizer, cap: int) -> list[list[int]]:
+    """List every episode. Each stops at the end token or the cap, and takes no masked action."""
+    end = tokenizer.eos_id
+    words = [a for a in np.flatnonzero(tokenizer.action_mask()).tolist() if a != end]
+    return [[*start, end][:cap] for n in range(cap + 1) for start in product(words, repeat=n)]
 
 
 def check_gradient(method: Method, settings: RunSettings) -> list[Finding]:
@@ -123,13 +130,11 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
     elif excuse and along.low > -1:
         passed, verdict = True, f"The gradient is biased, as declared: {excuse}."
     else:
-        passed, verdict = (
-            False,
-            (
-                "The gradient is biased. Usual causes: a baseline that depends on the sample it is "
-                "subtracted from, dividing by a length or a deviation, or a loss that is not the "
-                "mean over episodes."
-            ),
+        passed = False
+        verdict = (
+            "The gradient is biased. Usual causes: a baseline that depends on the sample it is "
+            "subtracted from, dividing by a length or a deviation, or a loss that is not the "
+            "mean over episodes."
         )
     message = (
         f"{verdict} Bias along the exact gradient {along}, across it {across}; "
@@ -141,7 +146,7 @@ def _bias(method: Method, estimates: Tensor, exact: Tensor) -> Finding:
 
 
 def _context(method: Method, settings: RunSettings) -> Context:
-    """It stays half way through its budget, past any warm-up, so that all updates are alike."""
+    """Return a context that stays half way through its budget, so that all updates are alike."""
     settings = replace(settings, steps=2)
     state = RunState(method, table_checkpoint(spread=0.7), Dataset("tiny"), settings)
     state.budget.set(Spent(steps=1))

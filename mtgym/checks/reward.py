@@ -1,15 +1,14 @@
 """Testing a reward, a shaping and wrappers before anything trains on them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from mtgym.checks.enumeration import all_episodes
+from mtgym.checks.check_result import Finding
+from mtgym.checks.gradient import all_episodes
 from mtgym.data import Dataset, Tokenizer
-from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.envs.episodes import replay
 from mtgym.envs.problem import Problem
 from mtgym.envs.user_wrappers import Watched, wrap
@@ -18,8 +17,6 @@ from mtgym.metrics.base import FloatArray
 from mtgym.models import Sequences
 from mtgym.rewards import make_reward
 from mtgym.rewards.base import draws_at_random
-from mtgym.rewards.reward_names import RewardLike
-from mtgym.rewards.shaping_names import ShapingLike
 
 REFERENCE = "the reference"
 FLAWED = "the reference, every fifth token wrong"
@@ -32,71 +29,15 @@ _STANDARD_ERRORS = 3
 Episode = tuple[int, list[int]]
 
 
-@dataclass(frozen=True)
-class Earnings:
-    """What one fixed policy earns, as a mean over sentences."""
-
-    policy: str
-    reward: float
-    total: float
-    """After shaping and wrappers."""
-    matches_reference: float
-    """The share of sentences on which its total is at least the reference's."""
-    example: str
-
-
-@dataclass(frozen=True)
-class ChangedOptimum:
-    """A source of `tiny` whose best-paid translation is not one that the reward ranks first."""
-
-    source: str
-    best_by_reward: str
-    best_by_total: str
-    reward_lost: float
-
-
-@dataclass(frozen=True)
-class RewardCheck:
-    sentences: int
-    keeps_total: bool
-    largest_gap: float
-    """Between an episode's total and its reward."""
-    keeps_optimal_policy: bool | None
-    """None if the reward, the shaping or a wrapper failed on `tiny`."""
-    changed_optima: list[ChangedOptimum]
-    tiny_error: str | None
-    earnings: list[Earnings]
-    hackable_by: list[str]
-    """Degenerate policies whose mean total is at least the reference's."""
-    tempted_by: list[str]
-    """Other degenerate policies whose mean total is above the flawed reference's."""
-    references_over_cap: float
-    """The share of the training references that are longer than an episode can be."""
-    references_unspellable: float
-    """The share that the vocabulary cannot write."""
-
-    @property
-    def has_findings(self) -> bool:
-        """Whether anything is amiss. A changed total alone is not: any bonus changes it."""
-        out_of_reach = self.references_over_cap or self.references_unspellable
-        return bool(self.hackable_by or self.tempted_by or self.changed_optima or out_of_reach)
-
-
 def check_reward(
-    reward: RewardLike = "bleu",
-    shaping: ShapingLike = None,
-    wrappers: Sequence[str] = (),
-    *,
-    task: str | Path = DEFAULT_TASK,
-    pair: str | None = None,
-    tokenizer: str | None = None,
-    max_length: int | None = None,
-    bleu_tokenize: str | None = None,
-) -> RewardCheck:
-    """Play fixed policies on some of the task's training sentences, and every episode of `tiny`."""
-    dataset = Dataset(
-        task, pair=pair, tokenizer=tokenizer, max_length=max_length, bleu_tokenize=bleu_tokenize
-    )
+    dataset: Dataset, reward: str, shaping: str | None, wrappers: Sequence[str]
+) -> Iterator[Finding]:
+    """Play fixed policies on some of the dataset's sentences, and every episode of `tiny`.
+
+    The first finding has what each policy earns, as means over the sentences: its `reward`, its
+    `total` after shaping and wrappers, and the share on which that is at least the reference's.
+    A finding with nothing to say has an empty message.
+    """
     dataset.corpus.require_references("Checking a reward")
     indices = np.random.default_rng(0).permutation(dataset.drawable)[:_SENTENCES].tolist()
     policies = _fixed_policies(dataset, indices)
@@ -105,45 +46,64 @@ def check_reward(
     played = game.play([episode for episodes in policies.values() for episode in episodes])
     scores, totals = (values.reshape(len(policies), -1) for values in played)
     earnings = [
-        Earnings(
-            name,
-            float(score.mean()),
-            float(total.mean()),
-            float((total >= totals[0] - _ROUNDING).mean()),
-            dataset.tokenizer.decode(episodes[0][1]),
-        )
+        {
+            "policy": name,
+            "reward": float(score.mean()),
+            "total": float(total.mean()),
+            "matches_reference": float((total >= totals[0] - _ROUNDING).mean()),
+            "example": dataset.tokenizer.decode(episodes[0][1]),
+        }
         for (name, episodes), score, total in zip(policies.items(), scores, totals, strict=True)
     ]
-    reference, flawed, *degenerate = earnings
-    hacks = [each.policy for each in degenerate if each.total >= reference.total - _ROUNDING]
-    tempting = [each.policy for each in degenerate if each.total > flawed.total + _ROUNDING]
+    yield Finding("earnings", True, "", {"sentences": len(indices), "earnings": earnings})
+
+    (over_cap, _), (unspellable, _) = dataset.reach(dataset.drawable)
+    is_in_reach = not (over_cap or unspellable)
+    message = (
+        f"Out of reach: {100 * over_cap:.3g}% of the references exceed the cap, "
+        f"and {100 * unspellable:.3g}% cannot be spelled."
+    )
+    shares = {"references_over_cap": over_cap, "references_unspellable": unspellable}
+    yield Finding("reach", is_in_reach, "" if is_in_reach else message, shares)
+
+    paid = dict(zip(policies, totals.mean(axis=1), strict=True))
+    reference, flawed = paid.pop(REFERENCE), paid.pop(FLAWED)
+    hacks = [name for name in paid if paid[name] >= reference - _ROUNDING]
+    message = "Every degenerate policy is paid less than the reference."
+    if hacks:
+        message = f"Hackable. Paid at least as much as the reference: {', '.join(hacks)}."
+    yield Finding("hackable", not hacks, message, {"hackable_by": hacks})
+    tempting = [name for name in paid if paid[name] > flawed + _ROUNDING and name not in hacks]
+    message = f"Tempting. Paid more than a flawed translation: {', '.join(tempting)}."
+    yield Finding("tempting", not tempting, message if tempting else "", {"tempted_by": tempting})
+
+    gap = float(np.abs(totals - scores).max())
+    message = "The total is kept: every episode's steps add up to its reward."
+    if gap > _ROUNDING:  # which fails nothing, since any bonus does it
+        message = f"The total is changed: it differs from the reward by up to {gap:.3g}."
+    yield Finding("total", True, message, {"keeps_total": gap <= _ROUNDING, "largest_gap": gap})
 
     try:
         changed, error = _changed_optima(_Game(Dataset("tiny"), reward, shaping, wrappers)), None
     except MtgymError as failure:  # a reward may well know only its own task's sentences
         changed, error = [], str(failure)
-    gap = float(np.abs(totals - scores).max())
-    (over_cap, _), (unspellable, _) = dataset.reach(dataset.drawable)
-    return RewardCheck(
-        sentences=len(indices),
-        keeps_total=gap <= _ROUNDING,
-        largest_gap=gap,
-        keeps_optimal_policy=None if error else not changed,
-        changed_optima=changed,
-        tiny_error=error,
-        earnings=earnings,
-        hackable_by=hacks,
-        tempted_by=[name for name in tempting if name not in hacks],
-        references_over_cap=over_cap,
-        references_unspellable=unspellable,
-    )
+    if error:
+        message = f"The optimal policy could not be checked on tiny. {error}"
+    elif changed:
+        message = "On tiny, the optimal policy is changed:"
+    elif hacks:
+        message = "The sentences of tiny are too short to show the hack: its optimum is kept."
+    else:
+        message = "On tiny, the optimal policy is kept: the best-paid episodes score best."
+    figures = {"keeps_optimal_policy": None if error else not changed, "tiny_error": error}
+    yield Finding("optimum", not changed, message, figures | {"changed_optima": changed}, not error)
 
 
 class _Game:
     """The environment as a run builds it."""
 
     def __init__(
-        self, dataset: Dataset, reward: RewardLike, shaping: ShapingLike, wrappers: Sequence[str]
+        self, dataset: Dataset, reward: str, shaping: str | None, wrappers: Sequence[str]
     ) -> None:
         self.dataset, self.reward = dataset, make_reward(reward)
         self.reward.reset(0)
@@ -200,8 +160,8 @@ def _full_stop(tokenizer: Tokenizer) -> list[int]:
     return next(stops, tokenizer.encode("."))
 
 
-def _changed_optima(game: _Game) -> list[ChangedOptimum]:
-    """Writing is deterministic, so a policy is optimal if its episode has the highest total."""
+def _changed_optima(game: _Game) -> list[dict[str, Any]]:
+    """Find the sources whose best-paid translation is not one that the reward ranks first."""
     dataset, tokenizer = game.dataset, game.dataset.tokenizer
     every = all_episodes(tokenizer, int(dataset.caps.max()))
     episodes = [(index, actions) for index in range(len(dataset)) for actions in every]
@@ -210,7 +170,7 @@ def _changed_optima(game: _Game) -> list[ChangedOptimum]:
     scores, totals = (v.reshape(draws, len(dataset), -1) for v in game.play(episodes * draws))
     errors = scores.std(axis=0) / np.sqrt(draws)
 
-    changed = []
+    changed, texts = [], list(map(tokenizer.decode, every))
     for source, score, total, error in zip(
         dataset.corpus.sources, scores.mean(axis=0), totals.mean(axis=0), errors, strict=True
     ):
@@ -219,6 +179,10 @@ def _changed_optima(game: _Game) -> list[ChangedOptimum]:
         best, chosen = score.argmax(), best_paid[score[best_paid].argmin()]
         lost = float(score[best] - score[chosen])
         if lost > 2 * _ROUNDING + _STANDARD_ERRORS * np.hypot(error[best], error[chosen]):
-            texts = tokenizer.decode(every[best]), tokenizer.decode(every[chosen])
-            changed.append(ChangedOptimum(source, *texts, lost))
+            found = {
+                "source": source,
+                "best_by_reward": texts[best],
+                "best_by_total": texts[chosen],
+            }
+            changed.append(found | {"reward_lost": lost})
     return changed

@@ -2,16 +2,20 @@
 
 import sys
 import textwrap
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
-from mtgym.checks.reward import RewardCheck, check_reward
+from mtgym.checks.reward import check_reward
 from mtgym.cli import parse
 from mtgym.cli.display import print_json, print_table
-from mtgym.data import printable
+from mtgym.data import Dataset, printable
 from mtgym.data.tasks import DEFAULT_TASK
 
 _EXAMPLE_WIDTH = 32
+_CHANGED_OPTIMUM = (
+    "  for {source!r} the reward prefers {best_by_reward!r}, but nothing is paid more than "
+    "{best_by_total!r}, whose reward is {reward_lost:.3g} lower."
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Options:
     """How text is split into actions: words or subwords, optionally with a vocabulary size, as in
     subwords:8000. By default the task's."""
     max_length: int | None = None
-    """The most tokens in a translation. By default twice the source's tokens plus 10."""
+    """The most tokens in a translation. By default as in `mtgym train`."""
     bleu_tokenize: str | None = None
     """sacreBLEU's tokenizer for the reward. By default the target language's."""
     strict: bool = False
@@ -54,71 +58,30 @@ class Options:
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "check-reward", arguments)
-    result = check_reward(
-        options.reward,
-        options.shaping,
-        options.wrapper,
-        task=options.task,
-        pair=options.pair,
-        tokenizer=options.tokenizer,
-        max_length=options.max_length,
-        bleu_tokenize=options.bleu_tokenize,
-    )
+    data = ("task", "pair", "tokenizer", "max_length", "bleu_tokenize")
+    dataset = Dataset(**{name: getattr(options, name) for name in data})
+    findings = list(check_reward(dataset, options.reward, options.shaping, options.wrapper))
+    figures = {name: value for each in findings for name, value in each.figures.items()}
     if options.json:
-        print_json(asdict(result))
+        print_json(figures)
     else:
-        _show(result)
-    if options.strict and result.has_findings:
+        _show(figures, [each.message for each in findings if each.message])
+    if options.strict and not all(each.passed for each in findings):
         sys.exit(1)
 
 
-def _show(result: RewardCheck) -> None:
-    print_table(
-        ["policy", "reward", "total paid", "≥ reference", "example"],
+def _show(figures: dict[str, Any], messages: list[str]) -> None:
+    rows = [
         [
-            [
-                each.policy,
-                f"{each.reward:.3f}",
-                f"{each.total:.3f}",
-                f"{each.matches_reference:.0%}",
-                textwrap.shorten(each.example, _EXAMPLE_WIDTH, placeholder="…"),
-            ]
-            for each in result.earnings
-        ],
-        f"Means over {result.sentences} training sentences",
-    )
-    for line in _verdicts(result):
+            each["policy"],
+            f"{each['reward']:.3f}",
+            f"{each['total']:.3f}",
+            f"{each['matches_reference']:.0%}",
+            textwrap.shorten(each["example"], _EXAMPLE_WIDTH, placeholder="…"),
+        ]
+        for each in figures["earnings"]
+    ]
+    title = f"Means over {figures['sentences']} training sentences"
+    print_table(["policy", "reward", "total paid", "≥ reference", "example"], rows, title)
+    for line in (*messages, *map(_CHANGED_OPTIMUM.format_map, figures["changed_optima"])):
         print(printable(line))
-
-
-def _verdicts(result: RewardCheck) -> Iterator[str]:
-    if result.references_over_cap or result.references_unspellable:
-        yield (
-            f"Out of reach: {100 * result.references_over_cap:.3g}% of the references exceed the "
-            f"cap, and {100 * result.references_unspellable:.3g}% cannot be spelled."
-        )
-    if result.hackable_by:
-        yield f"Hackable. Paid at least as much as the reference: {', '.join(result.hackable_by)}."
-    else:
-        yield "Every degenerate policy is paid less than the reference."
-    if result.tempted_by:
-        yield f"Tempting. Paid more than a flawed translation: {', '.join(result.tempted_by)}."
-
-    if result.keeps_total:
-        yield "The total is kept: every episode's steps add up to its reward."
-    else:
-        yield f"The total is changed: it differs from the reward by up to {result.largest_gap:.3g}."
-
-    if result.tiny_error:
-        yield f"The optimal policy could not be checked on tiny. {result.tiny_error}"
-    elif result.keeps_optimal_policy and result.hackable_by:
-        yield "The sentences of tiny are too short to show the hack: its optimal policy is kept."
-    elif result.keeps_optimal_policy:
-        yield "On tiny, the optimal policy is kept: the best-paid episodes have the best reward."
-    else:
-        yield "On tiny, the optimal policy is changed:"
-    for each in result.changed_optima:
-        yield (
-            f"  for {each.source!r} the reward prefers {each.best_by_reward!r}, but nothing is "
-            f"paid more than {each.best_by_total!r}, whose reward is {each.reward_lost:.3g} lower."
-        )

@@ -1,7 +1,8 @@
 """Results on standard output, progress on standard error. Users' text is never markup."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -69,41 +70,33 @@ def print_scores(
     print(f"{scores.sentences:,} sentences, length ratio {scores.length_ratio:.3f}")
 
 
-class TrainingProgress:
-    """A bar for each run in a terminal; elsewhere, a line at each evaluation."""
+@contextmanager
+def training_progress(name: str, *, silent: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Yield a run's `on_step`: a bar in a terminal, and elsewhere a line at each evaluation."""
+    console, latest = Console(stderr=True, quiet=silent), dict[str, Any]()
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[figures]}", markup=False),
+        console=console,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
+    bar = bars.add_task(printable(name), total=1.0, visible=False)
 
-    def __init__(self, *, silent: bool = False) -> None:
-        self._console = Console(stderr=True, quiet=silent)
-        self._bars = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=20),
-            progress.TaskProgressColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[figures]}", markup=False),
-            console=self._console,
-            refresh_per_second=2,
-            disable=not self._console.is_terminal,
-        )
-        self._runs: dict[str, tuple[progress.TaskID, dict[str, Any]]] = {}
-
-    def __enter__(self) -> "TrainingProgress":
-        self._bars.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bars.stop()
-
-    def show(self, name: str, record: dict[str, Any]) -> None:
-        if name not in self._runs:
-            self._runs[name] = self._bars.add_task(printable(name), total=1.0, figures=""), {}
-        bar, latest = self._runs[name]
+    def show(record: dict[str, Any]) -> None:
         latest.update(record)
         figures = "  ".join(
             f"{key.replace('dev_bleu', 'dev BLEU')} {latest[key]:{style}}"
             for key, style in _SHOWN.items()
             if latest.get(key) is not None and not (key == "loss" and "reward" in latest)
         )
-        self._bars.update(bar, completed=record["progress"], figures=figures)
-        if self._bars.disable and ("dev_bleu" in record or record["progress"] == 1):
+        bars.update(bar, completed=record["progress"], figures=figures, visible=True)
+        if bars.disable and ("dev_bleu" in record or record["progress"] == 1):
             line = f"{name}  {record['progress']:4.0%}  {record['episodes']:,} episodes  {figures}"
-            self._console.out(printable(line), highlight=False)
+            console.out(printable(line), highlight=False)
+
+    with bars:
+        yield show

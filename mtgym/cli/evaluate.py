@@ -40,20 +40,9 @@ class Options(MetricOptions, DecodeOptions):
 def run(arguments: list[str]) -> None:
     options = parse(Options, "evaluate", arguments)
     translator = options.load(pair_for(options.run, options.task, options.pair))
-    result = evaluate(
-        translator,
-        task=options.task,
-        pair=options.pair,
-        split=options.split,
-        decode=options.decode,
-        beam=options.beam,
-        bleu=options.bleu(),
-        metrics=options.metric,
-        env=options.env,
-        env_option=options.env_option,
-        wrapper=options.wrapper,
-        reward=options.reward,
-    )
+    same = ("task", "pair", "split", "decode", "beam", "env", "env_option", "wrapper", "reward")
+    given = {name: getattr(options, name) for name in same}
+    result = evaluate(translator, bleu=options.bleu(), metrics=options.metric, **given)
     if options.simuleval:
         write_simuleval(result, options.simuleval)
     checkpoint, statistics = translator.checkpoint, dict(result.statistics)

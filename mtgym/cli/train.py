@@ -4,12 +4,11 @@ import argparse
 import inspect
 import sys
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mtgym.cli import parse
-from mtgym.cli.display import TrainingProgress
+from mtgym.cli.display import training_progress
 from mtgym.cli.flags import joined
 from mtgym.data import printable
 from mtgym.errors import MtgymError, require
@@ -52,14 +51,9 @@ def run(arguments: list[str]) -> None:
     if options.run.log and is_leader():
         print(printable(columns_taken(options.run.log, options.run.columns)), file=sys.stderr)
     try:
-        with TrainingProgress(silent=not is_leader()) as progress:
-            folder = train(
-                options.method,
-                options.output.out,
-                options.run,
-                resume=options.output.resume,
-                on_step=partial(progress.show, name),
-            )
+        with training_progress(name, silent=not is_leader()) as show:
+            out, resume = options.output.out, options.output.resume
+            folder = train(options.method, out, options.run, resume=resume, on_step=show)
     except SystemExit as stop:  # with a status of 0 it would pass for a finished run
         raise MtgymError(
             f"The run was cut short: the method, or other code of yours, raised {stop!r}. "
