@@ -1,8 +1,10 @@
 """What mtgym raises and warns about when the cause lies with the input."""
 
 import difflib
+import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 
 class MtgymError(ValueError):
@@ -30,3 +32,27 @@ def require(condition: bool, message: str) -> None:
     """Validate a setting. Unlike `assert`, this survives `python -O`."""
     if not condition:
         raise MtgymError(message)
+
+
+def require_within(name: str, value: float, least: float, most: float = math.inf) -> None:
+    require(value >= least, f"{name} must be at least {least}, got {value}.")
+    require(value <= most, f"{name} must be from {least} to {most:,}, got {value}.")
+
+
+@contextmanager
+def blaming(failure: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn these kinds of errors, or any, into an `MtgymError` that starts with `failure`."""
+    blamed = kinds or (Exception, SystemExit)
+    try:
+        yield
+    except (MtgymError, MemoryError):
+        raise
+    except blamed as error:
+        cause = " ".join(str(error).split())
+        raise MtgymError(f"{failure}: {type(error).__name__}: {cause}") from error
+
+
+def unless_damaged(what: object) -> AbstractContextManager[None]:
+    """Blame stored data for the errors that come of reading it."""
+    misread = KeyError, TypeError, ValueError, AttributeError, RuntimeError
+    return blaming(f"{what} is damaged or from a newer mtgym", *misread)

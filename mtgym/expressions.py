@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.errors import MtgymError, blaming, require, unknown_name
 
 _WEIGHT = r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*"
 _FILE = r"""'([^']+)'|"([^"]+)"|([^\s()*,+='"]+\.py\b(?::\w+)?)"""
@@ -51,8 +51,9 @@ class Term:
 def parse(text: str, kind: str, names: Collection[str]) -> list[Term]:
     """The terms of a sum. Knowing the names settles whether `-` and `+` belong to one."""
     file, _, attribute = text.rpartition(":")
-    if file.endswith(".py") and attribute.isidentifier() and _is_file(file):
-        return [Term(1.0, attribute, file=text)]  # alone, any path does without quotes
+    with suppress(OSError, RuntimeError):  # a long sum is too long for a file name
+        if file.endswith(".py") and attribute.isidentifier() and Path(file).expanduser().is_file():
+            return [Term(1.0, attribute, file=text)]  # alone, any path does without quotes
     require(text.count("(") <= _MOST_BRACKETS, f"The {kind} has too many brackets.")
     parser = _Parser(text, kind, names)
     terms = parser.sum()
@@ -92,13 +93,8 @@ def create(term: Term, factory: Callable[..., Any], defaults: Mapping[str, Any])
     )
     known = _types(factory, inspect.Parameter.KEYWORD_ONLY)
     options = {name: value for name, value in defaults.items() if name in known}
-    try:
+    with blaming(f"Cannot create {getattr(factory, '__name__', term.name)}()"):
         return factory(*values, **options | typed_options(term, factory))
-    except MtgymError:
-        raise
-    except (Exception, SystemExit) as error:
-        name = getattr(factory, "__name__", term.name)
-        raise MtgymError(f"Cannot create {name}(): {error!r}") from error
 
 
 def _types(function: Callable[..., Any], kind: Any) -> dict[str, Any]:
@@ -128,19 +124,10 @@ def _convert(option: str, text: str, kind: type) -> Any:
     if kind is bool:
         require(text.lower() in ("true", "false"), f"{option} must be true or false, got {text}.")
         return text.lower() == "true"
-    try:
+    with suppress(ValueError, OverflowError):
         if math.isfinite(value := kind(text)):
             return value
-    except (ValueError, OverflowError):
-        pass
     raise MtgymError(f"{option} must be a {'whole ' * (kind is int)}number, got {text}.")
-
-
-def _is_file(path: str) -> bool:
-    try:
-        return Path(path).expanduser().is_file()
-    except (OSError, RuntimeError):  # a long sum is too long for a file name
-        return False
 
 
 class _Parser:

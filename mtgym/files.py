@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mtgym.errors import MtgymError, require
 
-_SCRATCH, _LOCK, _MOVING = ".partial", ".partial.lock", ".partial.moving"
+_MOVING = ".moving"
 
 
 def partial_path(path: Path) -> Path:
@@ -41,25 +41,25 @@ def filling(folder: Path, *, last: str = "") -> Iterator[Path]:
     """
     import filelock  # slow to import
 
-    taken = f"{folder} exists and is not an empty folder. Choose a new one."
-    is_new, lock = not folder.exists(), folder / _LOCK
-    require(is_new or (folder.is_dir() and _holds_only_unfinished(folder)), taken)
-    scratch, moving = folder / _SCRATCH, folder / _MOVING
+    is_new, scratch, lock = not folder.exists(), folder / ".partial", folder / ".partial.lock"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock, timeout=0):
+            require(
+                {scratch, lock, *_moved(scratch)}.issuperset(folder.iterdir()),
+                f"{folder} exists and is not an empty folder. Choose a new one.",
+            )
             try:
-                require(_holds_only_unfinished(folder), taken)
-                _remove_unfinished(folder, lock)
+                _take_back(scratch)
                 scratch.mkdir()
                 yield scratch
                 names = sorted((path.name for path in scratch.iterdir()), key=last.__eq__)
-                write_atomically(moving, json.dumps(names).encode())
+                write_atomically(scratch / _MOVING, json.dumps(names).encode())
                 for name in names:
                     (scratch / name).rename(folder / name)
-                moving.unlink()
+                (scratch / _MOVING).unlink()
             finally:
-                _remove_unfinished(folder, lock)
+                _take_back(scratch)
     except filelock.Timeout:
         raise MtgymError(f"Another process is writing to {folder}.") from None
     except BaseException as error:
@@ -73,27 +73,16 @@ def filling(folder: Path, *, last: str = "") -> Iterator[Path]:
     lock.unlink(missing_ok=True)
 
 
-def _unfinished(folder: Path) -> list[Path]:
-    """What `filling` wrote and did not complete: first the files that it had begun to move."""
-    moving = folder / _MOVING
-    moved = json.loads(moving.read_bytes()) if moving.exists() else []
-    own, paths = (_SCRATCH, _LOCK, _MOVING, partial_path(moving).name), list(folder.iterdir())
-    return [
-        *(path for path in paths if path.name in moved),
-        *(path for path in paths if path.name in own),
-    ]
+def _moved(scratch: Path) -> list[Path]:
+    """The files that an unfinished `filling` has moved out of its scratch folder."""
+    names = json.loads((scratch / _MOVING).read_bytes()) if (scratch / _MOVING).exists() else []
+    return [path for path in scratch.parent.iterdir() if path.name in names]
 
 
-def _holds_only_unfinished(folder: Path) -> bool:
-    return set(folder.iterdir()) <= set(_unfinished(folder))
-
-
-def _remove_unfinished(folder: Path, lock: Path) -> None:
-    for path in _unfinished(folder):
-        if path.is_dir():
-            shutil.rmtree(path)
-        elif path != lock:
-            path.unlink()
+def _take_back(scratch: Path) -> None:
+    for path in _moved(scratch):
+        path.rename(scratch / path.name)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def check_format(path: Path, found: object, newest: int) -> None:

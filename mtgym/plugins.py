@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.util
-import os
 import sys
 import traceback
 from functools import cache
@@ -11,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mtgym.errors import MtgymError, require, unknown_name
+from mtgym.errors import MtgymError, blaming, require, unknown_name
 
 _PREFIX = "mtgym_user_"
 _imported_before: dict[Path, set[str]] = {}
@@ -36,10 +35,8 @@ def _entry_points(search_path: tuple[str, ...]) -> dict[str, dict[str, EntryPoin
 
 def load_installed(group: str, name: str) -> Any:
     point = installed(group)[name]
-    try:
+    with blaming(f"Cannot load {name} from {point.value}"):
         return point.load()
-    except (Exception, SystemExit) as error:
-        raise MtgymError(f"Cannot load {name} from {point.value}: {error!r}") from error
 
 
 def is_file_reference(name: str) -> bool:
@@ -70,42 +67,29 @@ def own_search_path() -> list[str]:
     return [folder for folder in sys.path if folder not in _added_to_path]
 
 
-def _forget_neighbours(folders: set[Path], *, also_in: Path) -> None:
-    starts = tuple(map(str, folders))
-    for name, module in list(sys.modules.items()):
-        if not _file_of(module).startswith(starts):  # most are libraries, and there are thousands
-            continue
-        top = name.partition(".")[0]
-        if not any(top not in _imported_before[f] and _is_from(f, name, module) for f in folders):
-            continue
-        if (also_in / top).is_dir() or (also_in / f"{top}.py").is_file():
-            del sys.modules[name]
-
-
-def _file_of(module: Any) -> str:
-    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-    return file if isinstance(file, str) else ""
-
-
-def _is_from(folder: Path, name: str, module: Any) -> bool:
-    file, start = _file_of(module), f"{folder}{os.sep}{name.partition('.')[0]}"
-    return file == f"{start}.py" or file.startswith(start + os.sep)
-
-
 def _offer_neighbours(folder: Path) -> None:
     """Let a file import the modules beside it, even if another user's folder has such names."""
-    if folder not in _imported_before:  # such as mtgym itself, for a file in its checkout
-        kept = (name for name, each in list(sys.modules.items()) if _is_from(folder, name, each))
-        _imported_before[folder] = {name.partition(".")[0] for name in kept}
+    beside = {path.name.removesuffix(".py") for path in folder.glob("*")}
+    tops = {name: top for name in list(sys.modules) if (top := name.partition(".")[0]) in beside}
+    # What was imported from here already, such as mtgym for a file in its checkout, always stays.
+    _imported_before.setdefault(folder, {tops[name] for name in tops if _home(name) == folder})
+    others = _imported_before.keys() - {folder}
+    for name, top in tops.items():
+        if (home := _home(name)) in others and top not in _imported_before[home]:
+            del sys.modules[name]
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
         _added_to_path.add(str(folder))
-    others = _imported_before.keys() - {folder}
-    _forget_neighbours(others, also_in=folder)
-    for other in others:
-        if str(other) in sys.path and sys.path.index(str(other)) < sys.path.index(str(folder)):
-            sys.path.remove(str(other))
-            sys.path.append(str(other))
+    for other in sys.path[: sys.path.index(str(folder))]:
+        if Path(other) in others:
+            sys.path.remove(other)
+            sys.path.append(other)
+
+
+def _home(name: str) -> Path:
+    """The folder of the search path in which an imported module was found."""
+    file = Path(getattr(sys.modules[name], "__file__", None) or "")
+    return Path(*file.parts[: -1 - name.count(".") - (file.stem == "__init__")])
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -114,8 +98,7 @@ def _import_file(path: Path) -> ModuleType:
     module_name = f"{_PREFIX}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
     if module_name in sys.modules:
         return sys.modules[module_name]
-    spec = importlib.util.spec_from_file_location(module_name, path)
-    assert spec is not None
+    spec: Any = importlib.util.spec_from_file_location(module_name, path)
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     _offer_neighbours(path.parent)
     try:

@@ -4,16 +4,14 @@ import sys
 from dataclasses import dataclass
 
 from mtgym.cli import parse
-from mtgym.cli.line_batches import line_batches
 from mtgym.cli.model_options import DecodeOptions
 from mtgym.data import printable
 from mtgym.data.languages import pair_name
+from mtgym.data.lines import arriving_lines
 from mtgym.errors import MtgymError, require
 from mtgym.search.decoding import BeamDecoding
 from mtgym.search.moses import moses_line
 from mtgym.search.translator import count_cut, warn_of_cut
-
-_LINES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def run(arguments: list[str]) -> None:
             raise MtgymError(f"--nbest lists a plain beam, and cannot list {decoding}.")
         beam = decoding.width
     done = cut = 0
-    for chunk in line_batches(sys.stdin.buffer, "standard input", _LINES_AT_ONCE):
+    for chunk in arriving_lines(sys.stdin.buffer, "standard input"):
         if options.nbest is None:
             output = translator.translate(chunk, decode=decoding)
             cut += count_cut(output)

@@ -15,7 +15,7 @@ from mtgym.data.split_names import stated_splits
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizers.given import given_tokenizer
 from mtgym.data.tokenizers.tokenizer import Tokenizer
-from mtgym.errors import MtgymError, require, warn
+from mtgym.errors import MtgymError, require, require_within, warn
 
 MAX_TRAINING_TOKENS = 256
 _LARGEST_CAP = 100_000
@@ -23,10 +23,8 @@ _TRAINING_SPLITS = ("train", "warmup")
 
 
 def require_cap(max_length: int | None) -> None:
-    require(
-        max_length is None or 1 <= max_length <= _LARGEST_CAP,
-        f"max_length must be at least 1 and at most {_LARGEST_CAP:,}, got {max_length}.",
-    )
+    if max_length is not None:
+        require_within("max_length", max_length, 1, _LARGEST_CAP)
 
 
 def held_out_sources(task: Task, corpus: Corpus) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from io import BufferedIOBase, BytesIO
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
@@ -16,6 +16,7 @@ from zipfile import BadZipFile
 from mtgym.errors import MtgymError, require, warn
 
 MAX_LINE_BYTES = 20_000
+_BATCH_BYTES = 2**17
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
     ".xz": lzma.open,
@@ -70,11 +71,11 @@ class File(NamedTuple):
 
 
 def iterate_lines(
-    stream: IO[bytes] | BufferedIOBase, name: str, limit: int = MAX_LINE_BYTES
+    stream: IO[bytes], name: str, limit: int = MAX_LINE_BYTES, first: int = 1
 ) -> Iterator[str]:
     """UTF-8 lines, cut at LF alone so that U+2028 or a stray CR cannot shift the alignment."""
     number, line, only_cr = 0, "", "lines end with CR alone. Save the file with LF or CRLF."
-    for number, raw in enumerate(iter(lambda: stream.readline(limit + 3), b""), 1):
+    for number, raw in enumerate(iter(lambda: stream.readline(limit + 3), b""), first):
         content = raw.rstrip(b"\r\n")
         place = f"{name}, line {number}"
         if number == 1 and b"\r" in content and not raw.endswith(b"\n"):
@@ -94,6 +95,16 @@ def iterate_lines(
             raise MtgymError(f"{place}: holds a NUL, as UTF-16 does. Save the file as UTF-8.")
         yield line
     require(number > 1 or "\r" not in line, f"{name}, line 1: {only_cr}")
+
+
+def arriving_lines(stream: Any, name: str) -> Iterator[list[str]]:
+    """Yield lines in batches. From a pipe or a terminal, no line waits for a later one to begin."""
+    first = 1
+    while arrived := stream.read1(_BATCH_BYTES):
+        if not arrived.endswith(b"\n"):
+            arrived += stream.readline(MAX_LINE_BYTES + 3)
+        yield list(iterate_lines(BytesIO(arrived), name, first=first))
+        first += arrived.count(b"\n")
 
 
 def read_lines(path: str | Path) -> list[str]:

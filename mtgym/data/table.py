@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from mtgym.data.lines import File
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, blaming, require
 
 Records = Iterator[tuple[int, dict[str, Any]]]
 """Each row's number, and its values by their columns' names."""
@@ -69,11 +69,9 @@ class Table:
             from pyarrow import ArrowException, parquet
         except ImportError as error:
             raise MtgymError("Parquet needs pyarrow: pip install 'mtgym[parquet]'") from error
-        with self.file.open() as stream:
-            try:
-                return enumerate(parquet.ParquetFile(stream).read(use_threads=False).to_pylist(), 1)
-            except (ArrowException, ValueError) as error:
-                raise MtgymError(f"Cannot read {self.file.name} as Parquet: {error}") from error
+        failure = f"Cannot read {self.file.name} as Parquet"
+        with self.file.open() as stream, blaming(failure, ArrowException, ValueError):
+            return enumerate(parquet.ParquetFile(stream).read(use_threads=False).to_pylist(), 1)
 
     def _json(self) -> Records:
         if self._unit == "record":

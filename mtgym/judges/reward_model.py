@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mtgym.errors import MtgymError, require
+from mtgym.errors import require, unless_damaged
 from mtgym.files import check_format
 from mtgym.metrics.base import FloatArray, References, Texts
 from mtgym.metrics.mean import MeanMetric
@@ -72,16 +72,12 @@ class RewardModel(nn.Module):
     def load(cls, folder: str | Path, device: str = "cpu") -> "RewardModel":
         path = Path(folder).expanduser() / DESCRIPTION
         require(path.is_file(), f"{folder} holds no reward model. `mtgym fit-reward` makes one.")
-        try:
+        with unless_damaged(path):
             saved = json.loads(path.read_bytes())
             check_format(path, saved["format"], FORMAT_VERSION)
             model = cls(Checkpoint.load(path.with_name(_WEIGHTS), device=device))
             model.weights.data[:] = torch.tensor(saved["weights"]).view_as(model.weights)
             model.bias.data.fill_(saved["bias"])
-        except MtgymError:
-            raise
-        except (ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise MtgymError(f"{path} is damaged ({error!r}).") from error
         return model
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sacrebleu.metrics import CHRF
 
-from mtgym.errors import require
+from mtgym.errors import require_within
 from mtgym.metrics.base import FloatArray, Metric, References, Texts, divide, row_by_row
 
 _LARGEST_OPTION = 1000
@@ -28,11 +28,9 @@ class Chrf(Metric):
     def __init__(
         self, *, char_order: int = 6, word_order: int = 0, beta: int = 2, lowercase: bool = False
     ) -> None:
-        require(char_order >= 1 and word_order >= 0, "chrF needs char_order ≥ 1, word_order ≥ 0.")
-        require(
-            max(char_order, word_order, abs(beta)) <= _LARGEST_OPTION,
-            f"chrF's orders and beta must be at most {_LARGEST_OPTION}.",
-        )
+        require_within("char_order", char_order, 1, _LARGEST_OPTION)
+        require_within("word_order", word_order, 0, _LARGEST_OPTION)
+        require_within("beta", abs(beta), 0, _LARGEST_OPTION)
         self._sacrebleu = CHRF(char_order, word_order, beta, lowercase=lowercase)
         self.width = 3 * (char_order + word_order)
 

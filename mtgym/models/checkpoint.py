@@ -14,7 +14,7 @@ from mtgym.data.tokenizers.causal import CausalTokenizer
 from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
 from mtgym.data.tokenizers.subwords import SubwordTokenizer
 from mtgym.data.tokenizers.words import WordTokenizer
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, require, unless_damaged
 from mtgym.models.checkpoint_files import FORMAT_VERSION, find_checkpoint
 from mtgym.models.decoder import Decoder
 from mtgym.models.decoder_classes import identify, load_decoder_class, saved_class
@@ -153,7 +153,7 @@ class Checkpoint:
         asked.require_unused(run)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
-        try:
+        with unless_damaged(path):
             tree = upgrade_checkpoint(tree, path)
             saved = {name: tree[name] for name in _SAVED_AS_THEY_ARE}
             tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(
@@ -161,10 +161,6 @@ class Checkpoint:
             )
             decoder = unpack_decoder(tree["decoder"], tokenizer, own_class)
             upgrade_optimizer(tree["training"], decoder)
-        except MtgymError:
-            raise
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise MtgymError(f"{path} is damaged or from a newer mtgym ({error!r}).") from error
         decoder.to(checked_device(device))
         return cls(decoder, history=history_from_plain(tree["history"]), **saved)
 

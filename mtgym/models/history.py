@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mtgym.errors import MtgymError
+from mtgym.errors import unless_damaged
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,9 @@ History = tuple[TrainedOn, ...]
 def history_from_plain(entries: list[dict[str, Any]]) -> History:
     """The inverse of `asdict` on each entry, also by way of JSON. Unknown keys are ignored."""
     known = TrainedOn.__dataclass_fields__
-    try:
+    with unless_damaged("The model's history"):
         history = [TrainedOn(**{k: v for k, v in each.items() if k in known}) for each in entries]
         return tuple(replace(e, sample=tuple(e.sample) if e.sample else None) for e in history)
-    except (TypeError, AttributeError) as error:
-        raise MtgymError(f"The model's history is damaged ({error!r}).") from error
 
 
 def of_decoder(history: History) -> History:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from mtgym.errors import MtgymError, require
+from mtgym.errors import blaming, require, require_within
 from mtgym.expressions import spell
 from mtgym.search.beam import MAX_BEAM, beam_search
 from mtgym.search.stepwise import greedy
@@ -41,12 +41,8 @@ class BeamDecoding(Decoding):
     """
 
     def __init__(self, width: int, /, *, length_penalty: float = 0.0) -> None:
-        require(width >= 1, f"The beam must be at least 1, got {width}.")
-        require(width <= MAX_BEAM, f"The beam must be from 1 to {MAX_BEAM:,}, got {width}.")
-        require(
-            abs(length_penalty) <= 10,
-            f"length_penalty must be from -10 to 10, got {length_penalty}.",
-        )
+        require_within("The beam", width, 1, MAX_BEAM)
+        require_within("length_penalty", length_penalty, -10, 10)
         self.width, self.length_penalty = width, length_penalty
 
     def __call__(self, translator: Any, sources: list[str]) -> list[str]:
@@ -89,22 +85,14 @@ class FunctionDecoding(Decoding):
             torch.default_generator.manual_seed(0)
             if device.type == "cuda":
                 torch.cuda.default_generators[device.index].manual_seed(0)
-            try:
+            with blaming(f"The decoding {self}, called with (translator, sources), failed"):
                 found = self._function(translator, list(sources))
-            except (Exception, SystemExit) as error:
-                cause = str(error) if isinstance(error, MtgymError) else f"{error!r}."
-                raise MtgymError(
-                    f"The decoding {self}, called with (translator, sources), failed: {cause}"
-                ) from error
-        if not (
-            isinstance(found, list | tuple)
-            and len(found) == len(sources)
-            and all(isinstance(each, str) for each in found)
-        ):
-            raise MtgymError(
-                f"The decoding {self} must return a list of {len(sources):,} strings, one for "
-                f"each source, but returned {reprlib.repr(found)}."
-            )
+        is_list = isinstance(found, list | tuple) and len(found) == len(sources)
+        require(
+            is_list and all(isinstance(each, str) for each in found),
+            f"The decoding {self} must return a list of {len(sources):,} strings, one for "
+            f"each source, but returned {reprlib.repr(found)}.",
+        )
         return list(found)
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from mtgym.errors import require
+from mtgym.errors import require, require_within
 from mtgym.expressions import Term, spell
 from mtgym.metrics import Segmentation
 from mtgym.scoring import segmentation_for
@@ -34,10 +34,7 @@ class _AmongSamples(Decoding):
         temperature: float = 1.0,
         seed: int = 0,
     ) -> None:
-        require(
-            1 <= samples <= _MOST_SAMPLES,
-            f"samples must be from 1 to {_MOST_SAMPLES:,}, got {samples}.",
-        )
+        require_within("samples", samples, 1, _MOST_SAMPLES)
         require(temperature >= 1e-6, f"temperature must be at least 1e-6, got {temperature}.")
         require(seed >= 0, f"seed must not be negative, got {seed}.")
         self._judge, self._written = judge, written

@@ -191,7 +191,11 @@ def test_damaged_weights_a_foreign_tokenizer_and_a_taken_name_are_refused():
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("1 / 0", "ZeroDivisionError"), ("[1.0] * 3", r"shape \(3,\)"), ("float('nan')", "NaN")],
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("[1.0] * 3", r"column for each token.*\[3\]"),
+        ("float('nan')", "NaN"),
+    ],
 )
 def test_a_faulty_feature_is_named(body, message, tmp_path):
     (tmp_path / "f.py").write_text(f"def mine(tokenizer, sources, prefixes): return {body}")

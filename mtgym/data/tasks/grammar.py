@@ -6,7 +6,7 @@ from random import Random
 from typing import Self
 
 from mtgym.data.corpus import Pair
-from mtgym.errors import require
+from mtgym.errors import require, require_within
 from mtgym.expressions import parse, typed_options
 
 NAME = "grammar"
@@ -59,10 +59,7 @@ class Grammar:
 
     def __post_init__(self) -> None:
         for dial, (least, most) in _RANGES.items():
-            value = getattr(self, dial)
-            require(
-                least <= value <= most, f"{dial} must be from {least} to {most:,}, got {value}."
-            )
+            require_within(dial, getattr(self, dial), least, most)
 
     @classmethod
     def from_name(cls, name: str) -> Self:

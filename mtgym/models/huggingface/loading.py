@@ -10,7 +10,7 @@ import torch
 from mtgym.data.languages import pair_name
 from mtgym.data.tokenizers.causal import CausalTokenizer
 from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer, read_tokenizer
-from mtgym.errors import MtgymError, require
+from mtgym.errors import require, unless_damaged
 from mtgym.files import check_format
 from mtgym.models.huggingface.causal import CausalDecoder
 from mtgym.models.huggingface.framing import around_text, frame, frame_causal
@@ -89,12 +89,9 @@ def exported_settings(run: str) -> dict[str, Any]:
     path = Path(resolved_name(run).removeprefix(SCHEME)) / EXPORT_FILE
     if not path.is_file():
         return {}
-    try:
+    with unless_damaged(path):
         settings = json.loads(path.read_bytes())
-        found = settings["format"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise MtgymError(f"{path} is damaged ({error!r}).") from error
-    check_format(path, found, EXPORT_FORMAT)
+        check_format(path, settings["format"], EXPORT_FORMAT)
     for key in ("pair", "prefix", "languages", "prompt", "base_revision"):
         require(isinstance(settings.get(key), str | None), f"{path} is damaged: {key} is no text.")
     for key in ("max_length", "length_ratio"):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mtgym.data.tokenizers.huggingface import SOURCE
-from mtgym.errors import require, unknown_name
+from mtgym.errors import require, require_within, unknown_name
 from mtgym.models.huggingface.reading import DTYPES
 
 MAX_RANK = 4096
@@ -29,10 +29,8 @@ class Opening:
             )
             # A shell leaves a line break as two characters.
             object.__setattr__(self, "prompt", self.prompt.replace("\\n", "\n"))
-        require(
-            self.lora is None or 1 <= self.lora <= MAX_RANK,
-            f"lora is the adapter's rank, from 1 to {MAX_RANK:,}. Got {self.lora}.",
-        )
+        if self.lora is not None:
+            require_within("lora, the adapter's rank,", self.lora, 1, MAX_RANK)
         if self.dtype is not None and self.dtype not in DTYPES:
             raise unknown_name("dtype", self.dtype, DTYPES)
 

@@ -5,8 +5,8 @@ import json
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 from mtgym.data.tokenizers.huggingface import import_transformers
-from mtgym.errors import MtgymError, require
+from mtgym.errors import blaming, require
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 ADAPTER_CONFIG = "adapter_config.json"
@@ -60,20 +60,12 @@ def require_model_folder(name: str) -> None:
         )
 
 
-@contextmanager
-def opening(what: str) -> Iterator[None]:
+def opening(what: str) -> AbstractContextManager[None]:
     """Turn what the hub, safetensors and the tokenizers raise into one message."""
-    try:
-        yield
-    except MtgymError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())
-        raise MtgymError(
-            f"Cannot open {what}. It needs a configuration, a tokenizer and weights. In a folder "
-            f"they must be safetensors, since its pickles are never read. "
-            f"{type(error).__name__}: {cause}"
-        ) from error
+    return blaming(
+        f"Cannot open {what}. It needs a configuration, a tokenizer and weights. In a folder they "
+        "must be safetensors, since its pickles are never read"
+    )
 
 
 def read_model(name: str, dtype: str, revision: str | None) -> Any:

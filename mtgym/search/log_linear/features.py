@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mtgym.data import Tokenizer
-from mtgym.errors import MtgymError, require
+from mtgym.errors import blaming, require
 from mtgym.models import Sequences
 from mtgym.models.sequences import to_device
 from mtgym.plugins import load_object
@@ -72,18 +72,11 @@ def load_features(references: Sequence[str]) -> dict[str, FeatureFunction]:
 
 def _checked(name: str, function: FeatureFunction) -> FeatureFunction:
     def checked(tokenizer: Tokenizer, sources: Sequences, prefixes: Tensor) -> Tensor:
-        try:
+        with blaming(f"The feature {name} failed"):
             returned = function(tokenizer, sources, prefixes)
             values = torch.as_tensor(returned, dtype=torch.float32, device=prefixes.device)
-        except Exception as error:
-            raise MtgymError(f"The feature {name} failed: {error!r}") from error
-        wanted = (len(prefixes), tokenizer.vocab_size)
-        sizes = zip(reversed(values.shape), reversed(wanted), strict=False)
-        require(
-            values.ndim <= len(wanted) and all(size in (1, full) for size, full in sizes),
-            f"The feature {name} returned the shape {tuple(values.shape)}. It must broadcast to "
-            f"{wanted}: a row for each prefix and a column for each next token.",
-        )
+        with blaming(f"The feature {name} needs a row for each prefix and a column for each token"):
+            values.expand(len(prefixes), tokenizer.vocab_size)
         require(bool(values.isfinite().all()), f"The feature {name} returned NaN or infinity.")
         return values
 

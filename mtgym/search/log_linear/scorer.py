@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mtgym.data import Dataset
-from mtgym.errors import MtgymError, require
+from mtgym.errors import require, unless_damaged
 from mtgym.models import Decoder, Scorer, Sequences
 from mtgym.models.checkpoint import pack_decoder, unpack_decoder
 from mtgym.search.log_linear.features import FeatureFunction, FunctionFeature, length, repetition
@@ -123,13 +123,9 @@ class LogLinear:
                 f"The run was tuned with a feature of its own, and a checkpoint holds no code. "
                 f"Hand it over with --feature FILE.py:{name}.",
             )
-        try:
+        with unless_damaged("The run's set of tuned weights"):
             untuned = cls(decoder, description, own_features)
             return untuned.with_weights(description["weights"][name] for name in untuned.weights)
-        except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-            raise MtgymError(
-                f"The tuned weights are damaged or from a newer mtgym ({error!r})."
-            ) from error
 
     def with_weights(self, weights: Iterable[float]) -> "LogLinear":
         """Return a copy with these weights, given in the order of `self.weights`."""
