@@ -51,7 +51,7 @@ class SelfTraining(Method):
             temperature=0.0 if self.greedy else self.temperature,
         )
         sequences = outputs.sequences
-        context.charge(len(sequences))
+        context.charge_translations(batch, sequences)
         context.log(entropy=outputs.entropy[sequences.mask].mean())
         context.log_length_ratio(batch, sequences)
         return likelihood_loss(context.predict(batch, sequences).at_temperature(self.temperature))

@@ -1,5 +1,6 @@
 """The count of what an environment has been asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -16,3 +17,14 @@ class Meter:
         """Increase both counts by these amounts."""
         self.episodes += episodes
         self.reward_calls += reward_calls
+
+    def add_translations(
+        self,
+        sources: Sequence[str],
+        hypotheses: Sequence[str],
+        references: Sequence[Sequence[str]],
+        *,
+        rewarded: bool = True,
+    ) -> None:
+        """Count an episode for each finished translation, and a reward call if it is `rewarded`."""
+        self.add(len(hypotheses), len(hypotheses) * rewarded)

@@ -176,13 +176,14 @@ class Rules(ABC):
         ends = self.act(rows, taken) if len(rows) else np.zeros(0, np.bool_)
         ended, going = rows[ends], rows[~ends]
         self.finished[ended], self._uncounted[rows] = True, ~ends
-        self.meter.add(len(ended), len(rows if shaping else ended))
+        self.meter.add(0, len(going) if shaping else 0)
 
         rewards = np.zeros(len(actions))
         endings: Entries = {}
         if len(ended):
             sources, references = self.sentences(self.index[ended])
             hypotheses, feedback = self._judge(ended, sources, references)
+            self.meter.add_translations(sources, hypotheses, references)
             own_pay, further = self.conclude(ended)
             rewards[ended] = feedback.scores + own_pay - self.potential[ended]
             endings = {

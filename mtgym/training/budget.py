@@ -1,11 +1,13 @@
 """What a run has spent, and how far through its budget that takes it."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mtgym.envs.meter import Meter
+from mtgym.errors import MtgymError
+from mtgym.training.run_meter import RunMeter
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,14 @@ class Budget:
 
     Args:
         ranks_factor: The whole batch over this rank's share of it.
+        is_strict: Whether the meter refuses to pass a budget in episodes.
     """
 
-    def __init__(self, unit: str, amount: float, ranks_factor: float = 1.0) -> None:
+    def __init__(
+        self, unit: str, amount: float, ranks_factor: float = 1.0, *, is_strict: bool = False
+    ) -> None:
         self._unit, self._amount, self._ranks_factor = unit, amount, ranks_factor
-        self.meter = Meter()
+        self.meter = RunMeter(amount if is_strict and unit == "episodes" else math.inf)
         self._progress_as_update_began: float | None = None
         self.set(Spent())
 
@@ -50,8 +55,9 @@ class Budget:
         spent = getattr(self.spent, self._unit)
         if self._unit == "episodes":
             # Until the update ends, the other ranks are taken to spend as much on each source.
-            spent += (spent - self._episodes_before_update) * (self._ranks_factor - 1)
-        return min(spent / self._amount, 1.0)
+            others = (spent - self._episodes_before_update) * (self._ranks_factor - 1)
+            spent = self.meter.used + others
+        return 1.0 if self.meter.is_closed else min(spent / self._amount, 1.0)
 
     @property
     def schedule_progress(self) -> float:
@@ -64,10 +70,13 @@ class Budget:
 
     @contextmanager
     def updating(self) -> Iterator[None]:
-        """Count the block as one step, with its CPU time."""
+        """Count the block as one step, with its CPU time. A refused charge ends it early."""
         self._progress_as_update_began, started = self.progress, time.process_time()
         try:
             yield
+        except MtgymError:
+            if not self.meter.is_closed:
+                raise
         finally:
             self._progress_as_update_began = None
         self._steps += 1

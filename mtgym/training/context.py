@@ -117,6 +117,19 @@ class Context:
         require(episodes >= 0, f"A charge must not be negative, got {episodes}.")
         self._budget.meter.add(episodes, episodes * rewarded)
 
+    def charge_translations(self, batch: Batch, sequences: Sequences) -> None:
+        """Count B · K translations as if they had been played, without calling the reward.
+
+        Under `strict_budget`, repeats are then free as they are for any other method.
+        """
+        corpus, indices = self.dataset.corpus, batch.indices.repeat(len(sequences) // len(batch))
+        self._budget.meter.add_translations(
+            [corpus.sources[index] for index in indices],
+            [self.tokenizer.decode(ids) for ids in sequences.tolist()],
+            [corpus.references[index] for index in indices],
+            rewarded=False,
+        )
+
     def batch(self, indices: ArrayLike) -> Batch:
         """Return the batch of the sources with these (B,) indices in `dataset`."""
         indices = np.asarray(indices, np.int64)

@@ -18,7 +18,7 @@ class _MeteredReward(DerivedReward):
         self.is_random, self.needs_references = reward.is_random, reward.needs_references
 
     def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
-        self._meter.add(len(hypotheses), len(hypotheses))
+        self._meter.add_translations(sources, hypotheses, references)
         return self.children[0].feedback(sources, hypotheses, references)
 
 
@@ -36,7 +36,7 @@ class _MeteredMetric(Metric):
     def statistics(
         self, hypotheses: Texts, references: References, *, sources: Texts | None = None
     ) -> FloatArray:
-        self._meter.add(len(hypotheses), len(hypotheses))
+        self._meter.add_translations(sources or [""] * len(hypotheses), hypotheses, references)
         return self._metric.statistics(hypotheses, references, sources=sources)
 
     def score(self, statistics: FloatArray) -> FloatArray:

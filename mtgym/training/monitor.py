@@ -32,7 +32,7 @@ _UNTRAINED_BLEU = 5.0  # a model that starts below this has nothing to lose
 class DevMonitor:
     def __init__(self, run: RunState) -> None:
         context = run.context
-        self._method, self._context = run.method, context
+        self._method, self._context, self._meter = run.method, context, run.budget.meter
         self._reward = run.environment.true_reward
         self._start_digest: str | None = self._digest()
         self._bleu = Bleu(tokenize=context.settings.bleu_tokenize)
@@ -149,6 +149,8 @@ class DevMonitor:
         """At the end of a run: a warning if what is scored is still what it started from."""
         if self._digest() != self._start_digest:
             return {}
+        if self._meter.is_closed and self._context.spent.steps == 1:
+            return {"warning": "The budget is smaller than one update, so nothing was learned."}
         return {
             "warning": f"{type(self._method).__name__} never changed the model that is scored, so "
             "its scores are those of the model it started from. A policy with a network of its "

@@ -19,6 +19,7 @@ from mtgym.training.environment import RunEnvironment
 from mtgym.training.method import BaseMethod, Method
 from mtgym.training.optimizer import Optimizer
 from mtgym.training.precision import use_bfloat16
+from mtgym.training.run_meter import are_repeats_free
 from mtgym.training.settings import RunSettings
 from mtgym.training.source_stream import SourceStream
 from mtgym.training.step_log import StepLog
@@ -48,7 +49,9 @@ class RunState:
 
         size = method.batch_size if isinstance(method, Method) else 1
         unit, amount = settings.budget or ("episodes", method.default_episodes)
-        self.budget = Budget(unit, amount, size / len(self.ranks.share(size)))
+        self.budget = Budget(
+            unit, amount, size / len(self.ranks.share(size)), is_strict=settings.strict_budget
+        )
         self.environment = RunEnvironment(
             dataset,
             settings,
@@ -58,6 +61,7 @@ class RunState:
             show_references=method.reads_references,
             wrappers_act=wrappers_act,
         )
+        self.budget.meter.frees_repeats = are_repeats_free(settings, self.environment.true_reward)
         self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
         self.context = Context(
             checkpoint,
@@ -93,6 +97,7 @@ class RunState:
         context = self.context
         return {
             "spent": asdict(self.budget.spent),
+            "meter": self.budget.meter.state_dict(),
             "stopped": context.stopped,
             "drawn": self._sources.drawn,
             "method": self.method.state_dict(),
@@ -106,6 +111,7 @@ class RunState:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         context = self.context
         self.budget.set(Spent(**state["spent"]))
+        self.budget.meter.load_state_dict(state["meter"])
         context.stopped, self._sources.drawn = state["stopped"], state["drawn"]
         self.method.load_state_dict(state["method"])
         if self._optimizer:

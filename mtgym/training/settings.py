@@ -53,6 +53,14 @@ class RunSettings:
     """A budget in target sequences scored or trained on. Each method has a default."""
     seconds: float | None = None
     """A budget in CPU seconds of training, without evaluation."""
+    strict_budget: bool = False
+    """Count episodes as a benchmark does: never pass the budget, and let repeats go free.
+
+    The update that would pass it is dropped. A translation that the run has paid for costs nothing
+    again, unless the run has an `--env`, a wrapper, a shaping other than `potential`, or a reward
+    that is random, has a history or is your own code. A run also ends once it has played twice its
+    budget.
+    """
     reward: str = "bleu"
     """The reward: a name, a weighted sum such as `bleu - 0.1*repetition`, or `FILE.py:FUNCTION`."""
     shaping: str | None = None

@@ -75,6 +75,10 @@ def train(
         )
         method = for_start(method, kind_of_start(checkpoint, settings))
         require_spreadable(method, ranks)
+        require(
+            ranks.count == 1 or not settings.strict_budget,
+            "--strict-budget counts in one process, so run it without torchrun.",
+        )
         saved, checkpoint.training = checkpoint.training, None
         if saved is None:
             require_unread(checkpoint.history, dataset.task)
@@ -152,11 +156,12 @@ class _Loop:
 
     def _update(self) -> dict[str, float]:
         method, context, before = self._run.method, self._context, self._run.budget.spent
+        meter, repeats = self._run.budget.meter, self._run.budget.meter.repeats
         self._run.update()
         logged = join_update(self._run, before)
-        episodes = context.spent.episodes - before.episodes
+        episodes = context.spent.episodes - before.episodes + meter.repeats - repeats
         require(
-            episodes > 0 or context.stopped or context.settings.episodes is None,
+            episodes > 0 or self.is_over or context.settings.episodes is None,
             f"{type(method).__name__} used no episode in an update, so a budget in episodes "
             "would never end. Use --steps, or count them with context.charge.",
         )
@@ -170,6 +175,8 @@ class _Loop:
     ) -> None:
         context, ranks = self._context, self._ranks
         record: dict[str, Any] = {**asdict(context.spent), "progress": context.progress}
+        if context.settings.strict_budget:
+            record["repeats"] = self._run.budget.meter.repeats
         record |= {name: value for name, value in logged.items() if name not in record}
         is_best = False
         if ranks.leads:

@@ -12,6 +12,7 @@ from mtgym.metrics.segmentation import DEFAULT_TOKENIZER
 from mtgym.models import Sequences
 from mtgym.models.checkpoint_files import FORMAT_VERSION
 from mtgym.models.storage import load_tree
+from mtgym.training.run_meter import RunMeter
 from mtgym.training.store import EpisodeStore
 
 _FIRST_NAME_COUNTS = (
@@ -45,6 +46,7 @@ def upgraded_description(run: dict[str, Any], last: Path) -> dict[str, Any]:
 def upgraded_state(training: dict[str, Any]) -> dict[str, Any]:
     """The trainer's state in a `last` checkpoint, with the keys that came later."""
     context = {"envs": None, "shapings": None, "other_ranks": []} | training["context"]
+    context.setdefault("meter", RunMeter().state_dict())
     for rank in (context, *context["other_ranks"]):
         method = rank["method"] = {name: _upgraded_replay(x) for name, x in rank["method"].items()}
         if _has_implied_discount(method):  # the description's value then stands

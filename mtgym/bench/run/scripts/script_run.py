@@ -75,7 +75,7 @@ class _ScriptRun:
         self._trial = Trial(job.settings, self)
         policy = main(self._trial, **job.method_settings)
         spent = spent_by(self._trial)
-        if self.records and self.records[-1]["episodes"] == spent["episodes"]:
+        if self.records and all(self.records[-1][n] == spent[n] for n in ("episodes", "repeats")):
             self.records.pop()  # the policy that is returned is the one that counts
         self.evaluate(policy)
         if not spent["episodes"] and getattr(main, "learns", True):

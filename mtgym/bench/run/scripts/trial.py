@@ -1,5 +1,6 @@
 """What an entrant with its own loop is given: metered environments, a seed and a budget."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -12,10 +13,11 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from mtgym.bench.run.playing import reward_for
 from mtgym.data import Task
-from mtgym.envs import Meter, TranslationVectorEnv
+from mtgym.envs import TranslationVectorEnv
 from mtgym.envs.user_wrappers import wrap
 from mtgym.errors import MtgymError, require
 from mtgym.models import Checkpoint
+from mtgym.training.run_meter import RunMeter, are_repeats_free
 from mtgym.training.settings import RunSettings
 
 _ONE_PROCESS = (
@@ -51,7 +53,8 @@ class Trial:
         self.episodes = settings.episodes
         """The budget in episodes, or `None` if the budget is in CPU seconds."""
         self._settings, self._host = settings, host
-        self._meter = _LimitedMeter(settings.episodes, lambda: self.exhausted)
+        self._meter = _LimitedMeter(settings, lambda: self.exhausted)
+        self._reported = -1  # the last of the budget's stages that `keep_training` reported in
         self._seeds = np.random.SeedSequence(settings.seed)
         self._started = time.process_time()
 
@@ -59,16 +62,31 @@ class Trial:
     def progress(self) -> float:
         """The fraction of the budget that is spent, from 0 to 1."""
         if self.episodes:
-            return min(self._meter.episodes / self.episodes, 1.0)
+            end = self.episodes - self._meter.reserve
+            return min(self._meter.used / end, 1.0) if end > 0 else 1.0
         return min(self._seconds / (self._settings.seconds or 1), 1.0)
 
     @property
     def exhausted(self) -> bool:
         """Whether the budget is spent. Check it at every step.
 
-        The run fails if it overshoots by more than one episode for each parallel environment.
+        It is true as soon as one more episode in each parallel environment could pass the budget.
+        A run that passes it fails.
         """
         return self.progress >= 1
+
+    def keep_training(self, policy: Any) -> bool:
+        """Return `not exhausted`, and `report` the policy whenever a point of the curve is due.
+
+        Call it at every step, and the curve has the same points as a method's:
+
+            model.learn(10**12, callback=lambda *_: trial.keep_training(model))
+        """
+        stage = int(self.progress * self._settings.evaluations)
+        if stage > self._reported and not self.exhausted:
+            self._reported = stage
+            self.report(policy)
+        return not self.exhausted
 
     def make_env(self) -> Any:
         """Create a seeded training environment whose episodes count against the budget.
@@ -80,7 +98,7 @@ class Trial:
         """
         require(not self._settings.wrapper, "A wrapper is for a vector environment: use make_vec.")
         env = self._settings.problem.make(**self._training_arguments())
-        self._meter.environments.add(env)
+        self._meter.watch(env)
         env.reset(seed=self._next_seeds(1)[0])
         env.action_space.seed(self._next_seeds(1)[0])
         return env
@@ -106,7 +124,7 @@ class Trial:
         else:
             copies = [lambda: problem.make(**self._training_arguments())] * num_envs
             inner = SyncVectorEnv(copies, autoreset_mode=autoreset_mode)
-        self._meter.environments.add(inner)
+        self._meter.watch(inner)
         inner.reset(seed=self._next_seeds(num_envs))
         inner.action_space.seed(self._next_seeds(1)[0])
         return wrap(inner, self._settings.wrapper)
@@ -145,8 +163,9 @@ class Trial:
 
     def _training_arguments(self) -> dict[str, Any]:
         settings, task = self._settings, self._host.task
-        own = {"task": task, "split": settings.split, "shaping": settings.shaping}
+        own: dict[str, Any] = {"task": task, "split": settings.split, "shaping": settings.shaping}
         own |= {"reward": reward_for(settings)} | ({"pair": task.pair} if settings.env else {})
+        self._meter.frees_repeats = are_repeats_free(settings, own["reward"])
         return self._host.arguments | own | {"meter": self._meter, "show_references": False}
 
     def _next_seeds(self, count: int) -> list[int]:
@@ -161,30 +180,42 @@ def spent_by(trial: Trial) -> dict[str, float]:
     meter = trial._meter
     require(meter.overspent is None, str(meter.overspent))
     counts = {"steps": 0, "episodes": meter.episodes, "reward_calls": meter.reward_calls}
-    return {**counts, "seconds": trial._seconds}
+    return {**counts, "repeats": meter.repeats, "seconds": trial._seconds}
 
 
-class _LimitedMeter(Meter):
-    def __init__(self, budget: int | None, is_exhausted: Callable[[], bool]) -> None:
+class _LimitedMeter(RunMeter):
+    """Fails a script that goes on after its trial is exhausted."""
+
+    def __init__(self, settings: RunSettings, is_exhausted: Callable[[], bool]) -> None:
         super().__init__()
-        self._budget, self._is_exhausted, self._process = budget, is_exhausted, os.getpid()
-        self.environments: WeakSet[Any] = WeakSet()
+        self._budget, self._is_exhausted = settings.episodes, is_exhausted
+        self._is_strict = settings.strict_budget and bool(settings.episodes)
+        self._environments: WeakSet[Any] = WeakSet()
+        self._batch, self._process = 1, os.getpid()
         self.overspent: str | None = None
+
+    @property
+    def reserve(self) -> int:
+        """How far before the budget's end a script must stop, so that no step can pass it."""
+        return self._batch - 1 if self._is_strict else 0
+
+    def watch(self, env: Any) -> None:
+        """Allow for one more environment. Single ones that exist side by side make a batch too."""
+        self._environments.add(env)
+        sizes = [getattr(each, "num_envs", 0) for each in self._environments]
+        self._batch = max(self._batch, sizes.count(0), *sizes)
 
     def add(self, episodes: int, reward_calls: int) -> None:
         require(os.getpid() == self._process, _ONE_PROCESS)
         super().add(episodes, reward_calls)
         if self._budget is None and self._is_exhausted():
-            self._budget = self.episodes  # what a budget in seconds has bought
-        if self._budget is None or self.episodes <= self._budget:
-            return
-        # Single environments that are stepped side by side make a batch too.
-        sizes = [getattr(each, "num_envs", 0) for each in self.environments]
-        batch = max([sizes.count(0), *sizes])
-        if self.episodes > self._budget + batch:
+            self._budget = math.ceil(self.used)  # what a budget in seconds has bought
+        slack = 0 if self._is_strict else self._batch
+        if self._budget is not None and self.used > self._budget + slack:
             self.overspent = (
-                f"The script overspent: {self.episodes:,} episodes, where the budget ended at "
-                f"{self._budget:,} and a batch is {batch:,}. Check trial.exhausted at every step."
+                f"The script overspent: {self.used:,.0f} episodes, where the budget ended at "
+                f"{self._budget:,} and a batch is {self._batch:,}. Check trial.exhausted at every "
+                "step."
             )
             raise MtgymError(self.overspent)
 
