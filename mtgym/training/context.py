@@ -105,7 +105,7 @@ class Context:
         )
         return self._environment.envs
 
-    def charge(self, episodes: int, *, rewarded: bool = False) -> None:
+    def charge(self, episodes: int, *, rewarded: bool = False, repeated: bool = False) -> None:
         """Count episodes against the budget that were not played or scored by the reward.
 
         Use it for sequences that the method searched or trained on by itself.
@@ -113,9 +113,14 @@ class Context:
         Args:
             episodes: The number of sequences.
             rewarded: Count each as a reward call too, as when a stored reward is used again.
+            repeated: They are translations that the run has paid for, which may be free under
+                `strict_budget`.
         """
         require(episodes >= 0, f"A charge must not be negative, got {episodes}.")
-        self._budget.meter.add(episodes, episodes * rewarded)
+        if repeated and self._budget.meter.frees_repeats:
+            self._budget.meter.repeats += episodes
+        else:
+            self._budget.meter.add(episodes, episodes * rewarded)
 
     def charge_translations(self, batch: Batch, sequences: Sequences) -> None:
         """Count B · K translations as if they had been played, without calling the reward.

@@ -81,6 +81,15 @@ def test_self_training_pays_once_for_each_greedy_translation(tmp_path):
     assert (run.metrics()[-1]["episodes"], run.metrics()[-1]["reward_calls"]) == (sources, 0)
 
 
+def test_mert_pays_nothing_for_what_its_pool_holds(tmp_path):
+    strict = replace(STRICT, episodes=None, steps=2)
+    free, paid = (
+        train(load_method("mert")(beam=2), tmp_path / str(i), each).metrics()[-1]
+        for i, each in enumerate([strict, replace(strict, strict_budget=False)])
+    )
+    assert free["episodes"] < paid["episodes"] == free["episodes"] + free["repeats"]
+
+
 def test_in_an_env_every_episode_costs(tmp_path):
     settings = replace(STRICT, task=None, env="mtgym/Grammar-v0", episodes=30)
     last = train(load_method("rloo")(batch_size=2), tmp_path, settings).metrics()

@@ -161,7 +161,7 @@ class LogLinearTuning(BaseMethod):
                 if entry.stage == FINISHED:
                     best_keys[positions[entry.owner]] = key
             new = {key: each for key, each in zip(keys, entries, strict=True) if key not in known}
-            context.charge(len(entries) - len(new), rewarded=True)  # the pool has their scores
+            context.charge(len(entries) - len(new), rewarded=True, repeated=True)
             if not new:
                 continue
             owners, stages, ids = zip(*new.values(), strict=True)
