@@ -48,29 +48,24 @@ nav:
       - tutorials/problem.md
       - tutorials/shaping.md
       - tutorials/corpus.md
-  - Guides:
+  - Problems:
       - environment.md
       - problems.md
       - own-problem.md
       - data.md
-      - grammar.md
       - rewards.md
       - metrics.md
       - feedback.md
+  - Agents:
       - training.md
-      - decoding.md
+      - methods.md
+      - baselines.md
       - agents.md
       - own-loop.md
-      - reusing-rewards.md
-      - sb3.md
       - huggingface.md
+  - Comparing:
       - benchmarking.md
       - reports.md
-  - Methods:
-      - methods.md
-      - value-agents.md
-      - sequence-objectives.md
-      - log-linear.md
   - Reference:
       - reference/commands.md
       - reference/settings.md
