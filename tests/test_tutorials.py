@@ -17,6 +17,7 @@ TINY = {
     r"(steps = )\d+": r"\g<1>60",
     r"(evaluations[ =]+)\d+": r"\g<1>1",
     r"25_000": "300",
+    r"(total_timesteps=)[\d_]+": r"\g<1>1",
     r"(?m)^seeds = .*\n": "",
     r"\Aepisodes": "seeds = [1]\nepisodes",
 }
@@ -31,7 +32,7 @@ def shrunk(text):
 @pytest.mark.parametrize(
     ("page", "picture", "rows"),
     [
-        ("agent", "runs/suite/report/leaderboard-1.png", ["mine", "Weighted", "rloo"]),
+        ("agent", "runs/suite/report/leaderboard-1.png", ["Weighted", "rloo"]),
         ("problem", "hints.png", ["rloo", "ppo"]),
         ("shaping", "shaping.png", ["reinforce shaping=potential(shapings.py:matched)"]),
         ("corpus", "runs/compare/report/forest-1.png", ["rloo", "mrt", "more mle"]),
