@@ -15,6 +15,7 @@ from mtgym.data import Tokenizer
 from mtgym.errors import require
 from mtgym.models.attention import Grouped, attend, takes_lists
 from mtgym.models.decoder import Decoder
+from mtgym.models.linear import Packed, linear
 from mtgym.models.predictions import LinearOutput
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
@@ -81,6 +82,7 @@ class _State:
     source: Sequences  # each hypothesis's rows of the memory
     caches: list[_Cache]
     past: Tensor  # (B, t) each hypothesis's rows of the caches
+    packed: Packed
 
 
 class Transformer(Decoder):
@@ -149,8 +151,8 @@ class Transformer(Decoder):
         for layer in self.encoder:
             x = layer(x, reads)
         x = self.encoder_norm(x)
-        memory = [project(x) for project in self.source_keys_values]
-        return _State(memory, source, [_Cache(each) for each in memory], tokens[:, :0])
+        memory = [through(project, x) for project in self.source_keys_values]
+        return _State(memory, source, [_Cache(each) for each in memory], tokens[:, :0], {})
 
     def step(self, state: _State, tokens: Tensor | None) -> tuple[Tensor, _State]:
         (rows, position), used = state.past.shape, state.caches[0].used
@@ -161,13 +163,13 @@ class Transformer(Decoder):
         past = torch.cat([state.past, new[:, None]], dim=1)
         reads = Sequences(past, past.new_full((rows,), position + 1))
         for layer, memory, cache in zip(self.decoder, state.memory, state.caches, strict=True):
-            x = layer(x, reads, memory, state.source, cache)
-        log_probs = self._logits(self.decoder_norm(x)).log_softmax(dim=-1)
-        return log_probs, _State(state.memory, state.source, state.caches, past)
+            x = layer(x, reads, memory, state.source, cache, packed=state.packed)
+        log_probs = self._logits(through(self.decoder_norm, x), state.packed).log_softmax(dim=-1)
+        return log_probs, _State(state.memory, state.source, state.caches, past, state.packed)
 
     def select(self, state: _State, rows: Tensor) -> _State:
         past = state.past.index_select(0, rows)
-        return _State(state.memory, _pick(state.source, rows), state.caches, past)
+        return _State(state.memory, _pick(state.source, rows), state.caches, past, state.packed)
 
     def read_tree(self, state: _State, tree: PrefixTree) -> tuple[Tensor, Tensor]:
         hidden = self._read_hidden(state, tree)
@@ -212,9 +214,9 @@ class Transformer(Decoder):
         """The encodings of the first positions: at least `count` rows of H numbers."""
         return _sinusoids(self.frequencies, 1 << count.bit_length())
 
-    def _logits(self, hidden: Tensor) -> Tensor:
+    def _logits(self, hidden: Tensor, packed: Packed | None = None) -> Tensor:
         bias = self.output_bias + self.masked_bias
-        return functional.linear(hidden, self.target_embedding.weight, bias)
+        return linear(hidden, self.target_embedding.weight, bias, packed)
 
 
 class _Layer(nn.Module):
@@ -241,6 +243,8 @@ class _Layer(nn.Module):
         memory: Tensor | None = None,
         source: Sequences | Grouped | None = None,
         cache: _Cache | None = None,
+        *,
+        packed: Packed | None = None,
     ) -> Tensor:
         """(N, D) to (N, D).
 
@@ -249,24 +253,25 @@ class _Layer(nn.Module):
             source: The rows of `memory` that each token attends to.
         """
         parts: dict[str, Any] = self._modules
-        own = keys_values = through(parts["self_in"], x)
+        own = keys_values = through(parts["self_in"], x, packed)
         if cache is not None:
             keys_values = cache.extended(own[:, x.shape[1] :])
-        x = self._join(x, through(parts["self_out"], attend(own, keys_values, reads, self.heads)))
+        read = attend(own, keys_values, reads, self.heads)
+        x = self._join(x, through(parts["self_out"], read, packed))
         if memory is not None and source is not None:
-            read = attend(through(parts["source_in"], x), memory, source, self.heads)
-            x = self._join(x, through(parts["source_out"], read))
-        return self._join(x, through(parts["feed_forward"], x))
+            read = attend(through(parts["source_in"], x, packed), memory, source, self.heads)
+            x = self._join(x, through(parts["source_out"], read, packed))
+        return self._join(x, through(parts["feed_forward"], x, packed))
 
     def _join(self, x: Tensor, change: Tensor) -> Tensor:
         return x + (self.dropout(change) if self.training else change)
 
 
-def through(module: Any, x: Tensor) -> Tensor:
+def through(module: Any, x: Tensor, packed: Packed | None = None) -> Tensor:
     """`module(x)` without hooks. For a few rows, calling a module costs more than its sums."""
     for part in module._modules.values() if type(module) is nn.Sequential else (module,):
         if (kind := type(part)) is nn.Linear:
-            x = functional.linear(x, **part._parameters)
+            x = linear(x, **part._parameters, packed=packed)
         elif kind is nn.LayerNorm:
             x = torch.layer_norm(x, x.shape[-1:], **part._parameters)
         else:

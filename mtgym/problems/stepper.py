@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from mtgym.envs.rules import IntArray
 from mtgym.models import Transformer
 from mtgym.models.fast.attention_kernels import kernels
+from mtgym.models.linear import Packed
 from mtgym.models.predictions import top
 from mtgym.models.transformer import through
 
@@ -35,9 +36,13 @@ class Stepper:
         self._masked = np.flatnonzero(~model.tokenizer.action_mask())
         self._attention = kernels(model.config.heads, size // model.config.heads)[0]
         self._waves = model._waves(width).numpy()
+        self._packed: Packed = {}
         self._encoder, self._decoder = (
             [
-                {name: partial(through, part) for name, part in layer.named_children()}
+                {
+                    name: partial(through, part, packed=self._packed)
+                    for name, part in layer.named_children()
+                }
                 for layer in layers
             ]
             for layers in (model.encoder, model.decoder)
@@ -73,7 +78,7 @@ class Stepper:
             x += layer["feed_forward"](x)
         x = through(model.encoder_norm, x)
         for project, memory in zip(model.source_keys_values, self._memory, strict=True):
-            memory[slots] = through(project, x).numpy()
+            memory[slots] = through(project, x, self._packed).numpy()
 
     @torch.no_grad()
     def likeliest(self, rows: IntArray, k: int) -> tuple[IntArray, NDArray[np.float32], Tensor]:
@@ -90,7 +95,7 @@ class Stepper:
             x += layer["source_out"](self._attend(layer["source_in"](x).numpy(), memory, source))
             x += layer["feed_forward"](x)
         hidden = through(model.decoder_norm, x)
-        p = model._logits(hidden).softmax(dim=-1)
+        p = model._logits(hidden, self._packed).softmax(dim=-1)
         p.numpy()[:, self._masked] = -1
         highest, best = top(p, k)
         return best.numpy(), highest.numpy(), hidden

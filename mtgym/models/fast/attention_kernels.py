@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mtgym.jit import compiled
-from mtgym.models.fast.simd import add_scaled, dot
-
-Array = NDArray[Any]
+from mtgym.models.fast.simd import Array, add_scaled, dot
 
 _compiled = partial(compiled, error_model="numpy")
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mtgym.jit import compiled
-from mtgym.models.fast.attention_kernels import Array
+from mtgym.models.fast.simd import Array
 from mtgym.models.predictions import MASKED_LOG_PROB
 
 

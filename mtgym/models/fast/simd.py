@@ -11,13 +11,16 @@ from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 _FLOAT = ir.FloatType()
 # Callers leave out `typing`, which numba's own annotations do not say.
-_operation: Callable[[Any], Any] = intrinsic(prefer_literal=True)
+operation: Callable[[Any], Any] = intrinsic(prefer_literal=True)
 
 
-@_operation
+@operation
 def dot(typing: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, size: Any) -> Any:
     """Σᵢ aᵢ · bᵢ."""
     vector = ir.VectorType(_FLOAT, size.literal_value)
@@ -37,7 +40,7 @@ def dot(typing: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, size: Any) ->
     return types.float32(a, types.int64, b, types.int64, size), emit
 
 
-@_operation
+@operation
 def add_scaled(
     typing: Any, a: Any, a_offset: Any, factor: Any, b: Any, b_offset: Any, size: Any
 ) -> Any:
@@ -46,14 +49,18 @@ def add_scaled(
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
         target, source = (_pointer(context, builder, signature, given, at, vector) for at in (0, 3))
-        first = builder.insert_element(vector(None), given[2], ir.IntType(32)(0))
-        zeros = ir.VectorType(ir.IntType(32), vector.count)(None)
-        scaled = builder.fmul(
-            builder.shuffle_vector(first, first, zeros), builder.load(source, align=4)
-        )
-        builder.store(builder.fadd(builder.load(target, align=4), scaled), target, align=4)
+        terms = given[2], builder.load(source, align=4), builder.load(target, align=4)
+        builder.store(multiply_add(builder, *terms), target, align=4)
 
     return types.void(a, types.int64, types.float32, b, types.int64, size), emit
+
+
+def multiply_add(builder: Any, factor: Any, vector: Any, total: Any) -> Any:
+    """Emit total + factor · vector, as one instruction where the processor has it."""
+    first = builder.insert_element(vector.type(None), factor, ir.IntType(32)(0))
+    zeros = ir.VectorType(ir.IntType(32), vector.type.count)(None)
+    term = builder.fmul(builder.shuffle_vector(first, first, zeros), vector, flags=["contract"])
+    return builder.fadd(total, term, flags=["contract"])
 
 
 def _pointer(context: Any, builder: Any, signature: Any, given: Any, at: int, vector: Any) -> Any:
