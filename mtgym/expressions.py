@@ -188,7 +188,7 @@ class _Parser:
         return inner, options, argument
 
     def _sum_or_value(self) -> list[Term]:
-        """A value that is no sum, such as 5 or org/model, becomes a name that nothing has."""
+        """Read a sum, or else a value such as 5 or org/model as a single term of that name."""
         start = self._at
         value, end = self._take(_VALUE), self._at
         self._at = start

@@ -18,7 +18,7 @@ def partial_path(path: Path) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Whatever interrupts this, `path` holds either its old content or the new."""
+    """Write a file so that, after any interruption, it holds its old content or the new."""
     partial = partial_path(path)
     try:
         with partial.open("wb") as file:

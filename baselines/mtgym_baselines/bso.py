@@ -23,14 +23,12 @@ class BeamSearchOptimization(Margin):
     outscore the best wrong entry instead.
     """
 
+    departure = "It scores with log-probabilities, and weighs all violations alike."
+
     likelihood_mix: float = 0.0
     """Weight of an added maximum-likelihood loss on the references. 0 turns it off."""
     margin: float = 3.0
     """M: the log-probability, in nats, by which the reference's prefix must lead."""
-
-    @property
-    def departure(self) -> str:
-        return "It scores with log-probabilities, and weighs all violations alike."
 
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
         beam, parts = self.start_beam(context, batch), []

@@ -24,6 +24,7 @@ class MaximumLikelihood(Method):
 
     family: ClassVar[str] = "likelihood"
     default_episodes: ClassVar[int] = 250_000
+    reads_references = True
     needs_warm_start: ClassVar[bool] = False
 
     batch_size: int = usual_batch(128)
@@ -41,10 +42,6 @@ class MaximumLikelihood(Method):
         super().__post_init__()
         if not 0 <= self.label_smoothing < 1:
             raise MtgymError(f"label_smoothing must be in [0, 1), got {self.label_smoothing}.")
-
-    @property
-    def reads_references(self) -> bool:
-        return True
 
     def pairs(self, context: Context, batch: Batch) -> tuple[Batch, Sequences]:
         """The sources to train on and K targets for each. Override this to augment them."""

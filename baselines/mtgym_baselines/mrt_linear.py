@@ -6,10 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mtgym import MtgymError
-from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.objective import Objective, expected_error
 from mtgym_baselines.mert.outer_loop import Fit, LogLinearTuning
 from mtgym_baselines.mert.pool import Floats, Pool
-from mtgym_baselines.mert.risk import expected_error
 
 _STAGES = 5
 

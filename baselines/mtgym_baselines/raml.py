@@ -77,7 +77,7 @@ class RewardAugmented(AugmentedLikelihood):
         return [*draw(text, self._words, self._temperature, context.rng), end]
 
     def _resample(self, context: Context, batch: Batch, targets: Sequences) -> Sequences:
-        """On average this weights each draw's loss by softmax(reward_weight · reward)."""
+        """Resample each source's targets in proportion to exp(reward_weight · reward)."""
         rewards = context.play(batch, targets).totals  # (B, K)
         context.log(reward=rewards.mean())
         weights = (self.reward_weight * rewards).softmax(dim=1)

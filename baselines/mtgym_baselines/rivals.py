@@ -72,6 +72,7 @@ class RivalHinge(Method):
     """Minimises the hinge between a reference and its rivals. A subclass finds the rivals."""
 
     family: ClassVar[str] = "structured"
+    reads_references = True
     default_episodes: ClassVar[int] = 57_600  # 150 updates, at 3 episodes a source
 
     batch_size: int = usual_batch(128)
@@ -91,20 +92,16 @@ class RivalHinge(Method):
         self.require_positive("beam")
         self.require_non_negative("likelihood_mix")
 
-    @property
-    def reads_references(self) -> bool:
-        return True
-
     def rivals(self, context: Context, batch: Batch, references: Sequences) -> Rivals:
         raise MtgymError(f"{type(self).__name__} must define rivals().")
 
     def start_beam(self, context: Context, batch: Batch) -> Beam:
-        """A new search, at an episode for each slot."""
+        """Start a beam search, and charge an episode for each slot."""
         context.charge(len(batch) * self.beam)
         return Beam(context.decoder, batch.sources, batch.caps, self.beam)
 
     def search(self, context: Context, batch: Batch) -> NBest:
-        """A whole search, at an episode for each slot."""
+        """Run a whole beam search, and charge an episode for each slot."""
         context.charge(len(batch) * self.beam)
         found = beam_search(context.decoder, batch.sources, batch.caps, self.beam)
         context.log_length_ratio(batch, found.best())

@@ -10,9 +10,8 @@ from benchmarks.speed.timing import ROUNDS, Comparison, Figure, agreed, interlea
 from mtgym.data import read_references
 from mtgym.metrics import Bleu
 from mtgym.rewards import MetricReward
-from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
 from mtgym_baselines.mert.line_search import maximize
-from mtgym_baselines.mert.nbest_file import read_nbest
+from mtgym_baselines.mert.nbest_file import decoder_weights, pool_of, read_nbest
 from mtgym_baselines.mert.objective import Objective
 from mtgym_baselines.mert.pool import Pool
 from mtgym_baselines.mert.sweep import sweep

@@ -126,6 +126,6 @@ def _heading(name: str, languages: Languages) -> _Heading | None:
 
 
 def _trigrams(text: str) -> set[bytes]:
-    """Of bytes, so that one Chinese character counts like three letters."""
+    """Return the trigrams of bytes, so that one Chinese character counts like three letters."""
     data = f" {text.strip().lower()} ".encode()
     return {data[i : i + 3] for i in range(len(data) - 2)}

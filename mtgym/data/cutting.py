@@ -64,7 +64,7 @@ def linked_groups(pairs: Sequence[Pair]) -> list[list[int]]:
 
 
 def plain(sentence: str) -> str:
-    """Sentences that differ only in case, spacing or Unicode form are the same sentence."""
+    """Return the key by which sentences are compared: without case, spacing or Unicode form."""
     return "".join(unicodedata.normalize("NFKC", sentence).casefold().split())
 
 

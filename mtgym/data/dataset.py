@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from mtgym.data.corpus import Corpus
 from mtgym.data.cutting import plain
-from mtgym.data.length_cap import LEAST_RATIO, length_cap, measure_ratio
-from mtgym.data.reach import out_of_reach
+from mtgym.data.length_cap import LEAST_RATIO, length_cap, measure_ratio, out_of_reach
 from mtgym.data.split_names import stated_splits
 from mtgym.data.tasks import DEFAULT_TASK, Task, load_task
 from mtgym.data.tokenizers.given import given_tokenizer

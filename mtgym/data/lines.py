@@ -138,7 +138,7 @@ def read_references(
 
 
 def present_references(references: Iterable[str]) -> tuple[str, ...]:
-    """A blank reference is a missing one: its length of 0 would cancel the brevity penalty."""
+    """Drop blank references, whose length of 0 would cancel the brevity penalty."""
     return tuple(reference for reference in references if reference.strip()) or ("",)
 
 

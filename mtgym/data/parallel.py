@@ -145,7 +145,7 @@ def _rows(table: Table, records: _Records, chosen: list[str], needed: set[str]) 
 def _require_sentences(
     file: File, names: list[str], rows: list[list[str]], is_unnamed: bool, ask: str
 ) -> None:
-    """Scores, ids and labels must not pass for sentences."""
+    """Refuse columns that hold scores, ids or labels in place of sentences."""
     texts = list(zip_longest(*rows, fillvalue=""))
     no_text = [headings.is_not_text(cells) for cells in texts]
     for index, name in enumerate(names[: len(texts)]):
@@ -165,7 +165,7 @@ def _require_sentences(
 def _require_direction(
     file: File, languages: Languages, chosen: list[str], rows: list[Row], ask: str
 ) -> None:
-    """In `en-de.csv`, the column `source` is hardly the German that de-en starts from."""
+    """Refuse a table whose name or language column states another direction than the pair."""
     stated = direction(file.path, languages)
     require(
         stated in ("", "ST"),

@@ -103,7 +103,7 @@ class Table:
                 )
 
     def _even_separator(self) -> str:
-        """The one that gives every row the same number of cells."""
+        """Return the separator that gives every row the same number of cells."""
         even = []
         for separator in _SEPARATORS:
             with suppress(MtgymError):
@@ -144,7 +144,7 @@ class Table:
         )
 
     def _tab_rows(self) -> Iterable[tuple[int, list[str]]]:
-        """TSV comes both with a spreadsheet's quoting and without any, so its cells must tell."""
+        """Read TSV, with a spreadsheet's quoting if the cells show it, and else as plain text."""
         lines = islice(enumerate(self.file.lines(), 1), self.header_line, None)
         plain = [(number, line.split("\t")) for number, line in lines if line.strip()]
         marked = [(number, cell) for number, cells in plain for cell in cells if '"' in cell]

@@ -12,10 +12,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mtgym.data.tokenizers.huggingface import import_transformers, read_tokenizer
+from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.errors import require, unknown_name
 from mtgym.models.checkpoint import checked_device
-from mtgym.models.huggingface.reading import opening, read_weights, require_model_folder
+from mtgym.models.huggingface.loading import SCHEME, resolved_name
+from mtgym.models.huggingface.reading import (
+    opening,
+    read_own_tokenizer,
+    read_weights,
+    require_model_folder,
+)
 
 _BATCH = 64
 _USUAL_LIMIT, _NO_LIMIT = 512, 10**9  # a tokenizer that states no limit reports a vast one
@@ -30,13 +36,11 @@ class _Judge:
         with opening(name):
             kind = getattr(import_transformers(), kind)
             self._model = read_weights(kind, name, unused=unused, dtype=torch.float32)
-            self._tokenizer = tokenizer = read_tokenizer(name)
-        words = len(tokenizer) - len(tokenizer.all_special_ids)
-        require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
+            self._tokenizer = read_own_tokenizer(name)
         self.config = self._model.to(self._device).eval().config
         if getattr(text := self.config.get_text_config(), "pad_token_id", None) is None:
             text.pad_token_id = -1  # a causal head takes no batch without one; nothing is padded
-        self._longest = self._limit(tokenizer.model_max_length)
+        self._longest = self._limit(self._tokenizer.model_max_length)
 
     def _limit(self, stated: int) -> int:
         """The most tokens to read: the stated limit, but no more than the model has positions."""
@@ -73,7 +77,7 @@ class _Judge:
         return torch.stack([values[place_of[row]] for row in rows]).cpu()
 
     def _readable(self, row: tuple[str, ...]) -> tuple[str, ...]:
-        """A tokenizer that adds no token would leave the model nothing to read of an empty text."""
+        """Give an empty text one token, if the tokenizer would leave the model nothing to read."""
         tokenizer = self._tokenizer
         if any(map(str.strip, row)) or tokenizer.num_special_tokens_to_add():
             return row
@@ -168,12 +172,9 @@ class Head(_Judge):
 
 def open_judge(kind: type, model: str, device: str) -> Any:
     """Open `hf:NAME`, `NAME` or a folder. A run's reward and its dev metric share one copy."""
-    name = model.removeprefix("hf:")
-    folder = Path(name).expanduser()
-    if not (name and folder.is_dir()):
-        return _opened(kind, name, device, 0)
-    saved = max((path.stat().st_mtime_ns for path in folder.iterdir()), default=0)
-    return _opened(kind, str(folder.resolve()), device, saved)
+    name = resolved_name(model).removeprefix(SCHEME)
+    saved = max((path.stat().st_mtime_ns for path in Path(name).glob("*")), default=0)
+    return _opened(kind, name, device, saved)
 
 
 @lru_cache(2)

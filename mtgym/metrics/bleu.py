@@ -1,11 +1,11 @@
-"""BLEU (Papineni et al., 2002). Its compiled parts load on first use, since numba is slow to."""
+"""BLEU (Papineni et al., 2002). Its compiled parts load on first use: numba is slow to import."""
 
 from itertools import accumulate, chain
 
 import numpy as np
 from sacrebleu.metrics import BLEU
 
-from mtgym.errors import MtgymError, unknown_name, warn
+from mtgym.errors import blaming, require_within, unknown_name, warn
 from mtgym.metrics.base import FloatArray, References, Texts, WordMetric
 from mtgym.metrics.segmentation import AT_SPACES, Segmentation
 
@@ -52,8 +52,7 @@ class Bleu(WordMetric):
     ) -> None:
         if smooth not in BLEU.SMOOTH_DEFAULTS:
             raise unknown_name("smoothing", smooth, BLEU.SMOOTH_DEFAULTS)
-        if smooth_value is not None and not smooth_value >= 0:
-            raise MtgymError(f"smooth_value must not be negative, got {smooth_value}.")
+        require_within("smooth_value", smooth_value or 0, 0)
         self.given_tokenize, self._lowercase = tokenize, lowercase
         self._smooth, self._given_smooth_value = smooth, smooth_value
         default = BLEU.SMOOTH_DEFAULTS[smooth] or 0.0
@@ -64,15 +63,13 @@ class Bleu(WordMetric):
         if self.given_tokenize not in (None, segmentation.tokenize) or segmentation.follows_text:
             segmentation = Segmentation.of(None, self.given_tokenize)
         tokenize = segmentation.tokenize
-        try:
+        with blaming(f"Cannot load the tokenizer {tokenize}", ImportError, RuntimeError, OSError):
             self._sacrebleu = BLEU(
                 tokenize=tokenize,
                 lowercase=self._lowercase,
                 smooth_method=self._smooth,
                 smooth_value=self._given_smooth_value,
             )
-        except (ImportError, RuntimeError, OSError) as error:
-            raise MtgymError(f"Cannot load the tokenizer {tokenize}: {error}") from error
         self.segmentation, self._tokenize = segmentation, tokenize
         self._counts_text_unchanged = tokenize == "13a" and not self._lowercase
         self._needs_spaces = tokenize in AT_SPACES
@@ -128,7 +125,7 @@ class Bleu(WordMetric):
         )
 
     def _lines(self, texts: list[str]) -> list[str]:
-        """The counter splits plain text by the 13a rules. sacreBLEU splits the rest for it."""
+        """Prepare lines for the counter, with sacreBLEU splitting all but plain 13a text."""
         from mtgym.metrics.bleu_counts import ALREADY_SPLIT, is_plain
 
         lines = list(map(str.lower, texts)) if self._lowercase else texts
@@ -153,7 +150,7 @@ class Bleu(WordMetric):
         return self._score(statistics, effective_order=True)
 
     def _score(self, statistics: FloatArray, *, effective_order: bool) -> FloatArray:
-        from mtgym.metrics.bleu_factors import factors
+        from mtgym.metrics.bleu_counts import factors
 
         rows = np.ascontiguousarray(statistics, np.float64).reshape(-1, self.width)
         added = self._smooth_value if self._smooth == "add-k" else 0.0

@@ -1,4 +1,4 @@
-"""BLEU's statistics for a batch, counted on UTF-8 bytes. Nothing is kept between calls."""
+"""The compiled parts of BLEU: counting its statistics on UTF-8 bytes, and its factors."""
 
 from collections.abc import Sequence
 from string import punctuation
@@ -162,3 +162,35 @@ def _match(
                 matches += (taken[here] >> n) & 1
             rows[row, 2 + n], rows[row, 2 + order + n] = matches, max(length - n, 0)
     return rows
+
+
+@compiled
+def factors(
+    rows: FloatArray, added: float, floor: float, halving: bool, effective_order: bool
+) -> FloatArray:
+    """(4, N) the parts of BLEU = (100 or 0) · exp(log brevity penalty) · (Π pₙ) ^ (1 / orders).
+
+    Args:
+        added: To the matches and totals of all but single words.
+        floor: Replaces a count of no matches. With `halving`, it is halved before each use.
+    """
+    result = np.empty((4, len(rows)))
+    order = (rows.shape[1] - 2) // 2
+    for row in range(len(rows)):
+        any_match, product, orders, least = False, 1.0, 0, floor
+        for n in range(order):
+            matches, total = rows[row, 2 + n], rows[row, 2 + order + n]
+            any_match |= matches != 0
+            if n > 0:
+                matches, total = matches + added, total + added
+            if matches == 0:
+                matches = least = least / 2 if halving else least
+            if total > 0 or not effective_order:
+                product *= matches / total if total > 0 else 0.0
+                orders += 1
+        length, reference_length = rows[row, 0], rows[row, 1]
+        result[0, row] = 100.0 if any_match else 0.0
+        result[1, row] = min(1 - reference_length / length, 0.0) if length > 0 else 0.0
+        result[2, row] = product
+        result[3, row] = 1 / max(orders, 1)
+    return result

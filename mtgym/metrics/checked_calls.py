@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,9 @@ def checked_batch(
 
 
 def _number(role: str, value: Any, source: str, hypothesis: str) -> float:
-    try:
+    with suppress(TypeError, ValueError, OverflowError, RuntimeError):
         if not isinstance(value, str | bytes) and math.isfinite(number := float(value)):
             return number
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        pass
     raise _failure(role, f"returned {reprlib.repr(value)}", source, hypothesis)
 
 

@@ -1,6 +1,7 @@
 """How far a simultaneous translation lags behind its source, in words, as SimulEval defines it."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -37,12 +38,9 @@ def latency(delays: Sequence[int], source_words: int, reference_words: int = 0) 
         return sum(delays[:tau]) / tau - (tau - 1) / 2 * source_words / target_words
 
     # d'ᵢ − (i − 1) · X / H is the largest lag up to i.
-    lag = total = 0.0
-    for i, delay in enumerate(delays):
-        lag = max(lag, delay - i * source_words / written)
-        total += lag
+    lags = accumulate((delay - i * source_words / written for i, delay in enumerate(delays)), max)
     return {
-        "dal": total / written,
+        "dal": sum(lags) / written,
         "laal": lagging(max(written, reference_words)),
         "al": lagging(reference_words),
         "ap": sum(delays) / (source_words * reference_words),

@@ -12,7 +12,7 @@ from mtgym.metrics.segmentation import Segmentation
 
 
 class MeanMetric(Metric):
-    """A row holds the sentence's value and 1. The score keeps the values' own scale."""
+    """The mean of a value for each sentence, on its own scale. A row holds the value and 1."""
 
     width = 2
     needs_references = False
@@ -34,16 +34,13 @@ class MeanMetric(Metric):
 class RewardMean(MeanMetric):
     """The mean of a reward, whose state stays as it was."""
 
-    def __init__(self, reward: Any, *, higher_is_better: bool = True) -> None:
-        super().__init__(self._previewed, higher_is_better=higher_is_better)
-        self._reward = reward
+    def __init__(self, reward: Any, *, higher_is_better: bool) -> None:
+        super().__init__(lambda *texts: reward.preview(*texts).scores)
+        self._reward, self.higher_is_better = reward, higher_is_better
 
     def adapted(self, segmentation: Segmentation) -> Self:
         self._reward.adapt_to(segmentation)
         return self
-
-    def _previewed(self, *sentences: Any) -> Any:
-        return self._reward.preview(*sentences).scores
 
 
 def one_by_one(
@@ -54,14 +51,9 @@ def one_by_one(
     references: References,
 ) -> FloatArray:
     """(N,) what a user's `function(source, hypothesis, references)` returns for each sentence."""
-    return np.array(
-        [
-            checked_value(
-                role if len(each) else f"{role}, given no reference,",
-                partial(function, source, text, list(each)),
-                source,
-                text,
-            )
-            for source, text, each in zip(sources, hypotheses, references, strict=True)
-        ]
-    )
+    values = []
+    for source, text, each in zip(sources, hypotheses, references, strict=True):
+        named = role if len(each) else f"{role}, given no reference,"
+        call = partial(function, source, text, list(each))
+        values.append(checked_value(named, call, source, text))
+    return np.array(values)

@@ -44,7 +44,8 @@ def make_metric(metric: MetricLike, /, **defaults: Any) -> Metric:
             them.
     """
     if isinstance(metric, str):
-        return metric_from_term(only_term(_parse(metric), metric, "metric"), defaults)
+        terms = parse(metric, "metric", metric_names())
+        return metric_from_term(only_term(terms, metric, "metric"), defaults)
     return _from_object(metric, Term(1.0, repr(metric)), defaults)
 
 
@@ -65,10 +66,6 @@ def metric_from_term(term: Term, defaults: Mapping[str, Any]) -> Metric:
     if term.name in installed(_GROUP):
         return _from_object(load_installed(_GROUP, term.name), term, defaults)
     raise unknown_name("metric", term.name or term.label, [*metric_names(), "FILE.py:NAME"])
-
-
-def _parse(text: str) -> list[Term]:
-    return parse(text, "metric", metric_names())
 
 
 def _from_object(given: Any, term: Term, defaults: Mapping[str, Any]) -> Metric:

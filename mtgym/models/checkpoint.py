@@ -33,10 +33,8 @@ from mtgym.models.upgrade import (
 )
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
-    WordTokenizer.kind: WordTokenizer,
-    SubwordTokenizer.kind: SubwordTokenizer,
-    HuggingFaceTokenizer.kind: HuggingFaceTokenizer,
-    CausalTokenizer.kind: CausalTokenizer,
+    each.kind: each
+    for each in (WordTokenizer, SubwordTokenizer, HuggingFaceTokenizer, CausalTokenizer)
 }
 _SAVED_AS_THEY_ARE = (
     *("task", "pair", "max_length", "length_ratio", "training"),
@@ -145,20 +143,17 @@ class Checkpoint:
             require(own_class is None, f"{run} brings its own decoder, so it takes no class.")
             noted = upgrade_export(exported_settings(str(run)), str(run))
             model, pair = load_model(str(run), pair, asked, noted, checked_device(device))
-            caps: dict[str, Any] = {
-                name: noted.get(name) for name in ("max_length", "length_ratio")
-            }
+            cap, ratio = noted.get("max_length"), noted.get("length_ratio")
             history = history_from_plain(noted.get("history", []))
-            return cls(model, DEFAULT_TASK, pair, history=history, **caps)
+            return cls(model, DEFAULT_TASK, pair, cap, history=history, length_ratio=ratio)
         asked.require_unused(run)
         path = find_checkpoint(run, last=last)
         tree = load_tree(path, FORMAT_VERSION)
         with unless_damaged(path):
             tree = upgrade_checkpoint(tree, path)
             saved = {name: tree[name] for name in _SAVED_AS_THEY_ARE}
-            tokenizer = _TOKENIZERS[tree["tokenizer"]["kind"]].from_bytes(
-                tree["tokenizer"]["model"]
-            )
+            stored = tree["tokenizer"]
+            tokenizer = _TOKENIZERS[stored["kind"]].from_bytes(stored["model"])
             decoder = unpack_decoder(tree["decoder"], tokenizer, own_class)
             upgrade_optimizer(tree["training"], decoder)
         decoder.to(checked_device(device))

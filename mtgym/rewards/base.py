@@ -146,7 +146,7 @@ def pay_together(
 
 
 class DerivedReward(Reward):
-    """A reward that is worked out from another's feedback. As it stands, it passes that on."""
+    """The base of rewards that change another's feedback. By default it passes that on."""
 
     def __init__(self, reward: Reward) -> None:
         self.children = (reward,)
@@ -183,7 +183,7 @@ class MetricReward(Reward):
 
 
 class WeightedSum(DerivedReward):
-    """Each named term is reported as a part, before its weight is applied."""
+    """A weighted sum of rewards. Each term is reported as a part, before its weight."""
 
     def __init__(self, terms: dict[str, tuple[float, Reward]]) -> None:
         self._terms = terms

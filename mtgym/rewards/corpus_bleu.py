@@ -1,4 +1,4 @@
-"""BLEU for one sentence in the company of earlier ones."""
+"""The reward `corpus-bleu`: a sentence's effect on the BLEU of recent sentences."""
 
 from typing import Any
 

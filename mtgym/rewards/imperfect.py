@@ -1,4 +1,4 @@
-"""Feedback as people give it: noisy, coarse, by comparison, or not at all.
+"""Feedback as people give it: noisy, coarse, by comparison, withheld, or unrelated.
 
 None of these passes on its inner reward's parts, which would give the clean score away.
 """
@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from mtgym.errors import require
-from mtgym.metrics.base import References, Texts
+from mtgym.metrics.base import FloatArray, References, Texts
 from mtgym.rewards.base import DerivedReward, Feedback, Reward
 
 _STREAM = 1  # sets these draws apart from the environment's, which have the same seed
+_SHUFFLING_STREAM = 2  # and these from a noisy reward's
+_POOL = 1024
 
 
 class RandomReward(DerivedReward):
@@ -109,3 +111,41 @@ class Stars(DerivedReward):
     def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
         clean = super().feedback(sources, hypotheses, references).scores
         return Feedback(np.floor(clean.clip(0, 1) * self._gaps + 0.5) / self._gaps)
+
+
+class Shuffled(RandomReward):
+    """A control that pays each episode what another earned, among the 1,024 before this update.
+
+    The episodes of one call would not do: they may share a source or a length, and so give away
+    what that earns. Only the first update, which has nothing earlier, draws from its own.
+    """
+
+    def __init__(self, reward: Reward) -> None:
+        super().__init__(reward)
+        self._pool: list[float] = []
+        self._pending: list[float] = []
+
+    def feedback(self, sources: Texts, hypotheses: Texts, references: References) -> Feedback:
+        return Feedback(self.draw(super().feedback(sources, hypotheses, references).scores))
+
+    def draw(self, earned: FloatArray) -> FloatArray:
+        """Take in what some episodes earned, and return what they are paid in its place."""
+        self._pending = (self._pending + earned.tolist())[-max(_POOL, len(earned)) :]
+        return self._generator.choice(self._pool or self._pending, len(earned))
+
+    def reset(self, seed: int) -> None:
+        self.children[0].reset(seed)
+        self._generator = np.random.default_rng([seed, _SHUFFLING_STREAM])
+        self._pool, self._pending = [], []
+
+    def settle(self) -> None:
+        super().settle()
+        self._pool, self._pending = (self._pool + self._pending)[-_POOL:], []
+
+    def state_dict(self) -> dict[str, Any]:
+        earned = {"pool": np.array(self._pool), "pending": np.array(self._pending)}
+        return super().state_dict() | earned
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._pool, self._pending = state["pool"].tolist(), state["pending"].tolist()

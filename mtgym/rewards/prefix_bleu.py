@@ -1,4 +1,4 @@
-"""The BLEU potential, which every row needs at every step, from actions and not from strings."""
+"""A fast path for the BLEU potential, which scores prefixes without decoding them to strings."""
 
 from itertools import chain
 

@@ -139,9 +139,12 @@ class BonusShaping(Shaping):
 
 
 class ShapingSum(Shaping):
+    has_potential = has_bonus = False
+
     def __init__(self, terms: Sequence[tuple[float, Shaping]]) -> None:
         self._potentials = [(weight, each) for weight, each in terms if each.has_potential]
         self._bonuses = [(weight, each) for weight, each in terms if each.has_bonus]
+        self.has_potential, self.has_bonus = bool(self._potentials), bool(self._bonuses)
         gammas = {each.gamma for _, each in self._potentials} or {1.0}
         require(len(gammas) == 1, "The potentials of a sum must have the same gamma.")
         (self.gamma,) = gammas
@@ -158,11 +161,3 @@ class ShapingSum(Shaping):
     def bonus(self, steps: Sequence[Step]) -> FloatArray:
         zero = np.zeros(len(steps))
         return sum((weight * checked_bonus(each, steps) for weight, each in self._bonuses), zero)
-
-    @property
-    def has_potential(self) -> bool:
-        return bool(self._potentials)
-
-    @property
-    def has_bonus(self) -> bool:
-        return bool(self._bonuses)

@@ -69,7 +69,7 @@ def _from_term(term: Term, reward: Reward, defaults: Mapping[str, Any]) -> Shapi
 
 
 def _from_object(given: Any) -> Shaping:
-    """Anything but a shaping is a potential, the kind that cannot change the best translation."""
+    """Return a shaping as it is, and make a potential of a function or a reward."""
     if isinstance(given, type) and issubclass(given, Shaping):
         given = create(Term(1.0, ""), given, {})
     if isinstance(given, Shaping):

@@ -17,7 +17,7 @@ from mtgym.envs.user_wrappers import Watched, changes_source, wrap
 from mtgym.errors import require, warn
 from mtgym.rewards import make_reward, make_shaping
 from mtgym.rewards.base import walk
-from mtgym.rewards.shuffled import Shuffled
+from mtgym.rewards.imperfect import Shuffled
 from mtgym.scoring import segmentation_for
 from mtgym.training.interaction import Actor
 from mtgym.training.settings import RunSettings

@@ -14,9 +14,8 @@ from scipy.stats import kendalltau
 
 from mtgym.rewards import make_reward
 from mtgym_baselines.mert.line_search import directions, maximize
-from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.objective import Objective, expected_error
 from mtgym_baselines.mert.pool import Pool
-from mtgym_baselines.mert.risk import expected_error
 from mtgym_baselines.mert.sweep import sweep
 from mtgym_baselines.mira import Mira, hope_fear_loss, mira_epoch
 from mtgym_baselines.mrt_linear import LinearMinimumRisk

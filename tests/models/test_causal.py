@@ -169,7 +169,7 @@ def test_a_line_break_ends_the_episode_and_keeps_what_came_before(llama, folder_
         ("llama", {"pair": "xx-en"}, "No prompt is known for xx-en"),
         ("llama", {"prefix": "German: "}, "takes --prompt"),
         ("llama", {"prompt": PROMPT, "prefix": "a"}, "not both"),
-        ("llama", {"prompt": PROMPT, "lora": 0}, "rank, from 1"),
+        ("llama", {"prompt": PROMPT, "lora": 0}, "rank, must be at least 1"),
         ("llama", {"prompt": PROMPT, "dtype": "int8"}, "Unknown dtype"),
         ("bert", {"prompt": PROMPT}, "read only those before it"),
     ],

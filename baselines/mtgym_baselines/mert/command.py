@@ -11,11 +11,10 @@ from mtgym.cli import parse, print_json, print_table
 from mtgym.data import read_references
 from mtgym.metrics import make_metric
 from mtgym.rewards import MetricReward, segmentation_for
-from mtgym_baselines.mert.file_pool import decoder_weights, pool_of
 from mtgym_baselines.mert.line_search import maximize
-from mtgym_baselines.mert.nbest_file import read_nbest
+from mtgym_baselines.mert.nbest_file import decoder_weights, pool_of, read_nbest
 from mtgym_baselines.mert.objective import Objective
-from mtgym_baselines.mert.plot import check_plot_path, plot_sweep
+from mtgym_baselines.mert.plot import plot_sweep
 from mtgym_baselines.mert.sweep import sweep
 
 _TITLES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
@@ -61,8 +60,10 @@ class Options:
             self.tokenize in (None, "13a") or self.metric == "bleu",
             f"--tokenize belongs to BLEU, and {self.metric} has its own rules.",
         )
-        if self.plot:
-            check_plot_path(self.plot)
+        if path := self.plot:
+            is_picture = path.suffix.lower() in (".png", ".svg", ".pdf")
+            require(is_picture, f"The plot's name must end with .png, .svg or .pdf, got {path}.")
+            require(path.parent.is_dir(), f"Cannot write {path}: there is no folder {path.parent}.")
 
 
 def run(arguments: list[str]) -> None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.objective import Objective, expected_error
 from mtgym_baselines.mert.pool import Floats, Pool
-from mtgym_baselines.mert.risk import expected_error
 from mtgym_baselines.mert.sweep import sweep_from
 
 _LEAST_GAIN = 1e-9
@@ -70,5 +69,5 @@ def directions(
 
 
 def _random_direction(pool: Pool, rng: np.random.Generator) -> Floats:
-    """Each feature has the same say in it, whatever its unit."""
+    """Draw a direction in which each feature counts alike, whatever its unit."""
     return normalized(rng.standard_normal(len(pool.scales)) / pool.scales)

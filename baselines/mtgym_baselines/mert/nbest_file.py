@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from mtgym import MtgymError
 from mtgym.data import read_references
-from mtgym_baselines.mert.pool import Floats, Ints
+from mtgym_baselines.mert.objective import Objective
+from mtgym_baselines.mert.pool import Floats, Ints, Pool, fingerprint
 
 MAX_HYPOTHESES = 2_000_000
 MAX_FEATURES = 200
@@ -32,7 +34,7 @@ class NBestFile:
 
 
 def read_nbest(path: str | Path, sentence_count: int) -> NBestFile:
-    """Every id below `sentence_count` needs at least one line. Lines may come in any order."""
+    """Read a list, in any order, that has a line for every id below `sentence_count`."""
     texts: list[str] = []
     sentences, totals = [], []
     columns: dict[Column, int] = {}
@@ -68,7 +70,7 @@ def read_nbest(path: str | Path, sentence_count: int) -> NBestFile:
 
 
 def _numbered_lines(path: str | Path) -> list[tuple[int, str]]:
-    """Those that are not blank. They are counted first, since parsing takes far longer."""
+    """Return the lines that are not blank. Too many are refused before the slow parsing."""
     # Read as references are, so that text which is not in NFC gets the same warning.
     lines = [(number, line) for number, (line,) in enumerate(read_references([path]), 1) if line]
     if len(lines) > MAX_HYPOTHESES:
@@ -107,7 +109,7 @@ def _parse_features(field: str) -> dict[Column, float]:
 
 
 def _dense_columns(features: dict[Column, float], first: set[Column] | None) -> set[Column]:
-    """Only a sparse feature, which has `_` in its name, may be left out of some lines."""
+    """Return a line's features without `_` in their name, which must be the first line's."""
     dense = {column for column in features if "_" not in column[0]}
     if first is not None and dense != first:
         label, _ = min(dense ^ first)
@@ -130,3 +132,19 @@ def _number(token: str, role: str) -> float:
 
 def _short(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:60] + "…")
+
+
+def pool_of(nbest: NBestFile, references: Sequence[Sequence[str]], objective: Objective) -> Pool:
+    """Return the list as a pool, without lines that repeat both a text and its features."""
+    sentences = nbest.sentences.tolist()
+    keys = map(fingerprint, sentences, nbest.texts, (row.tobytes() for row in nbest.features))
+    statistics = objective.statistics(
+        [""] * len(sentences), nbest.texts, [references[i] for i in sentences]
+    )
+    return Pool.pack(nbest.sentences, np.fromiter(keys, np.int64), nbest.features, statistics)
+
+
+def decoder_weights(nbest: NBestFile) -> Floats:
+    """The weights that best explain the totals, or equal weights if none do."""
+    weights: Floats = np.linalg.lstsq(nbest.features, nbest.totals)[0].astype(np.float64)
+    return weights if weights.any() else np.ones(len(weights))

@@ -1,4 +1,4 @@
-"""What tuning maximises: a reward as additive statistics."""
+"""What tuning optimises: a reward as additive statistics, and its smooth form, the risk."""
 
 from collections.abc import Sequence
 
@@ -42,3 +42,23 @@ class Objective:
         chosen = pool.statistics[pool.argmax(pool.scores(weights))]
         values = self.value(pool.spread(chosen.sum(axis=0) - chosen) + pool.statistics)
         return len(chosen) * (pool.spread(values[pool.argmax(values)]) - values)
+
+
+def expected_error(
+    weights: Floats, pool: Pool, errors: Floats, temperature: float
+) -> tuple[float, Floats]:
+    """The risk (Smith and Eisner, 2006), averaged over lists, and its gradient.
+
+        risk = Σₖ qₖ · errorₖ,   qₖ ∝ exp(u · fₖ / T),   u = w / ‖w ∘ s‖
+
+    s is each feature's spread. Without the norm, the scale of w would cancel T.
+    """
+    norm = np.linalg.norm(weights * pool.scales)
+    logits = pool.scores(weights / norm) / temperature
+    q = np.exp(logits - pool.spread(logits[pool.argmax(logits)]))
+    q /= pool.spread(pool.sum_by_list(q))
+    risks = pool.sum_by_list(q * errors)
+
+    by_unit = (q * (errors - pool.spread(risks))) @ pool.features / (temperature * len(risks))
+    along_weights = (by_unit @ weights) * weights * pool.scales**2 / norm**2
+    return float(risks.mean()), (by_unit - along_weights) / norm

@@ -45,6 +45,7 @@ class LogLinearTuning(BaseMethod):
     """
 
     family: ClassVar[str] = "log-linear"
+    reads_references = True
     batch_size: ClassVar[int] = 1  # unused, but callers may draw `update`'s batches by it
 
     beam: int = 8
@@ -63,10 +64,6 @@ class LogLinearTuning(BaseMethod):
         self.require_positive("beam")
         is_text = isinstance(self.decoder, str) or isinstance(self.feature, str)
         require(not is_text, "decoder and feature each take a tuple of names.")
-
-    @property
-    def reads_references(self) -> bool:
-        return True
 
     @property
     def decoding_features(self) -> tuple[str, ...]:
@@ -183,7 +180,7 @@ class LogLinearTuning(BaseMethod):
         return added, list(best_keys.values())
 
     def _blank_sources(self, context: Context) -> list[Pool]:
-        """They are never searched, but their empty translations count in the corpus score."""
+        """Pool an empty translation for each blank source, since it counts in the corpus score."""
         searched = {position for positions, _, _ in self._batches for position in positions}
         blank = [i for i in range(len(self._dev)) if i not in searched]
         if not blank:

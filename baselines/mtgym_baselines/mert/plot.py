@@ -5,16 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from mtgym import MtgymError
 from mtgym_baselines.mert.pool import Floats
 from mtgym_baselines.mert.sweep import Sweep
-
-
-def check_plot_path(path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise MtgymError(f"The plot's name must end with .png, .svg or .pdf, got {path}.")
-    if not path.parent.is_dir():
-        raise MtgymError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
 def plot_sweep(line: Sweep, scores: Floats, tuned: float, metric: str, path: Path) -> None:

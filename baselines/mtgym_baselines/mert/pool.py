@@ -82,14 +82,14 @@ class Pool:
 
 
 def fingerprint(*parts: object) -> int:
-    """Unlike `hash`, the same in every process, so a saved pool still knows its entries."""
+    """Return a hash that is the same in every process, so that a pool can be saved."""
     digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
 @compiled
 def _dot_rows(features: Floats, weights: Floats) -> Floats:
-    """BLAS may round two equal rows differently, which would break their tie at random."""
+    """Return `features @ weights`. BLAS may round equal rows differently, and break their tie."""
     scores = np.empty(len(features))
     used = np.flatnonzero(weights).astype(np.uint64)  # many directions have just one
     for row in range(len(features)):

@@ -33,7 +33,7 @@ class Sweep:
         return np.concatenate([[points[0] - before], middles, [points[-1] + after]])
 
     def best_step(self) -> float:
-        """Into the best interval, and the nearest one if several are best."""
+        """Return the step into the best interval, the nearest one if several are best."""
         steps = self.steps()[self.values == self.values.max()]
         return float(steps[np.abs(steps).argmin()])
 
@@ -43,7 +43,7 @@ def sweep(pool: Pool, objective: Objective, weights: Floats, direction: Floats) 
 
 
 def sweep_from(pool: Pool, objective: Objective, scores: Floats, direction: Floats) -> Sweep:
-    """Given the weights' scores, which many directions share."""
+    """Sweep from the weights' (N,) scores, which many directions share."""
     leftmost, points, losers, winners = _envelopes(scores, pool.scores(direction), pool.bounds)
     start = pool.statistics[leftmost].sum(axis=0)
     breakpoints, totals = _accumulate(

@@ -65,7 +65,7 @@ def paired(paths: Mapping[File, PurePath], languages: Languages) -> list[list[Fi
 
 
 def read_line_files(files: Sequence[File]) -> tuple[str, list[Row]]:
-    """Blank lines at the end of one file do not count as a difference in length."""
+    """Read a source file and its references, ignoring blank lines at the end of any."""
     texts = [(file.name, list(file.lines())) for file in files]
     for name, lines in texts:
         filled = [line for line in lines if line.strip()]

@@ -70,7 +70,7 @@ def _kept_columns(keep: Sequence[str], splits: Iterable[list[Row]]) -> dict[str,
 def _with_held_out(
     splits: dict[str, _Pairs], sizes: dict[str, int | None], seed: int, counts: Counter[str]
 ) -> dict[str, _Pairs]:
-    """A stated dev or test stays that split. What is missing is cut from train."""
+    """Remove held-out sentences from train, and cut from it a dev or test that is missing."""
     held_out: set[str] = set()
     for name in filter(splits.__contains__, ("test", "dev", "train")):
         pairs = splits[name]
@@ -135,7 +135,7 @@ def _cleaned(rows: list[Row], kept: dict[str, list[str]], counts: Counter[str]) 
 
 
 def _is_missing(text: str, partner: str) -> bool:
-    """`NA` and `null` can translate a word or two, but not a sentence."""
+    """Whether a side is blank or a placeholder. `NA` or `null` is one only beside a sentence."""
     return (
         not text or bool(MISSING.fullmatch(text)) or (text in _NO_VALUE and partner.count(" ") > 1)
     )
@@ -154,7 +154,7 @@ def _warn_if_apostrophes_differ(references: Iterable[str]) -> None:
 def _lines(
     languages: Languages, source: str, references: list[str], columns: str
 ) -> Iterator[bytes]:
-    """One line, unless a source has more references than a line can hold."""
+    """Yield a source's JSON line, or several if its references do not fit in one."""
     target = references[0] if len(references) == 1 else references
     record = {"translation": dict(zip(languages, (source, target), strict=True))}
     record |= json.loads(columns, parse_constant=lambda _: None)  # NaN is no JSON

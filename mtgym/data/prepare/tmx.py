@@ -11,7 +11,7 @@ from mtgym.data.languages import language_code
 from mtgym.data.lines import File
 from mtgym.data.parallel import ASK_FOR_COLUMNS, Row
 from mtgym.data.table import listed
-from mtgym.errors import MtgymError, require
+from mtgym.errors import blaming, require
 
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _CODES = ("bpt", "ept", "it", "ph", "ut")  # they hold the original file's markup
@@ -30,14 +30,12 @@ def read_tmx(
     file: File, languages: Languages, columns: Languages | None = None
 ) -> tuple[str, list[Row]]:
     units = []
-    with file.open() as stream:
-        try:
-            for _, element in ElementTree.iterparse(stream):
-                if _tag(element) == "tu":
-                    units.append(_segments(element))
-                    element.clear()
-        except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
-            raise MtgymError(f"Cannot read {file.name} as TMX: {error}") from None
+    misread = ElementTree.ParseError, LookupError, ValueError, RecursionError
+    with file.open() as stream, blaming(f"Cannot read {file.name} as TMX", *misread):
+        for _, element in ElementTree.iterparse(stream):
+            if _tag(element) == "tu":
+                units.append(_segments(element))
+                element.clear()
     present = dict.fromkeys(language for unit in units for language in unit)
     wanted = (language_code(columns[0]), language_code(columns[1])) if columns else languages
     sides = [_spellings(file, wanted, side, present, bool(columns)) for side in (0, 1)]
@@ -59,7 +57,7 @@ def _segments(unit: ElementTree.Element) -> dict[str, list[str]]:
 
 
 def _text(element: ElementTree.Element) -> str:
-    """A break becomes a space, and a style nothing. An image or a field only parts two words."""
+    """Return the text without markup: a break is a space, and an image or field `_OBJECT`."""
     if _tag(element) in _CODES:
         code = f"{element.get('type', '')}:{element.text or ''}"
         is_object = _tag(element) == "ph" and not _STYLE.search(code)
@@ -74,7 +72,7 @@ def _tag(element: ElementTree.Element) -> str:
 def _spellings(
     file: File, languages: Languages, side: int, present: Collection[str], is_told: bool
 ) -> list[str]:
-    """`de` also finds `deu` and `de-DE`, where the file has no other variety of German."""
+    """Return the file's codes for a side: `de` finds `deu`, and `de-DE` if it is the only one."""
     mark, code = "ST"[side], languages[side]
     exact = [each for each in present if marked(each, languages) == mark]
     varieties = [each for each in present if marked(each, languages) == f"{mark}~"]

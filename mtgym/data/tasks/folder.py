@@ -40,7 +40,7 @@ def find_splits(folder: Path, pair: str | None) -> dict[str, Reader]:
         if readers:
             splits[split] = readers[0]
         elif languages and (path := files[languages[0]].get(-1)) and _stands_alone(path, split):
-            splits[split] = partial(_read_sources, path)
+            splits[split] = partial(_read_line_files, path, [])
     if not splits:
         source, target = languages or ("de", "en")
         hint = "" if pair else " Line-aligned files need the direction, as in --pair de-en."
@@ -64,7 +64,7 @@ def short_name(split: str, pair: str | None) -> str:
 
 
 def _is_archived(path: Path) -> bool:
-    """Such a file is often kept beside the one that was unpacked from it, which is then read."""
+    """Whether a file gives way to its unpacked copy, which people often keep beside it."""
     return path.suffix.lower() in (".xz", ".bz2")
 
 
@@ -94,28 +94,23 @@ def _readers(files: _Files, languages: Languages | None) -> list[Reader]:
     ]
     if languages and -1 in files[languages[0]] and files[languages[1]]:
         references = [path for _, path in sorted(files[languages[1]].items())]
-        readers.append(partial(_read_aligned, files[languages[0]][-1], references))
+        readers.append(partial(_read_line_files, files[languages[0]][-1], references))
     return readers
 
 
 def _stands_alone(path: Path, split: str) -> bool:
-    """A namesake may be a misnamed file of references, and a test set is useless without them."""
+    """Whether to read sources alone: not for a test set, nor beside a misnamed reference file."""
     namesakes = (
         each for each in path.parent.iterdir() if each.name.lower().startswith(f"{split}.")
     )
     return not split.startswith("test") and all(each == path for each in namesakes)
 
 
-def _read_sources(path: Path) -> Corpus:
-    sources = read_lines(path)
-    return Corpus(sources, [()] * len(sources), str(path))
-
-
-def _read_aligned(source: Path, references: list[Path]) -> Corpus:
-    sources = read_lines(source)
-    return Corpus(
-        sources, read_references(references, aligned_with=(str(source), sources)), str(source)
-    )
+def _read_line_files(source: Path, targets: list[Path]) -> Corpus:
+    name, sources = str(source), read_lines(source)
+    if not targets:
+        return Corpus(sources, [()] * len(sources), name)
+    return Corpus(sources, read_references(targets, aligned_with=(name, sources)), name)
 
 
 def _read_tsv(path: Path, languages: Languages | None) -> Corpus:

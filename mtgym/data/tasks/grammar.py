@@ -1,13 +1,13 @@
 """The task `grammar`: generated parallel text whose difficulty is set by dials."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from random import Random
 from typing import Self
 
 from mtgym.data.corpus import Pair
 from mtgym.errors import require, require_within
-from mtgym.expressions import parse, typed_options
+from mtgym.expressions import parse, spell, typed_options
 
 NAME = "grammar"
 
@@ -75,22 +75,18 @@ class Grammar:
     @property
     def name(self) -> str:
         """One spelling for each grammar, which `from_name` reads."""
-        turned = [
-            f"{dial.name}={getattr(self, dial.name)}"
-            for dial in fields(self)
-            if getattr(self, dial.name) != dial.default
-        ]
-        return f"{NAME}({', '.join(turned)})" if turned else NAME
+        turned = {dial: n for dial, n in vars(self).items() if n != getattr(Grammar, dial)}
+        return spell(NAME, **turned)
 
     @property
     def longest_reference(self) -> int:
-        """In words."""
+        """The most words in a reference."""
         phrase = 2 + self._adjectives
         return self.clauses * (2 * phrase + self.fertility + 1) - 1
 
     @property
     def radius(self) -> int:
-        """The last word written and the source within this distance settle the next word."""
+        """The source words on each side that, with the last word written, settle the next."""
         if self.fertility > 1 and (self.clauses > 1 or self.reorder > 1):
             return self.longest_reference  # the target drifts, so only the whole source will do
         return self._adjectives + max(self.agreement - 1, 0) + self.fertility - 1
@@ -119,12 +115,12 @@ class Grammar:
 
     @property
     def _verbs(self) -> int:
-        """In the lexicon, which has as many adjectives."""
+        """The number of verbs in the lexicon, and also of adjectives."""
         return 2 * self.words // 7
 
     @property
     def _adjectives(self) -> int:
-        """In a phrase that has any."""
+        """The number of adjectives in a phrase that has any."""
         return max(self.reorder, 1)
 
     def _sentence(self, random: Random) -> Pair:

@@ -34,7 +34,7 @@ def multi30k_splits(pair: str) -> dict[str, Reader]:
 
 
 def later_tests(pair: str) -> dict[str, Reader]:
-    """Each is downloaded when it is first read. `test_all` joins them to that of 2016."""
+    """Return readers that download the later test sets. `test_all` adds that of 2016."""
     later = {name: partial(_read_later, name, pair) for name in _LATER_TESTS}
     return {**later, "test_all": partial(_read_all, pair)}
 

@@ -169,7 +169,7 @@ def _of_pairs(name: str, read: Callable[[], dict[str, list[Pair]]], pair: str) -
 
 @cache
 def _tiny(pair: str) -> Task:
-    """Small enough to list every hypothesis. It is an oracle, so all splits are the same."""
+    """A task for tests, small enough to list every hypothesis. All its splits are the same."""
     pairs = [
         ("un gato negro duerme", "a black cat sleeps"),
         ("gato negro", "black cat"),

@@ -4,6 +4,7 @@ import tempfile
 from typing import Any
 
 from mtgym.data.tasks import Task
+from mtgym.data.tokenizers.huggingface import Framing, HuggingFaceTokenizer, read_tokenizer
 from mtgym.data.tokenizers.tokenizer import Tokenizer
 from mtgym.errors import require
 
@@ -23,9 +24,7 @@ def given_tokenizer(task: Task, given: Any) -> Tokenizer:
 
 
 def _from_transformers(library: Any) -> Tokenizer:
-    """Its ids become the actions. The user's object stays as it is."""
-    from mtgym.data.tokenizers.huggingface import Framing, HuggingFaceTokenizer, read_tokenizer
-
+    """Wrap a copy of a tokenizer of transformers, whose ids become the actions."""
     require(
         library.eos_token_id is not None,
         "An episode needs an end token, and this tokenizer has none. Set one, as in "

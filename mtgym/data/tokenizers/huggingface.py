@@ -59,7 +59,7 @@ class Framing:
 
 
 class HuggingFaceTokenizer(Tokenizer):
-    """Has an id for each logit. Those that would write nothing are masked, but for the end tokens.
+    """A tokenizer with an action for each logit. Tokens that neither write nor end are masked.
 
     Args:
         files: What the library's `save_pretrained` wrote, by name.
@@ -100,7 +100,7 @@ class HuggingFaceTokenizer(Tokenizer):
         return cls(files, framing, vocab_size, source_vocab_size)
 
     def encode(self, text: str) -> list[int]:
-        """What the vocabulary cannot spell is left out, since the unknown token is masked."""
+        """Return the actions that write `text`, without what the vocabulary cannot spell."""
         return [i for i in self._ids(text_target=text) if i in self._writing]
 
     def decode(self, ids: Iterable[int]) -> str:

@@ -24,7 +24,7 @@ class Spellings:
 
 
 class SpellingTokenizer(Tokenizer):
-    """What a token writes depends only on whether it comes first, unless it is half a letter."""
+    """A tokenizer whose tokens each write a fixed text, so that decoding is a table lookup."""
 
     @cached_property
     def spellings(self) -> Spellings:

@@ -21,7 +21,7 @@ _PIECE = regex.compile(r" ?\w+(?:['’]\w+)*| ?\S|\s")
 
 
 class WordTokenizer(SpellingTokenizer):
-    """Target words keep their case and spacing. Sources are only read, so they lose both."""
+    """A vocabulary of words. Target words keep their case and spacing, and source words do not."""
 
     kind = "words"
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 from mtgym.data.tokenizers.causal import CausalTokenizer
 from mtgym.data.tokenizers.huggingface import import_transformers
 from mtgym.models.huggingface.forest import Forest
-from mtgym.models.huggingface.plain import PlainDecoder, forked
+from mtgym.models.huggingface.library_decoder import LibraryDecoder, forked
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences, to_device
 
@@ -28,8 +28,8 @@ class _State:
     unpadded: Tensor | None = None  # (B, P) where the cache holds each prompt, at its right end
 
 
-class CausalDecoder(PlainDecoder):
-    """The prompt is added here, so no search sees it.
+class CausalDecoder(LibraryDecoder):
+    """Runs a language model on prompted sources. It adds the prompt, so no search sees it.
 
     Of its `abilities`, `cached` means that it continues a cache of left-padded prompts, and
     `recurrent` that it does so without a mask. `packed` means that it obeys any attention mask and
@@ -159,7 +159,7 @@ class CausalDecoder(PlainDecoder):
         return mirrored.tokens.flip(1), mirrored.mask.flip(1)
 
     def _positions(self, positions: Tensor) -> dict[str, Tensor]:
-        """A target that outgrows the model's positions stays at the last one."""
+        """Return `position_ids`, if the model takes them, clamped to its last position."""
         if not self._takes_positions:
             return {}
         limit = self.tokenizer.framing.positions

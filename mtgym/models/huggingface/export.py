@@ -9,10 +9,11 @@ import safetensors
 
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.data.tokenizers.huggingface import import_transformers
-from mtgym.errors import require
+from mtgym.errors import MtgymError
 from mtgym.files import filling
 from mtgym.models.huggingface.library_decoder import LibraryDecoder
 from mtgym.models.huggingface.loading import EXPORT_FORMAT
+from mtgym.models.huggingface.lora import Lora
 from mtgym.models.huggingface.reading import ADAPTER_CONFIG, EXPORT_FILE, hub_revision, is_adapter
 
 # `generate` takes what these leave open from an adapter's base, which may sample or penalise.
@@ -33,11 +34,11 @@ def export_model(
     Args:
         noted: What the checkpoint adds to the folder's notes: its pair, length cap and history.
     """
-    if decoder.lora and not merge:
-        require(
-            not is_adapter(decoder.lora.base),
-            f"This adapter was trained on top of the adapter {decoder.lora.base}, which peft "
-            "would leave out. Add --merge.",
+    adapter = None if merge else decoder.lora
+    if adapter and is_adapter(adapter.base):
+        raise MtgymError(
+            f"This adapter was trained on top of the adapter {adapter.base}, which peft would "
+            "leave out. Add --merge."
         )
     framing = decoder.tokenizer.framing
     settings = {
@@ -46,15 +47,14 @@ def export_model(
         "prefix": framing.prefix,
         "languages": framing.languages,
         "prompt": framing.prompt,
-        "base_revision": decoder.lora.revision if decoder.lora and not merge else None,
+        "base_revision": adapter.revision if adapter else None,
         "starts_prompt": bool(framing.before_source),
     }
     generation = _greedy_generation(decoder, noted["max_length"])
-    adapter = decoder.lora and not merge
     with filling(folder, last=ADAPTER_CONFIG if adapter else "config.json") as partial:
         try:
             if adapter:
-                _write_adapter(decoder, partial)
+                _write_adapter(decoder.peft_model, adapter, partial)
                 generation.save_pretrained(partial)
             else:
                 # Merging writes into the base's weights, which the decoder's copies share. In
@@ -69,12 +69,11 @@ def export_model(
         (partial / EXPORT_FILE).write_text(json.dumps(settings, indent=2) + "\n")
 
 
-def _write_adapter(decoder: LibraryDecoder, folder: Path) -> None:
-    assert decoder.lora is not None
-    config = decoder.peft_model.active_peft_config
-    config.base_model_name_or_path = decoder.lora.base
-    config.revision = hub_revision(decoder.lora.revision)
-    decoder.peft_model.save_pretrained(folder, save_embedding_layers=False)
+def _write_adapter(peft_model: Any, lora: Lora, folder: Path) -> None:
+    config = peft_model.active_peft_config
+    config.base_model_name_or_path = lora.base
+    config.revision = hub_revision(lora.revision)
+    peft_model.save_pretrained(folder, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # a model card with nothing filled in
 
 

@@ -123,7 +123,7 @@ def _default_prompt(library: Any, pair: str | None) -> str:
 
 
 def _is_default_prompt(prompt: str, library: Any, pair: str | None) -> bool:
-    """A run saves its default prompt, and may give it back as its own."""
+    """Whether the prompt is the default one, as it is when a saved run passes it back."""
     try:
         return prompt == _default_prompt(library, pair)
     except Exception:  # a template may raise anything, and the user's prompt does without it

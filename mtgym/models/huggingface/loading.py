@@ -9,7 +9,7 @@ import torch
 
 from mtgym.data.languages import pair_name
 from mtgym.data.tokenizers.causal import CausalTokenizer
-from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer, read_tokenizer
+from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
 from mtgym.errors import require, unless_damaged
 from mtgym.files import check_format
 from mtgym.models.huggingface.causal import CausalDecoder
@@ -20,10 +20,10 @@ from mtgym.models.huggingface.opening import Opening
 from mtgym.models.huggingface.reading import (
     EXPORT_FILE,
     current_revision,
-    hub_revision,
     is_adapter,
     opening,
     read_model,
+    read_own_tokenizer,
     require_model_folder,
 )
 from mtgym.models.huggingface.seq2seq import Seq2SeqDecoder
@@ -65,10 +65,7 @@ def load_model(
     with opening(run):
         revision = current_revision(name) if asked.lora else None
         model = read_model(name, dtype, revision)
-        library = read_tokenizer(name, hub_revision(revision))
-    # Without its files, the library makes up a tokenizer that has next to no vocabulary.
-    words = len(library) - len(library.all_special_ids)
-    require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
+        library = read_own_tokenizer(name, revision)
     decoder = _wrap(model, library, pair, asked, exported).to(device)
     framing = decoder.tokenizer.framing
     is_told = asked.prefix is not None or framing.prefix or framing.languages or framing.prompt

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
-from mtgym.data.tokenizers.huggingface import import_transformers
+from mtgym.data.tokenizers.huggingface import import_transformers, read_tokenizer
 from mtgym.errors import blaming, require
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
@@ -52,7 +52,7 @@ def model_class(config: Any) -> Any:
 
 
 def require_model_folder(name: str) -> None:
-    """Unless `name` can be a name on the hub."""
+    """Refuse a path that holds no model. A name that could be on the hub passes."""
     if name.startswith(("/", ".", "~")) or Path(name).is_file():
         require(
             (Path(name) / "config.json").is_file() or is_adapter(name),
@@ -98,6 +98,14 @@ def read_weights(kind: Any, name: str, *, unused: tuple[str, ...] = (), **option
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     require(not missing, f"{name} lacks weights, which would be random: {', '.join(missing[:3])}.")
     return model
+
+
+def read_own_tokenizer(name: str, revision: str | None = None) -> Any:
+    """Read a model's tokenizer. Without its files, the library would make up an empty one."""
+    library = read_tokenizer(name, hub_revision(revision))
+    words = len(library) - len(library.all_special_ids)
+    require(words > 1, f"{name} has no tokenizer. Save the model's into the same folder.")
+    return library
 
 
 def current_revision(name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mtgym.models.huggingface.plain import PlainDecoder, forked
+from mtgym.models.huggingface.library_decoder import LibraryDecoder, forked
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences, to_device
 
@@ -21,7 +21,7 @@ class _State:
     cache: Any = None  # the library's, with a row for each hypothesis
 
 
-class Seq2SeqDecoder(PlainDecoder):
+class Seq2SeqDecoder(LibraryDecoder):
     """Encodes each source once. Of its `abilities`, `ready_mask` means that it takes a 4-D mask."""
 
     kind = "seq2seq"
