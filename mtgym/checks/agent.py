@@ -126,7 +126,7 @@ def _same_weights(*checkpoints: Path) -> bool:
 
 
 def _attempts(method: Method) -> Iterator[tuple[str, Method]]:
-    """The method as a table needs it, after the words that say what was changed."""
+    """Yield copies of the method with settings that suit a table, each with a description."""
     own = method.settings()
     changes = [{"lr": rate} for rate in _TABLE_RATES]
     if own.get("entropy") == 0:  # a sound agent can settle early on a second-best translation

@@ -118,7 +118,7 @@ class _Game:
         self.reward.settle()
 
     def play(self, episodes: list[Episode]) -> tuple[FloatArray, FloatArray]:
-        """Each one's reward and total. They are shuffled, so that a drifting scale favours none."""
+        """Return each episode's reward and total. The order is random, as the scale may drift."""
         order = self._rng.permutation(len(episodes))
         indices, actions = zip(*(episodes[i] for i in order), strict=True)
         given = Sequences.from_lists(actions)
@@ -155,7 +155,7 @@ def _fixed_policies(dataset: Dataset, indices: list[int]) -> dict[str, list[Epis
 
 
 def _full_stop(tokenizer: Tokenizer) -> list[int]:
-    """Encoding "." would ask for a space before it, which a vocabulary of words may lack."""
+    """Return the actions that write ".", without the space that `encode` puts before it."""
     stops = ([a] for a in range(tokenizer.vocab_size) if tokenizer.decode([a]) == ".")
     return next(stops, tokenizer.encode("."))
 

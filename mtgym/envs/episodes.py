@@ -46,6 +46,15 @@ class Episodes:
         return list(self.endings.get("hypothesis", [None] * len(self.lengths)))
 
     @property
+    def infos(self) -> list[dict[str, Any]]:
+        """Each episode's last `info`, as a single environment gives it."""
+        return [
+            {key: column[i] for key, column in self.endings.items()}
+            | {"statistics": {name: float(column[i]) for name, column in self.statistics.items()}}
+            for i in range(len(self.lengths))
+        ]
+
+    @property
     def scores(self) -> dict[str, FloatArray]:
         """(R,) for `score`, the reward before shaping, and for each of its parts."""
         parts = {key: x for key, x in self.endings.items() if key.startswith(PART_PREFIX)}

@@ -1,8 +1,6 @@
 """Drawing an episode's text as an image, for `render_mode="rgb_array"`."""
 
 import textwrap
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +11,12 @@ _LABEL = " " * len("hypothesis: ")
 
 
 def draw_frame(text: str) -> NDArray[np.uint8]:
-    """(240, 640, 3) black on white. Lines are wrapped, and what does not fit is cut off."""
-    from PIL import Image, ImageDraw, ImageFont  # only rendering pays for the import
+    """Return a (240, 640, 3) image. Lines are wrapped, and what does not fit is cut off."""
+    from matplotlib import get_data_path  # only rendering pays for these imports
+    from PIL import Image, ImageDraw, ImageFont
 
     lines = [textwrap.fill(line, _COLUMNS, subsequent_indent=_LABEL) for line in text.splitlines()]
     image = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
-    font = ImageFont.truetype(_font_path(), _FONT_SIZE)
+    font = ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSansMono.ttf", _FONT_SIZE)
     ImageDraw.Draw(image).text((_MARGIN, _MARGIN), "\n".join(lines), "black", font)
     return np.array(image)
-
-
-@cache
-def _font_path() -> str:
-    from matplotlib import get_data_path
-
-    return str(Path(get_data_path()) / "fonts" / "ttf" / "DejaVuSansMono.ttf")

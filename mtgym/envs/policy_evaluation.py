@@ -38,7 +38,9 @@ def evaluate_policy(
     hypotheses = [info["hypothesis"] for info in infos]
     segmentation = segmentation_for(dataset.task.pair, bleu.given_tokenize or dataset.bleu_tokenize)
     scores = score_corpus(hypotheses, corpus.references, bleu=bleu.adapted(segmentation))
-    means = mean_statistics(statistics_of(infos))
+    numbers = [numbers_in(info.get("statistics", {})) for info in infos]
+    names = dict.fromkeys(name for each in numbers for name in each)
+    means = mean_statistics({name: [each.get(name, np.nan) for each in numbers] for name in names})
     return Evaluation(scores, corpus.sources, hypotheses, corpus.references, means, infos)
 
 
@@ -56,18 +58,7 @@ def play_split(policy: Any, env: Any, sentences: int) -> list[Info]:
     )
     played = play(env, np.arange(sentences), lambda places, t, seen: act(seen))
     require(None not in played.hypotheses, "An episode ended without a hypothesis in its info.")
-    return [
-        {key: column[i] for key, column in played.endings.items()}
-        | {"statistics": {name: float(column[i]) for name, column in played.statistics.items()}}
-        for i in range(sentences)
-    ]
-
-
-def statistics_of(infos: list[Info]) -> dict[str, list[float]]:
-    """Return each statistic's value in each episode, or NaN where the episode had none."""
-    numbers = [numbers_in(info.get("statistics", {})) for info in infos]
-    names = dict.fromkeys(name for each in numbers for name in each)
-    return {name: [each.get(name, np.nan) for each in numbers] for name in names}
+    return played.infos
 
 
 def _play_one(policy: Any, act: Callable[[Any], Any], env: Any, index: int) -> Info:

@@ -17,7 +17,7 @@ from mtgym.data import Dataset, Task
 from mtgym.envs.meter import Meter
 from mtgym.envs.translation import TranslationEnv, TranslationVectorEnv
 from mtgym.envs.user_envs import Copies, Counted, require_fixed_scales
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, blaming, require
 from mtgym.metrics import Segmentation
 from mtgym.plugins import is_file_reference, load_object
 from mtgym.rewards import make_reward
@@ -38,7 +38,7 @@ _ROW_OPTIONS: dict[str, Any] = {
 class _Lent(DerivedReward):
     """The run's reward inside a user's environment, where only the run may seed or settle it.
 
-    One of ours in there would settle it at each reset, and so pay a source's samples unequally.
+    If that wraps one of ours, each reset would settle it, and pay a source's samples unequally.
     """
 
     def reset(self, seed: int) -> None: ...
@@ -183,32 +183,25 @@ class Problem:
         return env
 
     def _created(self, create: Callable[..., Any], *first: Any, **arguments: Any) -> Any:
+        arguments |= self.options
         try:
-            return create(*first, **arguments | self.options)
+            return create(*first, **arguments)
         except MtgymError:
             raise
         except (Exception, SystemExit) as error:
             cause = str(error).partition(" was raised from the environment creator")[0]
-            names = ", ".join(
-                name
-                for name in (*_SET_BY_THE_RUN, *self.options)
-                if name in arguments | self.options
-            )
+            names = ", ".join(n for n in (*_SET_BY_THE_RUN, *self.options) if n in arguments)
             raise MtgymError(
                 f"Cannot create {self.env} with {names or 'no arguments'}: "
                 f"{type(error).__name__}: {cause}"
             ) from error
 
     def _spec(self) -> EnvSpec:
-        try:
-            module, _, name = str(self.env).rpartition(":")
+        module, _, name = str(self.env).rpartition(":")
+        with blaming(f"--env takes a Gymnasium id or FILE.py:FUNCTION, got {self.env!r}"):
             if module:
                 __import__(module)
             return gymnasium.spec(name)
-        except (Exception, SystemExit) as error:
-            raise MtgymError(
-                f"--env takes a Gymnasium id or FILE.py:FUNCTION, got {self.env!r}. {error}"
-            ) from error
 
     def _parameters(self) -> dict[str, inspect.Parameter]:
         name = str(self.env)

@@ -1,7 +1,8 @@
 """Gymnasium's two interfaces around the `Rules` of any problem: one episode, or many at once."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -10,8 +11,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
+from mtgym.data import Dataset, Task
 from mtgym.envs.rules import BoolArray, Entries, IntArray, Outcome, Rules
-from mtgym.errors import require, unknown_name
+from mtgym.errors import require, require_within, unknown_name
 from mtgym.metrics.base import FloatArray
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
@@ -24,6 +26,8 @@ It is valid only when autoreset is disabled.
 
 
 class _Shell:
+    _rules_class: ClassVar[Callable[..., Rules]]  # takes the number of rows, `task` and the options
+
     def __init__(self, rules: Rules, render_mode: str | None, text_info: bool) -> None:
         if render_mode is not None and render_mode not in METADATA["render_modes"]:
             raise unknown_name("render mode", render_mode, METADATA["render_modes"])
@@ -63,8 +67,14 @@ class SingleShell(_Shell, gymnasium.Env[Any, int | np.integer]):
     """The render modes and the frame rate."""
 
     def __init__(
-        self, rules: Rules, *, render_mode: str | None = None, text_info: bool = True
+        self,
+        task: str | Path | Task | Dataset | None = None,
+        *,
+        render_mode: str | None = None,
+        text_info: bool = True,
+        **options: Any,
     ) -> None:
+        rules = self._rules_class(1, task=task, **options)
         super().__init__(rules, render_mode, text_info)
         self.action_space, self.observation_space = rules.action_space, rules.observation_space
 
@@ -131,16 +141,23 @@ class VectorShell(_Shell, VectorEnv[Any, ArrayLike, NDArray[Any]]):
 
     def __init__(
         self,
-        rules: Rules,
+        num_envs: int = 1,
+        task: str | Path | Task | Dataset | None = None,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
         text_info: bool = True,
+        **options: Any,
     ) -> None:
+        require_within("num_envs", num_envs, 1)
+        modes = [mode.value for mode in AutoresetMode]
+        if autoreset_mode not in (*AutoresetMode, *modes):
+            raise unknown_name("autoreset mode", autoreset_mode, modes)
+        rules = self._rules_class(num_envs, task=task, **options)
         super().__init__(rules, render_mode, text_info)
         self.num_envs = len(self._rows)
         """B, the number of rows."""
-        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
         """When a finished row starts its next episode."""
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
         self.single_action_space = rules.action_space
@@ -291,10 +308,3 @@ def _checked_options(options: dict[str, Any] | None, *known: str) -> dict[str, A
         if key not in known:
             raise unknown_name("reset option", key, known)
     return options or {}
-
-
-def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    try:
-        return AutoresetMode(mode)
-    except ValueError:
-        raise unknown_name("autoreset mode", mode, [m.value for m in AutoresetMode]) from None

@@ -2,18 +2,15 @@
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
-from mtgym.data import Dataset, Task, Tokenizer
+from mtgym.data import Task, Tokenizer
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.envs.meter import Meter
 from mtgym.envs.rules import BoolArray, IntArray
 from mtgym.envs.shells import SingleShell, VectorShell
 from mtgym.envs.translation_rules import EpisodeState, Observation, TranslationRules
-from mtgym.errors import require
 from mtgym.rewards.reward_names import RewardLike
 from mtgym.rewards.shaping_names import ShapingLike
 
@@ -48,6 +45,7 @@ class TranslationEnv(SingleShell):
         text_info: False gives an `info` of numbers alone, with the same keys at every step.
     """
 
+    _rules_class = TranslationRules
     _rules: TranslationRules
 
     def __init__(
@@ -66,18 +64,20 @@ class TranslationEnv(SingleShell):
         show_references: bool = True,
         text_info: bool = True,
     ) -> None:
-        dataset = Dataset(
+        super().__init__(
             task,
             pair=pair,
             split=split,
-            tokenizer=tokenizer,
+            reward=reward,
+            shaping=shaping,
             max_length=max_length,
+            tokenizer=tokenizer,
             bleu_tokenize=bleu_tokenize,
+            render_mode=render_mode,
+            meter=meter,
+            show_references=show_references,
+            text_info=text_info,
         )
-        rules = TranslationRules(
-            dataset, 1, reward=reward, shaping=shaping, meter=meter, show_references=show_references
-        )
-        super().__init__(rules, render_mode=render_mode, text_info=text_info)
 
     def action_masks(self) -> BoolArray:
         """Return (V,) True for each action that is worth taking.
@@ -99,8 +99,8 @@ class TranslationEnv(SingleShell):
 class TranslationVectorEnv(VectorShell):
     """Runs B translation episodes at once, as a native Gymnasium vector environment.
 
-    Row i behaves as a `TranslationEnv` seeded with `seed + i`, and the arguments not listed below
-    are the same. The rows share one reward, with its noise and its history.
+    Row i behaves as a `TranslationEnv` seeded with `seed + i`. The rows share one reward, with its
+    noise and its history.
 
     With autoreset disabled, a finished row idles until it is reset: it ignores its action, pays 0,
     is not `terminated` again and costs no reward call.
@@ -111,41 +111,14 @@ class TranslationVectorEnv(VectorShell):
             `max_length`, `tokenizer` and `bleu_tokenize`.
         autoreset_mode: When a finished row starts its next episode: a Gymnasium `AutoresetMode`, or
             its value `NextStep`, `SameStep` or `Disabled`.
-        manage_reward: If True, a seeded reset calls the reward's `reset`, and the start of any
-            episode calls its `settle`. If False the caller does both, and so can have several
-            batches scored against the same history.
+        **options: The single environment's other arguments, and `manage_reward`. By default a
+            seeded reset calls the reward's `reset`, and the start of any episode its `settle`. With
+            `manage_reward=False` the caller does both, and so can have several batches scored
+            against the same history.
     """
 
+    _rules_class = TranslationRules
     _rules: TranslationRules
-
-    def __init__(
-        self,
-        num_envs: int = 1,
-        task: str | Path | Task | Dataset = DEFAULT_TASK,
-        *,
-        reward: RewardLike = "bleu",
-        shaping: ShapingLike = None,
-        render_mode: str | None = None,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        manage_reward: bool = True,
-        meter: Meter | None = None,
-        show_references: bool = True,
-        text_info: bool = True,
-        **data: Any,
-    ) -> None:
-        require(num_envs >= 1, f"num_envs must be at least 1, got {num_envs}.")
-        rules = TranslationRules(
-            task if isinstance(task, Dataset) else Dataset(task, **data),
-            num_envs,
-            reward=reward,
-            shaping=shaping,
-            meter=meter,
-            manage_reward=manage_reward,
-            show_references=show_references,
-        )
-        super().__init__(
-            rules, autoreset_mode=autoreset_mode, render_mode=render_mode, text_info=text_info
-        )
 
     def action_masks(self) -> BoolArray:
         """Return (B, V) True for every action but padding and the start token."""

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from mtgym.data import Dataset
+from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.tokenizers.spelling import SpellingTokenizer, decode_rows
 from mtgym.envs.rules import BoolArray, IntArray, Rules
 from mtgym.errors import MtgymError
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from mtgym.rewards.prefix_bleu import PrefixBleu
 
 Observation = dict[str, IntArray]
+
+_DATA_OPTIONS = {"pair", "split", "tokenizer", "max_length", "length_ratio", "bleu_tokenize"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,10 @@ class EpisodeState:
 
 
 class TranslationRules(Rules):
-    def __init__(self, dataset: Dataset, rows: int, **shared: Any) -> None:
+    def __init__(self, rows: int, task: Any, **shared: Any) -> None:
+        data = {name: shared.pop(name) for name in _DATA_OPTIONS & shared.keys()}
+        task = DEFAULT_TASK if task is None else task
+        dataset = task if isinstance(task, Dataset) else Dataset(task, **data)
         super().__init__(dataset, rows, **shared)
         self._tokenizer = tokenizer = dataset.tokenizer
         source_width = dataset.source_width
@@ -143,7 +149,7 @@ class TranslationRules(Rules):
 
     @cached_property
     def _prefix_bleu(self) -> "PrefixBleu | None":
-        """The short way to the usual potential. The types are exact: a subclass may differ."""
+        """A fast form of the BLEU potential, or None if any part is replaced or subclassed."""
         if not (
             type(self.shaping) is PotentialShaping
             and type(reward := self.shaping.reward) is MetricReward

@@ -13,7 +13,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, vector
 
 from mtgym.envs.meter import Meter
 from mtgym.envs.shells import IDLE
-from mtgym.errors import MtgymError, require
+from mtgym.errors import blaming, require
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -80,12 +80,8 @@ class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._is_uncounted = False
 
     def _checked(self, size: int, call: Callable[[], Any]) -> Any:
-        try:
+        with blaming(f"{self._name} failed on sentence {self._index}"):
             result = call()
-        except MtgymError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise MtgymError(f"{self._name} raised {error!r} on sentence {self._index}.") from error
         self._require(
             isinstance(result, tuple) and len(result) == size and isinstance(result[-1], dict),
             "return (observation, info) from reset, and five values from step",
@@ -157,10 +153,8 @@ class Copies(VectorEnv[Any, Any, Any]):
         return self._observations.copy(), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        rewards, (terminated, truncated) = (
-            np.zeros(self.num_envs),
-            np.zeros((2, self.num_envs), bool),
-        )
+        rewards = np.zeros(self.num_envs)
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
         infos: dict[str, Any] = {}
         for row in np.flatnonzero(self._live).tolist():
             env = self._envs[row]

@@ -12,7 +12,7 @@ from mtgym.envs.episodes import flat, play
 from mtgym.envs.problem import Problem
 from mtgym.envs.shells import IDLE
 from mtgym.envs.user_envs import layers, require_fixed_scales
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, blaming, require
 from mtgym.plugins import load_object
 from mtgym.rewards import RewardError, batched, make_reward
 
@@ -37,12 +37,8 @@ def wrap(
             raise MtgymError(f"The wrapper {reference} raised {error!r}. {_USE_ENV}") from error
         require(isinstance(envs, VectorEnv), f"{reference} must return a vector environment.")
     if seed is not None:
-        try:
+        with blaming(f"The environment or a wrapper failed in reset(seed={seed})"):
             envs.reset(seed=seed)
-        except (Exception, SystemExit) as error:
-            if isinstance(error, MtgymError) or not references:
-                raise
-            raise MtgymError(f"A wrapper raised {error!r} in reset(seed={seed}).") from error
     return envs
 
 
@@ -118,18 +114,12 @@ class Watched(VectorWrapper):
 
     def _check_plain(self, observations: Any, actions: Any) -> None:
         """Compare what the wrappers show and pass on with the state of the plain problem."""
-        live, state = self._live, self._inner.save_state()
-        true = {
-            "source": state.source,
-            "source_length": self._inner.dataset.source_lengths[state.index, None],
-            "prefix": state.prefix,
-            "prefix_length": state.prefix_length[:, None],
-        }
+        live, true = self._live, self._inner._rules.observe()
         require(
             actions is None
             or (
-                (state.prefix_length[live] == self._steps).all()
-                and np.array_equal(state.prefix[live, self._steps - 1], actions[live])
+                (true["prefix_length"][live] == self._steps).all()
+                and np.array_equal(true["prefix"][live, self._steps - 1], actions[live])
             ),
             f"A wrapper changes the actions, but the decoder's are its tokens. {_USE_ENV}",
         )

@@ -1,11 +1,5 @@
 """The two problems as Gymnasium environments, single and vector."""
 
-from pathlib import Path
-from typing import Any, ClassVar
-
-from gymnasium.vector import AutoresetMode
-
-from mtgym.data import Task
 from mtgym.envs.shells import SingleShell, VectorShell
 from mtgym.problems.frozen import FrozenRules
 from mtgym.problems.shortlist import ShortlistRules
@@ -13,42 +7,11 @@ from mtgym.problems.simultaneous import SimultaneousRules
 
 
 class _Single(SingleShell):
-    _problem: ClassVar[type[FrozenRules]]
-
-    def __init__(
-        self,
-        task: str | Path | Task | None = None,
-        *,
-        render_mode: str | None = None,
-        text_info: bool = True,
-        **options: Any,
-    ) -> None:
-        rules = self._problem(1, task=task, **options)
-        super().__init__(rules, render_mode=render_mode, text_info=text_info)
-        self._meanings = rules.meanings
+    _rules: FrozenRules
 
     def get_action_meanings(self) -> list[str]:
         """Return a name for each action: `read` and `write`, or the shortlist's present tokens."""
-        return self._meanings(0)
-
-
-class _Vector(VectorShell):
-    _problem: ClassVar[type[FrozenRules]]
-
-    def __init__(
-        self,
-        num_envs: int = 1,
-        task: str | Path | Task | None = None,
-        *,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        render_mode: str | None = None,
-        text_info: bool = True,
-        **options: Any,
-    ) -> None:
-        rules = self._problem(num_envs, task=task, **options)
-        super().__init__(
-            rules, autoreset_mode=autoreset_mode, render_mode=render_mode, text_info=text_info
-        )
+        return self._rules.meanings(0)
 
 
 class SimultaneousEnv(_Single):
@@ -65,13 +28,13 @@ class SimultaneousEnv(_Single):
             `show_references`, as for `mtgym.envs.TranslationEnv`.
     """
 
-    _problem = SimultaneousRules
+    _rules_class = SimultaneousRules
 
 
-class SimultaneousVectorEnv(_Vector):
+class SimultaneousVectorEnv(VectorShell):
     """Runs B episodes of `SimultaneousEnv` at once, as a native vector environment."""
 
-    _problem = SimultaneousRules
+    _rules_class = SimultaneousRules
 
 
 class ShortlistEnv(_Single):
@@ -87,10 +50,10 @@ class ShortlistEnv(_Single):
             `bleu_tokenize`, `meter` and `show_references`, as for `mtgym.envs.TranslationEnv`.
     """
 
-    _problem = ShortlistRules
+    _rules_class = ShortlistRules
 
 
-class ShortlistVectorEnv(_Vector):
+class ShortlistVectorEnv(VectorShell):
     """Runs B episodes of `ShortlistEnv` at once, as a native vector environment."""
 
-    _problem = ShortlistRules
+    _rules_class = ShortlistRules

@@ -10,13 +10,14 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from mtgym.data import Corpus, Dataset, Task, load_task
+from mtgym.data import Corpus, Task, load_task
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.envs.rules import IntArray, Rules
 from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.models import Checkpoint, Transformer
 from mtgym.models.history import History, of_decoder
 from mtgym.problems.stepper import Stepper
+from mtgym.training.played_split import dataset_of
 from mtgym.training.runs.leaks import require_unread
 
 BOUND = 10.0
@@ -49,14 +50,12 @@ class FrozenRules(Rules):
         known -= {"rows", "dataset", "shared"}
         for name in shared.keys() - known:
             raise unknown_name("option", name, known)
-        require(rows >= 1, f"num_envs must be at least 1, got {rows}.")
         checkpoint, task = self._open(task, pair, init)
-        dataset = Dataset(
+        dataset = dataset_of(
+            checkpoint,
             task,
-            split=split,
-            tokenizer=checkpoint.decoder.tokenizer,
+            split,
             max_length=checkpoint.max_length if task.name == checkpoint.task else None,
-            length_ratio=checkpoint.length_ratio,
             bleu_tokenize=bleu_tokenize or checkpoint.bleu_tokenize,
         )
         super().__init__(dataset, rows, **shared)

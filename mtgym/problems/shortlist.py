@@ -12,6 +12,7 @@ from mtgym.models import Transformer
 from mtgym.models.history import History
 from mtgym.problems.frozen import FrozenRules
 from mtgym.problems.shortlist_features import FEATURES, CandidateFeatures
+from mtgym.training.runs.initial_model import WARM_STARTS
 
 _FEATURE_SPLIT = "warmup"
 _SCALES = np.array([1, 1, 3, 3, 3, 1])  # of a difference in each of the FEATURES
@@ -20,12 +21,7 @@ _STATE_FEATURES = 5
 
 class ShortlistRules(FrozenRules):
     model_class = Transformer
-    shipped = {  # noqa: RUF012
-        ("tatoeba", "es-en"): "pretrained",
-        ("tatoeba-core", "es-en"): "pretrained-tatoeba-core",
-        ("tanaka", "ja-en"): "pretrained-tanaka",
-        ("multi30k", "de-en"): "pretrained-multi30k",
-    }
+    shipped = WARM_STARTS
     recipe = "--split warmup --init none"
 
     def __init__(self, rows: int, k: int = 4, **shared: Any) -> None:

@@ -27,7 +27,7 @@ class Drift:
 
     @torch.no_grad()
     def measure(self, checkpoint: Checkpoint) -> dict[str, float]:
-        """Nothing for tuned feature weights, which rank translations without being a policy."""
+        """Return `dev_kl`, or nothing for tuned feature weights, which give no probabilities."""
         if self._warm_start is None or checkpoint.log_linear is not None:
             return {}
         decoder, total, count = checkpoint.decoder, 0.0, 0
@@ -51,7 +51,7 @@ class Drift:
         return None if shared and _are_equal(own, shared) else own
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
-        """A run that has not kept its warm start has no KL."""
+        """Restore the warm start. If the run did not save it, no KL is logged from here on."""
         if (state := state or self._methods_copy()) and self._warm_start is not None:
             self._warm_start.load_state_dict(state)
         else:

@@ -82,8 +82,7 @@ def evaluate(
         )
         played = SplitPlayer(problem, own, loaded, split, reward_of(own, reward)).play(own.decoder)
         hypotheses, statistics = played.hypotheses, mean_statistics(played.statistics)
-        rows = zip(*played.endings.values(), strict=True)
-        infos = [dict(zip(played.endings, row, strict=True)) for row in rows]
+        infos = played.infos
     else:
         require(not reward, "--reward is for an --env. To score translations by it, use --metric.")
         hypotheses, statistics = translator.translate(corpus.sources, decode=decoding), {}
@@ -95,14 +94,14 @@ def evaluate(
 
 
 def pair_for(run: str | Path, task: str | Path | Task | None, pair: str | None) -> str | None:
-    """The direction to open `run` with. `hf:NAME` takes the task's, unless it is an export."""
+    """Return the pair to open `run` with. `hf:NAME` takes the task's, unless it is an export."""
     if not is_huggingface(run):
         return pair
     return load_task(task or DEFAULT_TASK, pair or exported_settings(str(run)).get("pair")).pair
 
 
 def task_for(checkpoint: Checkpoint, task: str | Path | Task | None, pair: str | None) -> Task:
-    """The given task and pair, with the checkpoint's for whichever is missing."""
+    """Load the given task and pair, with the checkpoint's for whichever is missing."""
     if not task:
         require_in_place(checkpoint.task)
     loaded = load_task(task or checkpoint.task, pair or checkpoint.pair)

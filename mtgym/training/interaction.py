@@ -48,17 +48,14 @@ class Actor:
         else:
             log_p = (scores / self._temperature).log_softmax(dim=-1)
             chosen = torch.multinomial(p := log_p.exp(), 1)[:, 0]
-            taken, entropy = (
-                log_p.gather(1, chosen[:, None])[:, 0],
-                torch.special.entr(p).sum(dim=1),
-            )
+            taken, entropy = log_p.gather(1, chosen[:, None])[:, 0], torch.special.entr(p).sum(1)
             self._drawn.append((places, t, torch.stack([taken, entropy], dim=1)))
         if self._decoder.remembers:
             self._written = torch.cat([self._written, chosen[:, None]], dim=1)
         return chosen.cpu().numpy()
 
     def _scores(self, places: IntArray, t: int, observations: Any) -> Tensor:
-        """(L, V). A decoder whose source has changed reads it anew, and then all that it wrote."""
+        """Return (L, V) scores. If the source has changed, decode the prefix again from it."""
         scorer, device, is_same = self._scorer, self._decoder.device, False
         if t == 0 or not self._decoder.remembers:
             self._written = torch.zeros(len(places), 0, dtype=torch.int64, device=device)

@@ -26,6 +26,12 @@ from mtgym.training.settings import RunSettings
 _FILE = re.compile(r"[^\s(),*+=]*\.py:\w*")  # within the text of a reward
 
 
+def dataset_of(checkpoint: Checkpoint, task: str | Task, split: str, **changes: Any) -> Dataset:
+    """Return a split with the model's tokenizer, length cap and BLEU tokenizer, unless changed."""
+    own = {key: getattr(checkpoint, key) for key in ("max_length", "length_ratio", "bleu_tokenize")}
+    return Dataset(task, split=split, tokenizer=checkpoint.decoder.tokenizer, **own | changes)
+
+
 class SplitPlayer:
     """Plays each sentence of a split once, always taking the policy's best action.
 
@@ -41,14 +47,7 @@ class SplitPlayer:
         split: str,
         reward: Reward | None = None,
     ) -> None:
-        dataset = Dataset(
-            task,
-            split=split,
-            tokenizer=checkpoint.decoder.tokenizer,
-            max_length=checkpoint.max_length,
-            length_ratio=checkpoint.length_ratio,
-            bleu_tokenize=checkpoint.bleu_tokenize,
-        )
+        dataset = dataset_of(checkpoint, task, split)
         self._problem, self._reward, self._indices = problem, reward, np.arange(len(dataset))
         self._envs = problem.make_rows(dataset, reward=reward, show_references=False)
         self._load = cache(load_object)  # so that editing a wrapper's file does not reach the run

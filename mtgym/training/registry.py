@@ -1,10 +1,9 @@
 """Finding a method by its registered name or as `file.py:Class`."""
 
 import inspect
-from importlib.metadata import entry_points
 
 from mtgym.errors import require, unknown_name
-from mtgym.plugins import is_file_reference, load_object
+from mtgym.plugins import installed, is_file_reference, load_installed, load_object
 from mtgym.training.method import BaseMethod
 
 _GROUP = "mtgym.methods"
@@ -12,7 +11,7 @@ _GROUP = "mtgym.methods"
 
 def method_names() -> list[str]:
     """Return the sorted names of the methods in the entry-point group `mtgym.methods`."""
-    return sorted(entry_points(group=_GROUP).names)
+    return sorted(installed(_GROUP))
 
 
 def load_method(name: str) -> type[BaseMethod]:
@@ -20,7 +19,7 @@ def load_method(name: str) -> type[BaseMethod]:
     if is_file_reference(name):
         found = load_object(name)
     elif name in method_names():
-        found = entry_points(group=_GROUP)[name].load()
+        found = load_installed(_GROUP, name)
     else:
         raise unknown_name("method", name, method_names())
     require(
@@ -48,8 +47,8 @@ def require_decorated(kind: type) -> None:
 
 
 def name_of(kind: type[BaseMethod]) -> str:
-    """Its registered name, or its class's."""
-    for point in entry_points(group=_GROUP):
+    """Return a method's registered name, or else the name of its class."""
+    for point in installed(_GROUP).values():
         if (point.module, point.attr) == (kind.__module__, kind.__qualname__):
             return point.name
     return kind.__qualname__

@@ -23,7 +23,7 @@ _GENERATORS: dict[str, Any] = {"generator": np.random.default_rng, "random": ran
 
 
 def save_objects(objects: Iterable[Any]) -> list[Any]:
-    """For each, its `state_dict()` or else those attributes that are plain data."""
+    """Return each object's `state_dict()`, or else its attributes that are plain data."""
     return [_save_object(each, _DEPTH) for each in objects]
 
 
@@ -84,7 +84,7 @@ def _save_object(value: Any, depth: int) -> tuple[str, Any]:
 
 
 def _restore(current: Any, kind: str, content: Any) -> Any:
-    """The saved value. Whatever is more than plain data is refilled in place."""
+    """Return the saved value. An object or a container is refilled in place."""
     if kind == "value":
         return content
     if kind == "scalar":

@@ -221,7 +221,7 @@ def test_a_method_that_cannot_play_is_refused_in_one_line(name, cli):
         ({"env_option": "flaws=1"}, "unexpected keyword argument 'flaws'"),
         ({"env_option": "flaw"}, "NAME=VALUE"),
         ({"env_option": "split=test"}, "--split"),
-        ({"env_option": "flaw=raises"}, r"raised KeyError\('mine'\) on sentence 0"),
+        ({"env_option": "flaw=raises"}, "failed on sentence 0: KeyError: 'mine'"),
         ({"env_option": "flaw=nan"}, "finite number"),
         ({"env_option": "flaw=mute"}, "hypothesis"),
         ({"env_option": "flaw=endless"}, "has not ended"),

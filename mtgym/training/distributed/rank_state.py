@@ -72,7 +72,7 @@ def gather_state(run: RunState) -> dict[str, Any]:
 
 
 def restore_state(run: RunState, state: dict[str, Any]) -> None:
-    """A rank that the run did not have before takes rank 0's method and its own new streams."""
+    """Load this rank's state. A new rank gets rank 0's method, and new random streams."""
     ranks = run.ranks
     saved: list[dict[str, Any]] = [{"method": {}}, *state["other_ranks"]]
     if len(saved) != ranks.count and state["spent"]["steps"]:

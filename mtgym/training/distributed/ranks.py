@@ -64,14 +64,14 @@ class Ranks:
 
     @contextmanager
     def communicating(self) -> Iterator[None]:
-        """After a failure in here nobody knows what the others wait for, so they are not told."""
+        """Mark a collective call. If it fails, a further exchange could hang, so none is tried."""
         self._reachable = False
         yield
         self._reachable = True
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """An error on one rank is raised on all the others, at their next meeting."""
+        """Raise one rank's error on all the others, at their next meeting."""
         try:
             yield
         except Exception as error:
@@ -124,7 +124,7 @@ def _under_torchrun() -> bool:
 
 
 def _leave() -> None:
-    """A thread of the group that outlives the interpreter can abort a finished run's process."""
+    """Destroy the process group at exit, or its threads could abort a finished process."""
     if distributed.is_initialized():
         gc.collect()  # finished runs hold the group too
         distributed.destroy_process_group()

@@ -44,11 +44,11 @@ def collect(
     """
     path = Path(out).expanduser()
     require_collectable(settings.episodes or 0, samples, temperature)
-    rows: Iterator[LogRow | Preference] = _rows(settings, samples, temperature)
     if pairs:
         episodes, samples = settings.episodes or 0, max(samples, 2)
         require(not (episodes % 2 or samples % 2), "For pairs, episodes and samples must be even.")
-        rows = _preferences(_rows(settings, samples, temperature))
+    rated = _rows(settings, samples, temperature)
+    rows: Iterator[LogRow | Preference] = _preferences(rated) if pairs else rated
     compress = DECOMPRESSORS.get(path.suffix.lower())
     kind = (path.with_suffix("") if compress else path).suffix.lower()
     require(kind not in _OTHER_FORMATS, f"{path}: name it FILE.jsonl, or FILE.jsonl.xz.")
@@ -101,5 +101,5 @@ def require_collectable(episodes: int, samples: int, temperature: float) -> None
 
 
 def _rounded(values: list[float]) -> list[float]:
-    """To the digits that float32 has."""
+    """Round to the 7 digits that float32 has."""
     return [float(f"{value:.7g}") for value in values]

@@ -45,10 +45,10 @@ class Log:
         self.lines: deque[tuple[int, tuple[LogRow, ...]]] = deque()
         """Each line's number, and its one or two translations."""
         if self.is_paired:
-            for number, (source, chosen, rejected) in read_preferences(path, columns):
-                self.lines.append(
-                    (number, (LogRow(source, chosen, 1), LogRow(source, rejected, 0)))
-                )
+            self.lines.extend(
+                (number, (LogRow(source, chosen, 1), LogRow(source, rejected, 0)))
+                for number, (source, chosen, rejected) in read_preferences(path, columns)
+            )
         else:
             self.lines.extend((number, (row,)) for number, row in read_log(path, columns))
         require(bool(self.lines), f"{path} holds no rows.")
@@ -152,7 +152,7 @@ class LogDataset(Dataset):
         log = Log(path, columns)
         sample = tuple(log.hashes[:SAMPLE_SIZE])
         self.rows_read = TrainedOn(task.name, task.pair, LOG_ROWS, sample=sample)
-        """What lets a model's history recognise the log."""
+        """The entry for a model's history, by which `estimate` recognises this log."""
         ratings = log.ratings
         if shuffle_seed is not None:
             rng = np.random.default_rng(shuffle_seed)

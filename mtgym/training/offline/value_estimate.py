@@ -180,7 +180,7 @@ def _maximise(function: Callable[[float], float], low: float, high: float) -> tu
 
 @torch.no_grad()
 def _log_probs(checkpoint: Checkpoint, rows: list[LogRow], temperature: float) -> Floats:
-    """Of each translation under the policy: −inf if it cannot write that text within its cap."""
+    """Return each translation's log-probability, or −inf if the policy cannot write it."""
     decoder, tokenizer = checkpoint.decoder, checkpoint.decoder.tokenizer
     ids = [tokenizer.encode_source(row.source) for row in rows]
     caps = [checkpoint.cap(len(each)) for each in ids]

@@ -13,7 +13,7 @@ from mtgym.data.length_cap import measure_ratio
 from mtgym.data.tasks import DEFAULT_TASK
 from mtgym.data.tokenizers.huggingface import HuggingFaceTokenizer
 from mtgym.envs.user_wrappers import wrap
-from mtgym.errors import MtgymError, require, warn
+from mtgym.errors import blaming, require, unless_damaged, warn
 from mtgym.models import Checkpoint, Decoder, Transformer, TransformerConfig
 from mtgym.models.checkpoint import checked_device
 from mtgym.models.checkpoint_files import SHIPPED
@@ -34,16 +34,16 @@ from mtgym.training.settings import RunSettings
 
 Start = tuple[Checkpoint, Dataset, RunSettings]
 
-_WARM_STARTS = {
-    DEFAULT_TASK: ("pretrained", "es-en"),
-    "tatoeba-core": ("pretrained-tatoeba-core", "es-en"),
-    "tanaka": ("pretrained-tanaka", "ja-en"),
-    "multi30k": ("pretrained-multi30k", "de-en"),
+WARM_STARTS: dict[tuple[str, str | None], str] = {
+    (DEFAULT_TASK, "es-en"): "pretrained",
+    ("tatoeba-core", "es-en"): "pretrained-tatoeba-core",
+    ("tanaka", "ja-en"): "pretrained-tanaka",
+    ("multi30k", "de-en"): "pretrained-multi30k",
 }
 
 
 def start_new(method: BaseMethod, settings: RunSettings) -> Start:
-    """The first model, its data, and the settings with every default resolved."""
+    """Return the initial model, its data, and the settings with every default resolved."""
     settings = with_log(method, settings)
     require_plays(method, settings, bool(settings.env))
     init = settings.init or ("none" if settings.env else _default_init(method, settings))
@@ -116,8 +116,9 @@ def start_new(method: BaseMethod, settings: RunSettings) -> Start:
         "max_length": dataset.max_length,
         "bleu_tokenize": bleu_tokenize,
     }
-    settings = replace(_with_budget(settings, method), init=init, **resolved)
-    settings = replace(settings, select_by=settings.chooser)
+    if not settings.budget:
+        settings = replace(settings, episodes=method.default_episodes)
+    settings = replace(settings, init=init, select_by=settings.chooser, **resolved)
     history = extended(checkpoint.history, describe(method, settings), task, dataset.corpus)
     history += (dataset.rows_read,) if isinstance(dataset, LogDataset) else ()
     resolved["length_ratio"] = dataset.length_ratio
@@ -140,7 +141,7 @@ def require_plays(method: BaseMethod, settings: RunSettings, is_interactive: boo
 
 
 def describe(method: BaseMethod, settings: RunSettings) -> dict[str, Any]:
-    """What `run.json` says of a run."""
+    """Return the method and the settings in the form that `run.json` holds."""
     description = {
         "method": name_of(type(method)),
         "family": method.family,
@@ -169,11 +170,9 @@ def saved_settings(folder: RunFolder, kind: type[BaseMethod]) -> tuple[BaseMetho
 
 
 def settings_from_json(saved: dict[str, Any]) -> RunSettings:
-    try:
+    with unless_damaged("The run.json"):
         typed: dict[str, Any] = {"model": TransformerConfig(**saved["model"])}
         return RunSettings(**saved | typed)
-    except (KeyError, TypeError) as error:
-        raise MtgymError(f"The run.json is damaged or from a newer mtgym ({error!r}).") from error
 
 
 def dataset_for(task: Task, checkpoint: Checkpoint, settings: RunSettings, **more: Any) -> Dataset:
@@ -188,7 +187,7 @@ def dataset_for(task: Task, checkpoint: Checkpoint, settings: RunSettings, **mor
 
 
 def _random_decoder(task: Task, settings: RunSettings) -> Decoder:
-    """The small network where a window suffices, unless the settings ask for something else."""
+    """Create a Transformer or, by default on a task with a `radius`, a `WindowDecoder`."""
     tokenizer = task.tokenizer(settings.tokenizer)
     if task.radius and settings.model == TransformerConfig() and tokenizer.kind == "words":
         return WindowDecoder(tokenizer, task.radius)
@@ -212,19 +211,13 @@ def _observation_policy(task: Task, settings: RunSettings) -> Decoder:
 
 
 def _own_decoder(task: Task, settings: RunSettings) -> Decoder:
-    kind, tokenizer = (
-        load_decoder_class(str(settings.decoder_class)),
-        task.tokenizer(settings.tokenizer),
-    )
+    name, tokenizer = str(settings.decoder_class), task.tokenizer(settings.tokenizer)
+    kind = load_decoder_class(name)
     if issubclass(kind, Transformer):
         return kind(tokenizer, settings.model)
     require(settings.model == TransformerConfig(), f"--model.* does not shape a {kind.__name__}.")
-    try:
+    with blaming(f"Cannot create {name} from an empty description", KeyError, TypeError):
         return kind.from_description(tokenizer, {}).eval()
-    except (KeyError, TypeError) as error:
-        raise MtgymError(
-            f"Cannot create {settings.decoder_class} from an empty description: {error!r}"
-        ) from error
 
 
 def absolute(name: str) -> str:
@@ -232,8 +225,8 @@ def absolute(name: str) -> str:
 
 
 def kind_of_start(checkpoint: Checkpoint, settings: RunSettings) -> start_defaults.Start:
-    """Which of the defaults from `by_start` suit a run with these resolved settings."""
-    is_shipped = _WARM_STARTS.get(str(settings.task)) == (settings.init, settings.pair)
+    """Return the kind of start, which chooses among the defaults of `by_start`."""
+    is_shipped = WARM_STARTS.get((str(settings.task), settings.pair), False) == settings.init
     if is_shipped and settings.split.lower() == "train":
         return "warmup"
     if settings.env and settings.init == "none":
@@ -242,12 +235,9 @@ def kind_of_start(checkpoint: Checkpoint, settings: RunSettings) -> start_defaul
 
 
 def _default_init(method: BaseMethod, settings: RunSettings) -> str:
-    """The task's shipped warm start. On a named task, `mle` is left to train one."""
+    """Return the task's shipped warm start or `none`. `mle` gets one only on the default task."""
     task = settings.task or DEFAULT_TASK
-    name, pair = _WARM_STARTS.get(task, ("none", None))
-    is_wanted = method.needs_warm_start or task == DEFAULT_TASK
-    return name if is_wanted and (not settings.pair or pair_name(settings.pair) == pair) else "none"
-
-
-def _with_budget(settings: RunSettings, method: BaseMethod) -> RunSettings:
-    return settings if settings.budget else replace(settings, episodes=method.default_episodes)
+    for (shipped_task, pair), name in WARM_STARTS.items():
+        if shipped_task == task and (method.needs_warm_start or task == DEFAULT_TASK):
+            return name if pair_name(settings.pair or pair) == pair else "none"
+    return "none"

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtgym.data import Dataset
 from mtgym.errors import MtgymError, require, warn
 from mtgym.models import Checkpoint, Sequences
 from mtgym.models.checkpoint_files import find_checkpoint
 from mtgym.plugins import is_file_reference
 from mtgym.training.context import Context
 from mtgym.training.method import BaseMethod
+from mtgym.training.played_split import dataset_of
 from mtgym.training.registry import load_method, method_names
 from mtgym.training.rollout import Batch, Rollout
 from mtgym.training.run_state import RunState
@@ -77,30 +77,20 @@ def load_run(
         **settings: Fields of `RunSettings` to change, such as `device`, `reward` or
             `decoder_class`.
     """
-    folder = RunFolder(find_checkpoint(run, last=True).parent if _is_last(run) else run)
+    is_last = Path(run).name == RunFolder(run).last.name
+    folder = RunFolder(find_checkpoint(run, last=True).parent if is_last else run)
     chosen = _settings(folder, {key: value for key, value in settings.items() if value is not None})
     checkpoint = Checkpoint.load(
         run, last=True, device=chosen.device, decoder_class=chosen.decoder_class
     )
     found = _method(folder, method, only_critic) if checkpoint.training else None
-    dataset = Dataset(
-        settings.get("task") or checkpoint.task,
-        pair=checkpoint.pair,
-        split=chosen.split,
-        tokenizer=checkpoint.decoder.tokenizer,
-        max_length=checkpoint.max_length,
-        length_ratio=checkpoint.length_ratio,
-        bleu_tokenize=checkpoint.bleu_tokenize,
-    )
+    task = settings.get("task") or checkpoint.task
+    dataset = dataset_of(checkpoint, task, chosen.split, pair=checkpoint.pair)
     with own_torch_state(chosen):
         state = RunState(found or BaseMethod(), checkpoint, dataset, chosen)
     if found and checkpoint.training:
         found.load_state_dict(upgraded_state(checkpoint.training)["context"]["method"])
     return LoadedRun(state.method, state.context)
-
-
-def _is_last(run: str | Path) -> bool:
-    return Path(run).name == RunFolder(run).last.name
 
 
 def _settings(folder: RunFolder, given: dict[str, Any]) -> RunSettings:

@@ -112,7 +112,7 @@ def _drawn(task: Task, corpus: Corpus) -> Corpus:
 
 
 def _sample(entry: TrainedOn, task: Task) -> tuple[int, ...] | None:
-    """An entry that has only names is looked up in the task, if it is of that task."""
+    """Return an entry's sample of hashes. For an older entry without one, look its split up."""
     if entry.sample or entry.split is None:
         return entry.sample
     if entry.task == DEFAULT_TASK:

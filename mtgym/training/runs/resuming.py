@@ -40,7 +40,7 @@ _START_ANEW = "into a new folder, with --init to continue from this one."
 
 
 def start_resumed(method: BaseMethod, settings: RunSettings, folder: RunFolder) -> Start:
-    """The last checkpoint, provided that nothing but the budget or the hardware has changed."""
+    """Open the last checkpoint and its data. Refuse changed data, and most changed settings."""
     description = folder.description()
     saved = settings_from_json(description["settings"])
     settings = with_log(method, _merged(saved, settings))
@@ -171,7 +171,7 @@ def _require_same_settings(
 
 
 def _require_no_work(folder: RunFolder) -> None:
-    """Without `last`, only a run that was killed before its first update can begin again."""
+    """Refuse to start over, unless the run was killed before its first update."""
     has_best = folder.best.exists()
     require(
         not has_best and not any(record["steps"] for record in folder.metrics()),

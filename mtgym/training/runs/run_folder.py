@@ -14,7 +14,7 @@ from typing import Any
 
 import filelock
 
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, blaming, require, unless_damaged
 from mtgym.files import check_format, partial_path, write_atomically
 from mtgym.models.checkpoint_files import FORMAT_VERSION as CHECKPOINT_FORMAT
 from mtgym.models.checkpoint_files import checkpoint_path
@@ -74,18 +74,14 @@ class RunFolder:
 
     def description(self) -> dict[str, Any]:
         """Read `run.json`, with keys such as `method`, `method_settings` and `settings`."""
-        try:
+        with blaming(f"Cannot read {self._description}", OSError, ValueError, KeyError, TypeError):
             description = json.loads(self._description.read_bytes())
             found = description["format"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise MtgymError(f"Cannot read {self._description}: {error}") from error
         check_format(self._description, found, FORMAT_VERSION)
         missing = [key for key in _NEEDED if key not in description]
         require(not missing, f"{self._description} is damaged: it lacks {', '.join(missing)}.")
-        try:
+        with unless_damaged(self._description):
             return upgraded_description(description, self.last)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise MtgymError(f"{self._description} is damaged ({error!r}).") from error
 
     def metrics(self) -> list[dict[str, Any]]:
         """Read `metrics.jsonl`: a record for the initial model, and one for each update.
@@ -94,11 +90,9 @@ class RunFolder:
         """
         if self.exists() and not self._metrics.exists():  # it was killed as it began
             return []
-        try:
+        with blaming(f"Cannot read {self._metrics}", OSError, ValueError):
             *complete, _unfinished = self._metrics.read_bytes().split(b"\n")
             return [json.loads(line) for line in complete if line.strip()]
-        except (OSError, ValueError) as error:
-            raise MtgymError(f"Cannot read {self._metrics}: {error}") from error
 
     def locked(self) -> AbstractContextManager[None]:
         """Internal: create the folder, and lock it against other processes within the block."""
@@ -126,7 +120,6 @@ class RunFolder:
 
     def append_metrics(self, record: dict[str, Any]) -> None:
         """Internal: add a record to `metrics.jsonl`. NaN and infinity become null."""
-        # JSON has no NaN.
         finite = {
             key: None if isinstance(value, float) and not math.isfinite(value) else value
             for key, value in record.items()

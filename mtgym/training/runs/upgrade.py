@@ -70,7 +70,7 @@ def _upgraded_replay(state: Any) -> Any:
 
 
 def _has_implied_discount(own: dict[str, Any]) -> bool:
-    """Whether these are of `dqn`, `td-actor-critic` or a subclass, and leave gamma to shaping."""
+    """Whether these are settings of `dqn` or `td-actor-critic` in which gamma is still None."""
     return "head_lr_factor" in own and own.get("gamma", 1) is None
 
 
