@@ -62,10 +62,7 @@ class ActorCritic(FittedQ, PolicyGradient):
     lr: float = usual_rate(7e-4)
     """The actor's peak learning rate."""
     temperature: float = 0.7
-    """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     kl: float = by_start(0.02, random=0.002)
-    """Weight of a penalty on the KL divergence from the policy to the initial model, computed
-    exactly at each visited state. 0 turns it off."""
     correction: bool = True
     """Add a leave-one-out policy gradient on the reward that the critic does not explain, which
     removes the critic's bias. It needs at least 2 samples."""

@@ -22,7 +22,7 @@ class Critique:
     """(N, V) s(h, a) at each distinct state, 0 for masked actions."""
 
     def under(self, policy: Predictions) -> Estimates:
-        """No gradient flows into the policy."""
+        """Return V and A along the policy's episodes. No gradient flows into the policy."""
         fixed = Predictions(policy.tree, policy.logits.detach(), policy.hidden)
         return Estimates(self.values, fixed.taken(self.scores) - fixed.expectation(self.scores))
 

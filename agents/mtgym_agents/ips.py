@@ -48,7 +48,6 @@ class InversePropensity(StoreMethod):
     """
 
     batch_size: int = usual_batch(128)
-    """Source sentences in a batch."""
     temperature: float = 0.8
     """Temperature of the policy, softmax(logits / temperature), in both sampling and the loss."""
     group_size: int = 8

@@ -23,7 +23,6 @@ class Mixer(Reinforce):
     default_episodes: ClassVar[int] = 60_000
 
     lr: float = usual_rate(1e-3)
-    """The peak learning rate."""
     baseline: Baseline = "leave-one-out"
     """What is subtracted from the return, with the same choices as for reinforce. The paper uses
     learned."""

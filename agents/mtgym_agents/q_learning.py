@@ -55,7 +55,6 @@ class QLearning(FittedQ):
     learns_offline: ClassVar[bool] = True
 
     lr: float = usual_rate(7e-4)
-    """The peak learning rate."""
     temperature: float = 0.7
     """Episodes are sampled from softmax(logits / temperature). This affects only exploration, not
     the definition of Q."""

@@ -96,7 +96,7 @@ class Reinforce(PolicyGradient):
         return self.value(self.policy(context, rollout)) if self.baseline == "learned" else None
 
     def _advance_average(self, batch_mean: float) -> float:
-        """The mean of earlier batches only: including this one would bias the gradient."""
+        """Add this batch to the mean, and return the mean before it, which has no bias."""
         earlier = self.average
         if earlier is None:
             self.average = batch_mean

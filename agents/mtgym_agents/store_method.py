@@ -22,7 +22,6 @@ class StoreMethod(Method):
     learns_offline: ClassVar[bool] = True
 
     batch_size: int = usual_batch(64)
-    """Source sentences in a batch."""
     samples: int = 3
     """New translations to get rewards for, each time a source is visited. expert-iteration, dpo and
     cpo skip those already stored, and take more as the store grows. It is not used with --log."""
@@ -49,7 +48,7 @@ class StoreMethod(Method):
             self.store = EpisodeStore(self.store_size)
 
     def memory(self, context: Context) -> EpisodeStore:
-        """The run's log, or else its own store."""
+        """Return the run's log if it has one, or else the method's own store."""
         return context.feedback or self.store
 
     def explore(self, context: Context, batch: Batch) -> list[int]:

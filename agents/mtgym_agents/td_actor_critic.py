@@ -27,19 +27,12 @@ class TdActorCritic(ActorCritic):
     default_episodes: ClassVar[int] = 40_000
 
     batch_size: int = usual_batch(32, env=64)
-    """The number of source sentences in a batch."""
     samples: int = by_start(4, env=1)
-    """The number of episodes sampled for each source."""
     lr: float = usual_rate(7e-4, env=1.5e-4)
-    """The actor's peak learning rate."""
     kl: float = by_start(0.02, random=0.002, env=0.01)
-    """Weight of a penalty on the KL divergence from the policy to the initial model."""
     critic_lr_factor: float = by_start(0.7, env=4.0)
-    """The critic's learning rate, as a multiple of --lr."""
     critic_warmup: float = by_start(0.02, env=0.1)
-    """The fraction of the budget, at the start, in which only the critic is trained."""
     target_rate: float = by_start(0.1, env=0.5)
-    """The fraction by which the target networks move towards the online ones at each step."""
     correction: bool = field(default=False, init=False)
     """Always off: rewards reach the actor only through the critic."""
     target: Target = field(default="td", init=False)
@@ -50,17 +43,13 @@ class TdActorCritic(ActorCritic):
     """The learning rate of the critic's value head, and of its reference reader if it has one, as a
     multiple of --lr."""
     spread: float = 1e-3
-    """Weight of a penalty on Q's squared deviations from its mean over the vocabulary, which
-    restrains the values of rarely sampled tokens. 0 turns it off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_non_negative("head_lr_factor")
         require_shares(self, "gamma")
 
-    @property
-    def known_bias(self) -> str | None:
-        return super().known_bias  # mtgym check takes no excuse that is only inherited
+    known_bias = ActorCritic.known_bias  # `mtgym check` does not accept an inherited one
 
     def parameter_groups(self, context: Context) -> list[dict[str, Any]]:
         actor, body, *heads = super().parameter_groups(context)

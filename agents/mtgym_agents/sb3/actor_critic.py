@@ -57,7 +57,7 @@ class DecoderActorCritic(BasePolicy):
         self.warm_start = frozen_copy(self.features_extractor) if relative_entropy else None
 
     def _build(self, lr_schedule: Schedule) -> None:
-        """SB3's own would add a new action layer, and initialise the decoder's afresh."""
+        """Add the value head and the optimiser. SB3's version would reset the decoder."""
         self.value_net = ValueHead(self.features_extractor.decoder)
         rate: dict[str, Any] = {"lr": lr_schedule(1)}
         self.optimizer = self.optimizer_class(self.parameters(), **rate, **self.optimizer_kwargs)
@@ -136,7 +136,7 @@ class DecoderPolicy(DecoderActorCritic, ActorCriticPolicy):
 
 
 def draw(probabilities: Tensor, rows: Tensor) -> Tensor:
-    """One action from each of these rows. Asked for two, torch takes a far faster path."""
+    """Sample one action from each of these rows. torch is far faster if asked for two."""
     return torch.multinomial(probabilities[rows], 2, replacement=True)[:, 0]
 
 

@@ -7,12 +7,12 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from torch import Tensor
 
-from mtgym import MtgymError
 from mtgym.training import Context, Rollout, usual_rate
 from mtgym_agents.sb3.batch_env import BatchVecEnv
 from mtgym_agents.sb3.buffers import BatchReplayBuffer
 from mtgym_agents.sb3.lockstep import LockstepQPolicy
 from mtgym_agents.sb3.method import StableBaselines
+from mtgym_agents.values import require_shares
 
 
 @dataclass(kw_only=True)
@@ -30,7 +30,6 @@ class Sb3Dqn(StableBaselines):
     default_episodes: ClassVar[int] = 10_000
 
     lr: float = usual_rate(1e-4)
-    """The peak learning rate."""
     scale: float = 0.03
     """Converts logits to Q-values: a difference of 1 in logits is worth this much reward."""
     temperature: float = 0.7
@@ -50,8 +49,7 @@ class Sb3Dqn(StableBaselines):
         super().__post_init__()
         self.require_positive("scale", "replays", "replay_batch", "replay_size")
         self.require_non_negative("temperature")
-        if not 0 <= self.epsilon <= 1:
-            raise MtgymError(f"epsilon must be in [0, 1], got {self.epsilon}.")
+        require_shares(self, "epsilon")
 
     @property
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:

@@ -55,7 +55,7 @@ class _Summary(nn.Module):
 
 
 def as_integers(observation: dict[str, Tensor]) -> dict[str, Tensor]:
-    """SB3 makes ids floats. `VecNormalize` scales them too, and leaves their space as it was."""
+    """Turn SB3's floats back into token ids. Refuse those that `VecNormalize` has scaled."""
     if any(each.is_floating_point() and each.frac().any() for each in observation.values()):
         raise MtgymError("The token ids are not whole numbers. Give VecNormalize norm_obs=False.")
     return {key: each.long() for key, each in observation.items()}

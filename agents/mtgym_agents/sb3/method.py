@@ -33,7 +33,7 @@ class StableBaselines(Method):
         return False  # SB3's own MlpPolicy does, from a script
 
     def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> Any:
-        """The SB3 model. Whatever of it must be saved becomes an attribute of the method."""
+        """Create the SB3 model, and keep as attributes the parts of it that a run must save."""
         raise NotImplementedError
 
     def set_rollout_length(self, steps: int) -> None:
@@ -96,7 +96,7 @@ class StableBaselines(Method):
 
 @contextmanager
 def _global_numpy_seed(seed: int) -> Iterator[None]:
-    """Leaves the caller's generator as it was."""
+    """Seed NumPy's global generator within the block, and then put its state back."""
     before = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     try:

@@ -12,7 +12,7 @@ from mtgym_agents.sb3.batch_env import BatchVecEnv
 from mtgym_agents.sb3.buffers import BatchRolloutBuffer
 from mtgym_agents.sb3.lockstep import LockstepPolicy
 from mtgym_agents.sb3.method import StableBaselines
-from mtgym_agents.values import additions
+from mtgym_agents.values import additions, require_shares
 
 _PASSED_ON = ("value_loss", "explained_variance", "approx_kl", "clip_fraction")
 
@@ -40,8 +40,7 @@ class OnPolicy(StableBaselines):
         super().__post_init__()
         self.require_positive("temperature")
         self.require_non_negative("entropy", "kl")
-        if not 0 <= self.gae_lambda <= 1:
-            raise MtgymError(f"gae_lambda must be in [0, 1], got {self.gae_lambda}.")
+        require_shares(self, "gae_lambda")
         if self.centre and self.samples < 2:
             raise MtgymError("Centring needs at least 2 samples for a source. Add --no-centre.")
         if self.entropy and self.kl:
@@ -56,8 +55,8 @@ class OnPolicy(StableBaselines):
         added = {"a leave-one-out baseline": self.centre, "a KL penalty": self.kl}
         return f"It takes each step on the whole batch, with no discount{additions(added)}."
 
-    def _why_biased(self) -> str:
-        """`mtgym check` accepts a `known_bias` only from the very class that it checks."""
+    @property
+    def known_bias(self) -> str:
         scale = "SB3 averages over tokens, not over episodes"
         return f"{scale}, and gae_lambda is below 1" if self.gae_lambda < 1 else scale
 
@@ -113,8 +112,6 @@ class Sb3Ppo(OnPolicy):
     """
 
     gae_lambda: float = 0.95
-    """λ of generalised advantage estimation. 1 uses whole returns; lower values rely more on the
-    value head, for less variance and more bias."""
     epochs: int = 2
     """Optimiser steps on each batch of sampled episodes. Each step uses the whole batch."""
     clip: float = 0.2
@@ -125,9 +122,7 @@ class Sb3Ppo(OnPolicy):
         super().__post_init__()
         self.require_positive("epochs", "clip")
 
-    @property
-    def known_bias(self) -> str:
-        return self._why_biased()
+    known_bias = OnPolicy.known_bias  # `mtgym check` does not accept an inherited one
 
     def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO:
         return PPO(
@@ -152,9 +147,7 @@ class Sb3A2c(OnPolicy):
     penalty (see `kl`).
     """
 
-    @property
-    def known_bias(self) -> str:
-        return self._why_biased()
+    known_bias = OnPolicy.known_bias  # `mtgym check` does not accept an inherited one
 
     def algorithm(self, env: BatchVecEnv, **arguments: Any) -> A2C:
         return A2C(LockstepPolicy, env, **arguments)

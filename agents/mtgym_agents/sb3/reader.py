@@ -54,13 +54,13 @@ class DecoderReader(BaseFeaturesExtractor):
         self._encoded: tuple[Any, Any] | None = None
 
     def train(self, mode: bool = True) -> Self:
-        """SB3 collects in eval mode and updates in train mode: dropout would move PPO's ratio."""
+        """Stay in evaluation mode, since dropout in SB3's updates would move PPO's ratio."""
         if self.decoder.training:  # DQN asks at every step, and a walk through the layers is slow
             self.decoder.eval()
         return self
 
     def forward(self, observation: dict[str, Tensor], *, acting: bool = False) -> Reading:
-        """With `acting` and no gradients, the last call's encoding serves again if it can."""
+        """Run the decoder. With `acting` and no gradients, reuse the last call's encoding."""
         observation = as_integers(observation)
         sources, owners = distinct_sources(observation)
         prefixes = observation["prefix"]
@@ -90,7 +90,7 @@ class DecoderReader(BaseFeaturesExtractor):
 
 
 def load_init(init: Init, *, in_place: bool) -> Checkpoint:
-    """The warm start, without what belongs to the run that made it."""
+    """Load the warm start, without its training state or tuned feature weights."""
     if not isinstance(init, Init):
         raise MtgymError(
             f"init takes a run or a Checkpoint, got a {type(init).__name__}. "
@@ -117,5 +117,5 @@ def distinct_sources(observation: dict[str, Tensor]) -> tuple[Sequences, Tensor]
 
 
 def _zero_padded(tokens: Tensor, lengths: Tensor) -> Tensor:
-    """The environment pads with the tokenizer's id, and `Sequences` with 0."""
+    """Replace the environment's padding with the 0 that `Sequences` expects."""
     return tokens * Sequences(tokens, lengths).mask
