@@ -324,7 +324,11 @@ def wrapping(mine):
         ("more.py:scaled", {}, "no checkpoint holds"),
         ("more.py:scaled_pay", {}, "as a --wrapper"),
         ("more.py:tiny", {"wrapper": "more.py:Wider"}, "single_observation_space"),
-        ("more.py:tiny", {"wrapper": "more.py:Broken"}, r"raised KeyError\('mine'\)"),
+        (
+            "more.py:tiny",
+            {"wrapper": "more.py:Broken"},
+            "wrapper failed in reset.*KeyError: 'mine'",
+        ),
         ("more.py:tiny", {"precision": "bfloat16"}, "--precision"),
         ("mtgym/Grammar-v0", {"wrapper": "more.py:DeafRows"}, "other sentences"),
         ("mtgym/Grammar-v0", {"env_option": "show_references=true"}, "sets the environment's show"),
