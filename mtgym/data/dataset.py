@@ -90,12 +90,21 @@ class Dataset:
         self._draws_held_out = draws_held_out
         self.bleu_tokenize = bleu_tokenize
         """sacreBLEU's tokenizer for rewards and scores. None leaves it to the target language."""
-        self.source_ids = [self.tokenizer.encode_source(text) for text in self.corpus.sources]
+
+    @cached_property
+    def source_ids(self) -> list[list[int]]:
         """Each source's token ids."""
-        self.source_lengths = np.array([len(ids) for ids in self.source_ids])
+        return [self.tokenizer.encode_source(text) for text in self.corpus.sources]
+
+    @cached_property
+    def source_lengths(self) -> NDArray[np.int64]:
         """(N,) the number of tokens in each source."""
-        self.caps = np.array([self.cap(len(ids)) for ids in self.source_ids])
+        return np.array([len(ids) for ids in self.source_ids])
+
+    @cached_property
+    def caps(self) -> NDArray[np.int64]:
         """(N,) the most actions in each source's episode, the end token included."""
+        return np.array([self.cap(len(ids)) for ids in self.source_ids])
 
     def __len__(self) -> int:
         return len(self.corpus)

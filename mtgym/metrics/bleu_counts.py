@@ -46,7 +46,7 @@ def count(text: _Bytes, groups: _Ints, bounds: _Ints, order: int) -> FloatArray:
     Line i has the references from line `bounds[groups[i]]` up to `bounds[groups[i] + 1]`.
     """
     starts, ends, tails, first_words = _split(text, bounds[-1])
-    return _match(_number(text, starts, ends, tails), first_words, groups, bounds, order)
+    return match(_number(text, starts, ends, tails), first_words, groups, bounds, order)
 
 
 @compiled
@@ -120,9 +120,7 @@ def _number(text: _Bytes, starts: _Ints, ends: _Ints, tails: _Ints) -> _Ints:
 
 
 @compiled
-def _match(
-    words: _Ints, first_words: _Ints, groups: _Ints, bounds: _Ints, order: int
-) -> FloatArray:
+def match(words: _Ints, first_words: _Ints, groups: _Ints, bounds: _Ints, order: int) -> FloatArray:
     """Each n-gram takes an equal one, not yet taken, from every reference that has one.
 
     It is a match if any reference did, which clips its count to the highest among them.

@@ -1,13 +1,17 @@
 """Translation edit rate (Snover et al., 2006)."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import TER
+from sacrebleu.metrics.lib_ter import translation_edit_rate
 
 from mtgym.metrics.base import FloatArray, References, Texts, WordMetric, divide, row_by_row
 from mtgym.metrics.segmentation import AT_SPACES, UNSPACED_LETTER, Segmentation
+
+_BEAM = 25  # sacreBLEU's edit distance is exact for references of fewer words
 
 
 class Ter(WordMetric):
@@ -62,9 +66,10 @@ class Ter(WordMetric):
         return row_by_row(self.fitted(references)._row, hypotheses, references)
 
     def _row(self, hypothesis: str, references: tuple[str, ...]) -> Sequence[float]:
-        spaced = list(map(self._spaced, references))
-        result = self._sacrebleu.sentence_score(self._spaced(hypothesis), spaced)
-        return result.num_edits, result.ref_length
+        ter = self._sacrebleu
+        own, *wanted = (ter._preprocess_segment(self._spaced(x)) for x in (hypothesis, *references))
+        words = ter._extract_reference_info(wanted)["ref_words"]
+        return min(_edits(own.split(), each) for each in words), sum(map(len, words)) / len(words)
 
     def _signature(self, references: References) -> str:
         is_split = any(self._spaced(text) != text for each in references for text in each if text)
@@ -73,3 +78,20 @@ class Ter(WordMetric):
     def score(self, statistics: FloatArray) -> FloatArray:
         edits, length = statistics[..., 0], statistics[..., 1]
         return 100 * np.where(length > 0, divide(edits, length), edits > 0)
+
+
+def _edits(hypothesis: list[str], reference: list[str]) -> int:
+    """Count TER's edits, without the slow search for shifts where none can lower the count.
+
+    A shift costs one edit, and no order of the words mends those that only one side has.
+    """
+    if len(reference) < _BEAM:
+        row = list(range(len(reference) + 1))  # of Levenshtein's table
+        for word in hypothesis:
+            above, row = row, [row[0] + 1]
+            for j, wanted in enumerate(reference):
+                row.append(above[j] if word == wanted else 1 + min(above[j], above[j + 1], row[j]))
+        shared = (Counter(hypothesis) & Counter(reference)).total()
+        if row[-1] <= max(len(hypothesis), len(reference)) - shared + 1:
+            return row[-1]
+    return translation_edit_rate(hypothesis, reference)[0]

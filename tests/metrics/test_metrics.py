@@ -70,6 +70,16 @@ def test_ter(corpus, case_sensitive, normalized):
     assert_same_as_sacrebleu(Ter(**options), sacrebleu.TER(**options), corpus)
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [(Chrf(), sacrebleu.CHRF()), (Ter(), sacrebleu.TER())])
+def test_each_sentence_with_one_reference_and_moved_words(ours, theirs):
+    rng, words = np.random.default_rng(0), ["a", "b", "ab", "é", "cat", "𝄞", "the"]
+    sizes = [*rng.integers(0, 9, (500, 2)), *rng.integers(20, 30, (5, 2))]
+    pairs = [[" ".join(rng.choice(words, n)) for n in (own, 1 + wanted)] for own, wanted in sizes]
+    rows = ours.statistics([each[0] for each in pairs], [each[1:] for each in pairs])
+    expected = [theirs.sentence_score(each[0], each[1:]).score for each in pairs]
+    assert ours.score(rows) == pytest.approx(expected, abs=1e-9)
+
+
 @pytest.mark.parametrize("metric", [Bleu(), Chrf(), Ter()])
 def test_the_formula_takes_any_leading_shape(metric):
     rows = metric.statistics(["a b c d e", "a x", ""], [["a b c d f"], ["a b"], ["c"]])

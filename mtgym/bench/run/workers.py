@@ -27,7 +27,6 @@ ATTEMPTS = 3
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 _ONE_THREAD = dict.fromkeys(_THREAD_COUNTS, "1")
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
-_IMPORTED_ONCE = [__name__, "torch._dynamo", "numba"]
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def _context() -> Any:
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver, resource_tracker
 
-    forkserver.set_forkserver_preload(_IMPORTED_ONCE)
+    forkserver.set_forkserver_preload(["mtgym.bench.run.preload"])
     resource_tracker.ensure_running()  # starting it would undo the mask
     same_imports = {"PYTHONPATH": os.pathsep.join(own_search_path()), "PYTHONSAFEPATH": "1"}
     # The server inherits both. Without the mask, Ctrl-C would print its traceback.
