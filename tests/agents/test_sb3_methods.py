@@ -31,11 +31,11 @@ def update(method, context):
     envs, episodes, rows = context.envs, [], {}
     reset, step = envs.reset, envs.step
 
-    def recorded_reset(*, options):
+    def recorded_reset(*, options, seed=None):
         started = {row: (i, []) for row, i in enumerate(np.ravel(options["index"])) if i != IDLE}
         rows.update(started)
         episodes.extend(started.values())
-        return reset(options=options)
+        return reset(options=options, seed=seed)
 
     def recorded_step(actions):
         result = step(actions)

@@ -26,7 +26,6 @@ class DecoderActorCritic(BasePolicy):
     features_extractor: DecoderReader
     action_dist: Any
     value_net: Any
-    _trains_in_place = False
 
     def __init__(
         self,
@@ -36,6 +35,7 @@ class DecoderActorCritic(BasePolicy):
         use_sde: bool = False,  # PPO and A2C pass it, but allow it only for continuous actions
         *,
         init: Init = "pretrained",
+        in_place: bool = False,
         temperature: float = 1.0,
         relative_entropy: bool = False,
         optimizer_class: Any = torch.optim.Adam,
@@ -43,7 +43,7 @@ class DecoderActorCritic(BasePolicy):
     ) -> None:
         if not 0 < temperature < math.inf:
             raise MtgymError(f"temperature must be positive, got {temperature}.")
-        checkpoint = load_init(init, in_place=self._trains_in_place)
+        checkpoint = load_init(init, in_place=in_place)
         super().__init__(
             observation_space,
             action_space,
@@ -126,7 +126,7 @@ class DecoderPolicy(DecoderActorCritic, ActorCriticPolicy):
         lr_schedule: The learning-rate schedule. The algorithm passes it.
         use_sde: Ignored, since actions are discrete.
         init: The model to start from: `"pretrained"`, a run folder, a checkpoint file or a
-            `Checkpoint`. The policy trains a copy of it.
+            `Checkpoint`. The policy trains a copy of it, unless `in_place` is True.
         temperature: The policy is `softmax(logits / temperature)`.
         relative_entropy: Report minus the KL divergence to the initial model in place of the
             entropy, so that the algorithm's `ent_coef` becomes the weight of a KL penalty.

@@ -3,16 +3,53 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from stable_baselines3 import DQN
-from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.buffers import DictReplayBuffer
+from stable_baselines3.common.utils import polyak_update
 from torch import Tensor
 
-from mtgym.training import Context, Rollout, usual_rate
-from mtgym_agents.sb3.batch_env import BatchVecEnv
-from mtgym_agents.sb3.buffers import BatchReplayBuffer
-from mtgym_agents.sb3.lockstep import LockstepQPolicy
+from mtgym.models import Decoder
+from mtgym.training import Batch, Context, Rollout, usual_rate
 from mtgym_agents.sb3.method import StableBaselines
+from mtgym_agents.sb3.q_policy import DecoderQPolicy
 from mtgym_agents.values import require_shares
+
+_GREEDY = 1e-6  # a temperature that leaves only the best action
+
+
+class _Exploring:
+    """A scorer that samples from a decoder, or with chance ε takes any action uniformly."""
+
+    def __init__(self, decoder: Decoder, temperature: float, epsilon: float) -> None:
+        self._decoder, self._temperature, self._epsilon = decoder, temperature or _GREEDY, epsilon
+        self.tokenizer, self.encode, self.select = decoder.tokenizer, decoder.encode, decoder.select
+
+    def step(self, state: Any, tokens: Tensor | None) -> tuple[Tensor, Any]:
+        scores, state = self._decoder.step(state, tokens)
+        usual, allowed = (scores / self._temperature).softmax(dim=-1), scores.isfinite()
+        uniform = allowed / allowed.sum(dim=-1, keepdim=True)
+        return torch.lerp(usual, uniform, self._epsilon).log(), state
+
+
+class _SavedReplay(DictReplayBuffer):
+    """SB3's replay buffer, which a run can save as plain arrays."""
+
+    def state_dict(self) -> dict[str, Any]:
+        arrays = {name: array[: self.size()] for name, array in self._arrays().items()}
+        return {"position": self.pos, "full": self.full, "arrays": arrays}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.pos, self.full = state["position"], state["full"]
+        for name, array in self._arrays().items():
+            array[: self.size()] = state["arrays"][name]
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        following = {f"next_{key}": array for key, array in self.next_observations.items()}
+        others = {"actions": self.actions, "rewards": self.rewards, "dones": self.dones}
+        return self.observations | following | others
 
 
 @dataclass(kw_only=True)
@@ -36,8 +73,7 @@ class Sb3Dqn(StableBaselines):
     """Actions are sampled from softmax(logits / temperature). 0 acts greedily, so that only
     --epsilon explores."""
     epsilon: float = 0.0
-    """The probability that, at a given step, all parallel episodes take a uniformly random
-    action."""
+    """The probability that a step takes a uniformly random action."""
     replays: int = 4
     """Optimiser steps after each batch of episodes. The target network is copied once a batch."""
     replay_batch: int = 128
@@ -59,33 +95,31 @@ class Sb3Dqn(StableBaselines):
     def departure(self) -> str:
         return "It explores by sampling from its own model." if self.temperature else ""
 
-    def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> DQN:
-        model = DQN(
-            LockstepQPolicy,
-            env,
-            policy_kwargs=policy_kwargs | {"scale": self.scale, "temperature": self.temperature},
+    def setup(self, context: Context) -> None:
+        model = self.build(
+            context,
+            DQN,
+            DecoderQPolicy,
+            policy_kwargs={"scale": self.scale},
             buffer_size=self.replay_size,
-            replay_buffer_class=BatchReplayBuffer,
-            replay_buffer_kwargs={"env": env},
-            learning_starts=0,
-            batch_size=self.replay_batch,
-            gradient_steps=self.replays,
-            exploration_initial_eps=self.epsilon,
-            exploration_final_eps=self.epsilon,
-            **shared,
+            replay_buffer_class=_SavedReplay,
+            replay_buffer_kwargs={"handle_timeout_termination": False},
         )
-        model.exploration_rate = self.epsilon  # or the first step after a resume would use 0
-        online: Any = model.q_net
-        self.value, self.replay = online.value_net, model.replay_buffer
-        return model
+        self.value, self.replay = model.q_net.value_net, model.replay_buffer
 
-    def set_rollout_length(self, steps: int) -> None:
-        self._model.train_freq = TrainFreq(steps, TrainFrequencyUnit.STEP)
-        # One copy falls in the collection wherever SB3's counter stands, so neither needs saving.
-        self._model.target_update_interval = steps * self._env.num_envs
-
-    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
-        return {"loss": recorded["train/loss"]}
+    def learn(self, context: Context, batch: Batch) -> None:
+        policy, model = _Exploring(context.decoder, self.temperature, self.epsilon), self._model
+        rollout = context.rollout(batch, samples=self.samples, scorer=policy)
+        seen, real = self.observations(rollout), rollout.mask
+        ends = np.roll(seen["prefix_length"].ravel() == 0, -1)
+        actions, paid = (x[real].cpu().numpy() for x in (rollout.sequences.tokens, rollout.rewards))
+        for step, has_ended in enumerate(ends):
+            before = {key: each[step] for key, each in seen.items()}
+            after = before | {"prefix_length": 0 if has_ended else before["prefix_length"] + 1}
+            self.replay.add(before, after, actions[step], paid[step], has_ended, [])
+        polyak_update(model.q_net.parameters(), model.q_net_target.parameters(), tau=1.0)
+        model.train(self.replays, self.replay_batch)
+        context.log(loss=model.logger.name_to_value["train/loss"])
 
     def values(self, context: Context, rollout: Rollout) -> Tensor:
         return self.value(context.predict(rollout.batch, rollout.sequences))

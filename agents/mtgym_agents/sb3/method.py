@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 algorithm as a method: each update is one round of its `learn`."""
+"""A Stable-Baselines3 algorithm as a method: each update is one call of its `train`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,19 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from stable_baselines3.common.logger import Logger
 
 from mtgym import MtgymError
-from mtgym.envs import IDLE
-from mtgym.models import Sequences
-from mtgym.training import Batch, Context, Method, lr_factor, optimizer_class
-from mtgym_agents.sb3.batch_env import BatchVecEnv
+from mtgym.training import Batch, Context, Method, Rollout, lr_factor, optimizer_class
 
 
 @dataclass(kw_only=True)
 class StableBaselines(Method):
-    """The trainer chooses the sentences and keeps the budget. SB3 collects, and takes the steps."""
+    """The run samples the episodes and keeps the budget. SB3 takes the optimiser's steps."""
 
     samples: int = 4
     """Translations sampled for each source sentence. Each is one episode."""
@@ -32,66 +29,57 @@ class StableBaselines(Method):
     def plays_any_problem(self) -> bool:
         return False  # SB3's own MlpPolicy does, from a script
 
-    def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> Any:
-        """Create the SB3 model, and keep as attributes the parts of it that a run must save."""
+    def learn(self, context: Context, batch: Batch) -> None:
+        """Play the batch's episodes, put them in the model's buffer, train, and log."""
         raise NotImplementedError
 
-    def set_rollout_length(self, steps: int) -> None:
-        """Have the next round collect this many steps from each row."""
-        raise NotImplementedError
-
-    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
-        """What to log of a round, given SB3's records."""
-        raise NotImplementedError
-
-    def setup(self, context: Context) -> None:
-        self._progress = context.progress
-
-        def learning_rate(_: float) -> float:
-            return self.lr * lr_factor(self.schedule, self.lr_warmup, self._progress)
-
-        self._env = BatchVecEnv(context.envs, self.accumulate * self.batch_size * self.samples)
-        self._model = self.build(
-            self._env,
-            {
-                "init": context.checkpoint,
-                "optimizer_class": optimizer_class(self.optimizer),
-                "optimizer_kwargs": {"weight_decay": self.weight_decay},
-            },
-            learning_rate=learning_rate,
-            gamma=1.0,
-            max_grad_norm=self.clip_norm or math.inf,
-            device=context.device,
+    def build(self, context: Context, algorithm: type, policy: type, **arguments: Any) -> Any:
+        """Create the SB3 model, which has no environment and trains the run's decoder in place."""
+        arguments["policy_kwargs"] |= {
+            "init": context.checkpoint,
+            "in_place": True,
+            "optimizer_class": optimizer_class(self.optimizer),
+            "optimizer_kwargs": {"weight_decay": self.weight_decay},
+        }
+        arguments |= {"gamma": 1.0, "max_grad_norm": self.clip_norm or math.inf}
+        self._model = model = algorithm(
+            policy, None, self.lr, device=context.device, _init_setup_model=False, **arguments
         )
-        self._model.set_logger(Logger(folder=None, output_formats=[]))
-        self.policy_optimizer = self._model.policy.optimizer
+        envs, model.n_envs = context.envs.unwrapped, 1
+        model.observation_space = envs.single_observation_space
+        model.action_space = envs.single_action_space
+        model._setup_model()  # as SB3's `load` does for a model without an environment
+        model.set_logger(Logger(folder=None, output_formats=[]))
+        self.policy_optimizer = model.policy.optimizer
+        return model
+
+    def observations(self, rollout: Rollout) -> dict[str, NDArray[Any]]:
+        """Return (N, 1, ...) what was observed at the N real steps, episode after episode.
+
+        A prefix is followed by the rest of its episode, which the policy does not read.
+        """
+        rows, steps = rollout.mask.cpu().numpy().nonzero()
+        sources, owners = rollout.batch.sources, rows // self.samples
+        seen = {
+            "source": sources.tokens.cpu().numpy()[owners],
+            "source_length": sources.lengths.cpu().numpy()[owners, None],
+            "prefix": rollout.sequences.tokens.cpu().numpy()[rows],
+            "prefix_length": steps[:, None],
+        }
+        for key, ids in seen.items():
+            (width,) = self._model.observation_space[key].shape
+            seen[key] = np.pad(ids, ((0, 0), (0, width - ids.shape[1])))[:, None]
+        return seen
 
     def update(self, context: Context, batches: Sequence[Batch]) -> None:
-        self._progress = context.progress
+        rate = self.lr * lr_factor(self.schedule, self.lr_warmup, context.progress)
+        self._model.lr_schedule = lambda _: rate
         batch = context.batch(np.concatenate([each.indices for each in batches]))
-        env, model = self._env, self._model
-        steps = env.load(context.batch(batch.indices.repeat(self.samples)))
-        self.set_rollout_length(steps)
-        # SB3 draws from the action space and from NumPy's global generator.
-        for_actions, for_numpy = context.rng.integers(2**32, size=2).tolist()
-        model.action_space.seed(for_actions)
-        with _global_numpy_seed(for_numpy):
-            model.learn(steps * env.num_envs, log_interval=None)
-        context.envs.unwrapped.reset(options={"index": IDLE})  # counts episodes that were cut short
-
-        recorded = model.logger.name_to_value
-        figures = self.figures(recorded)
+        with _global_numpy_seed(int(context.rng.integers(2**32))):  # SB3's buffers draw from it
+            self.learn(context, batch)
         if not all(each.isfinite().all() for each in context.decoder.parameters()):
             raise MtgymError("An update left weights that are not finite. Lower --lr.")
-        context.log(lr=recorded["train/learning_rate"], **figures)
-        self._log_episodes(context, batch)
-
-    def _log_episodes(self, context: Context, batch: Batch) -> None:
-        env, episodes = self._env, len(self._env.totals)
-        context.log(reward=env.totals.mean())
-        context.log(**{key: sum(values) / episodes for key, values in env.scores.items()})
-        lengths = torch.from_numpy(env.lengths)
-        context.log_length_ratio(batch, Sequences(lengths.new_zeros(episodes, 0), lengths))
+        context.log(lr=rate)
 
 
 @contextmanager

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
 from stable_baselines3 import A2C, PPO
 from torch import Tensor
 
 from mtgym import MtgymError
-from mtgym.training import Context, Rollout, by_start
-from mtgym_agents.sb3.batch_env import BatchVecEnv
-from mtgym_agents.sb3.buffers import BatchRolloutBuffer
-from mtgym_agents.sb3.lockstep import LockstepPolicy
+from mtgym.training import Batch, Context, Rollout, by_start
+from mtgym_agents.reinforce import leave_one_out_mean
+from mtgym_agents.sb3.actor_critic import DecoderPolicy
 from mtgym_agents.sb3.method import StableBaselines
 from mtgym_agents.values import additions, require_shares
 
-_PASSED_ON = ("value_loss", "explained_variance", "approx_kl", "clip_fraction")
+_PASSED_ON = ("loss", "value_loss", "explained_variance", "approx_kl", "clip_fraction")
 
 
 @dataclass(kw_only=True)
@@ -60,42 +61,58 @@ class OnPolicy(StableBaselines):
         scale = "SB3 averages over tokens, not over episodes"
         return f"{scale}, and gae_lambda is below 1" if self.gae_lambda < 1 else scale
 
-    def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO | A2C:
-        raise NotImplementedError
-
-    def build(self, env: BatchVecEnv, policy_kwargs: dict[str, Any], **shared: Any) -> PPO | A2C:
-        own = {"temperature": self.temperature, "relative_entropy": self.kl > 0}
-        model: PPO | A2C = self.algorithm(
-            env,
-            policy_kwargs=policy_kwargs | own,
+    def build_policy(self, context: Context, algorithm: type, **arguments: Any) -> None:
+        """Create the model, and keep as attributes the parts of it that a run must save."""
+        model = self.build(
+            context,
+            algorithm,
+            DecoderPolicy,
+            policy_kwargs={"temperature": self.temperature, "relative_entropy": self.kl > 0},
+            n_steps=1,
             gae_lambda=self.gae_lambda,
             ent_coef=self.kl or self.entropy,
             normalize_advantage=False,  # so that kl means what it does for the other agents
-            rollout_buffer_class=BatchRolloutBuffer,
-            rollout_buffer_kwargs={
-                "env": env,
-                "critic": lambda observations: model.policy.predict_values(observations),
-                "centre_over": self.samples if self.centre else None,
-            },
-            **shared,
+            **arguments,
         )
-        policy: Any = model.policy
-        self.value = policy.value_net
+        self.value = model.policy.value_net
         if self.kl:
-            self.warm_start = policy.warm_start.decoder
-        return model
+            self.warm_start = model.policy.warm_start.decoder
 
-    def set_rollout_length(self, steps: int) -> None:
-        self._model.n_steps = self._model.rollout_buffer.buffer_size = steps
+    def learn(self, context: Context, batch: Batch) -> None:
+        model, buffer = self._model, self._model.rollout_buffer
+        rollout = context.rollout(batch, samples=self.samples, temperature=self.temperature)
+        self._fill(context, rollout)
+        model.train()
+        found = {key.removeprefix("train/"): x for key, x in model.logger.name_to_value.items()}
+        if "loss" not in found:  # A2C records only its terms
+            weights = {"policy": 1.0, "entropy": model.ent_coef, "value": model.vf_coef}
+            found["loss"] = sum(weight * found[f"{term}_loss"] for term, weight in weights.items())
+        if self.kl:
+            context.log(kl=found["entropy_loss"])
+        context.log(advantage=buffer.advantages.mean(), advantage_std=buffer.advantages.std())
+        context.log(**{key: found[key] for key in _PASSED_ON if key in found})
 
-    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
-        advantages, term = self._model.rollout_buffer.advantages, recorded["train/entropy_loss"]
-        return {
-            "advantage": advantages.mean(),
-            "advantage_std": advantages.std(),
-            **({"kl": term} if self.kl else {"entropy": -term}),
-            **{key: recorded[f"train/{key}"] for key in _PASSED_ON if f"train/{key}" in recorded},
+    @torch.no_grad()
+    def _fill(self, context: Context, rollout: Rollout) -> None:
+        """Fill SB3's buffer as if one environment had played the episodes one after another."""
+        buffer, played, rewards = self._model.rollout_buffer, rollout.sequences, rollout.rewards
+        steps = torch.arange(rewards.shape[1], device=context.device).expand_as(rewards)
+        if self.centre:
+            is_last = steps == played.lengths[:, None] - 1
+            rewards = rewards - is_last * leave_one_out_mean(rollout.totals).view(-1, 1)
+        columns: dict[str, Any] = {
+            "actions": played.tokens,
+            "rewards": rewards,
+            "episode_starts": steps == 0,
+            "values": self.value(context.predict(rollout.batch, played)),
+            "log_probs": rollout.log_probs,
         }
+        buffer.buffer_size = int(played.lengths.sum())
+        buffer.reset()
+        buffer.observations, buffer.full = self.observations(rollout), True
+        for name, column in columns.items():
+            getattr(buffer, name).flat = column[played.mask].cpu().numpy()
+        buffer.compute_returns_and_advantage(torch.zeros(1), dones=np.ones(1))
 
     def values(self, context: Context, rollout: Rollout) -> Tensor | None:
         if self.centre:  # the head then knows only how an episode stands among its siblings
@@ -124,19 +141,8 @@ class Sb3Ppo(OnPolicy):
 
     known_bias = OnPolicy.known_bias  # `mtgym check` does not accept an inherited one
 
-    def algorithm(self, env: BatchVecEnv, **arguments: Any) -> PPO:
-        return PPO(
-            LockstepPolicy,
-            env,
-            n_steps=1,
-            batch_size=env.num_envs,  # only to pass PPO's checks: the buffer decides
-            n_epochs=self.epochs,
-            clip_range=self.clip,
-            **arguments,
-        )
-
-    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
-        return super().figures(recorded) | {"loss": recorded["train/loss"]}
+    def setup(self, context: Context) -> None:
+        self.build_policy(context, PPO, batch_size=None, n_epochs=self.epochs, clip_range=self.clip)
 
 
 @dataclass(kw_only=True)
@@ -149,10 +155,5 @@ class Sb3A2c(OnPolicy):
 
     known_bias = OnPolicy.known_bias  # `mtgym check` does not accept an inherited one
 
-    def algorithm(self, env: BatchVecEnv, **arguments: Any) -> A2C:
-        return A2C(LockstepPolicy, env, **arguments)
-
-    def figures(self, recorded: dict[str, Any]) -> dict[str, float]:
-        weights = {"policy": 1.0, "entropy": self._model.ent_coef, "value": self._model.vf_coef}
-        loss = sum(weight * recorded[f"train/{name}_loss"] for name, weight in weights.items())
-        return super().figures(recorded) | {"loss": loss}
+    def setup(self, context: Context) -> None:
+        self.build_policy(context, A2C)

@@ -20,13 +20,6 @@ from mtgym_agents.values import ValueHead
 _MASKED_ADVANTAGE = -1.0
 
 
-def choose(logits: Tensor, states: Tensor, temperature: float) -> Tensor:
-    """(R,) an action in each of these rows of `logits`: the best, at temperature 0."""
-    if not temperature:
-        return logits.argmax(dim=-1)[states]
-    return draw((logits / temperature).softmax(dim=-1), states)
-
-
 class DecoderQNetwork(BasePolicy):
     """Q(h, a) = V(h) + scale · (logit(a) − maxₐ logit), so that argmax Q is the greedy token."""
 
@@ -58,7 +51,9 @@ class DecoderQNetwork(BasePolicy):
 
     def _predict(self, observation: Any, deterministic: bool = True) -> Tensor:
         reading = self.features_extractor(observation, acting=True)
-        return choose(reading.logits, reading.states, 0.0 if deterministic else self.temperature)
+        if deterministic or not self.temperature:
+            return reading.logits.argmax(dim=-1)[reading.states]
+        return draw((reading.logits / self.temperature).softmax(dim=-1), reading.states)
 
 
 class DecoderQPolicy(DQNPolicy):
@@ -76,15 +71,13 @@ class DecoderQPolicy(DQNPolicy):
         action_space: The environment's action space. The algorithm passes it.
         lr_schedule: The learning-rate schedule. The algorithm passes it.
         init: The model to start from: `"pretrained"`, a run folder, a checkpoint file or a
-            `Checkpoint`. The policy trains a copy of it.
+            `Checkpoint`. The policy trains a copy of it, unless `in_place` is True.
         scale: Converts logits to Q-values: a difference of 1 in logits is worth this much reward.
         temperature: 0 acts greedily whenever DQN's ε does not pick a random action. Above 0 those
             actions are sampled from `softmax(logits / temperature)`, unless `deterministic=True`.
         optimizer_class: The PyTorch optimiser.
         optimizer_kwargs: Its arguments, apart from the learning rate.
     """
-
-    _trains_in_place = False
 
     def __init__(
         self,
@@ -93,6 +86,7 @@ class DecoderQPolicy(DQNPolicy):
         lr_schedule: Schedule,
         *,
         init: Init = "pretrained",
+        in_place: bool = False,
         scale: float = 0.03,
         temperature: float = 0.0,
         optimizer_class: Any = torch.optim.Adam,
@@ -102,7 +96,7 @@ class DecoderQPolicy(DQNPolicy):
             raise MtgymError(f"scale must be positive, got {scale}.")
         if not 0 <= temperature < math.inf:
             raise MtgymError(f"temperature must be 0 or more, got {temperature}.")
-        self.checkpoint = load_init(init, in_place=self._trains_in_place)
+        self.checkpoint = load_init(init, in_place=in_place)
         self.scale, self.temperature = scale, temperature
         super().__init__(
             observation_space,

@@ -13,13 +13,57 @@ from mtgym.envs import TranslationVectorEnv
 Observation = dict[str, NDArray[Any]]
 
 
-class VectorAdapter(VecEnv):
-    """The parts of `VecEnv` that only pass a call on. All rows share one environment."""
+class TranslationVecEnv(VecEnv):
+    """The translation environment as a Stable-Baselines3 `VecEnv`, in a single process.
 
-    def __init__(self, envs: VectorEnv, num_envs: int) -> None:
-        self._envs = envs
-        inner = envs.unwrapped
-        super().__init__(num_envs, inner.single_observation_space, inner.single_action_space)
+    A finished episode is reset in the same step. Reaching the length limit counts as termination,
+    not truncation, because the translation is rewarded there too.
+
+    Args:
+        num_envs: How many sentences are translated in parallel. Or any of mtgym's vector
+            environments, such as `mtgym/Shortlist-v0`, made with `autoreset_mode="SameStep"`.
+        **arguments: The arguments of `mtgym/Translation-v0`, such as `task` and `reward`.
+    """
+
+    def __init__(self, num_envs: int | VectorEnv = 1, **arguments: Any) -> None:
+        envs, mode = num_envs, AutoresetMode.SAME_STEP
+        if not isinstance(envs, VectorEnv):
+            envs = TranslationVectorEnv(envs, autoreset_mode=mode, **arguments)
+        elif arguments or envs.metadata["autoreset_mode"] is not mode:
+            raise MtgymError("Give a vector environment alone, and make it with SameStep.")
+        self._envs, inner = envs, envs.unwrapped
+        super().__init__(envs.num_envs, inner.single_observation_space, inner.single_action_space)
+
+    def reset(self) -> Observation:
+        """Start a new episode in every environment, and return the observations."""
+        seeds: Any = None
+        if self._seeds[0] is not None:
+            # Under SB3's own `seed + row`, runs 0 and 1 would share every stream but one.
+            seeds = np.random.SeedSequence(self._seeds[0]).generate_state(self.num_envs).tolist()
+        keys = {key for each in self._options for key in each}
+        if any(set(each) != keys for each in self._options):
+            raise MtgymError("set_options needs the same keys for every row.")
+        options = {key: [each[key] for each in self._options] for key in keys}
+        observation, info = self._envs.reset(seed=seeds, options=options)
+        self.reset_infos = [_row_of(info, row) for row in range(self.num_envs)]
+        self._reset_seeds()
+        self._reset_options()
+        return observation
+
+    def step_wait(self) -> VecEnvStepReturn:
+        """Play the stored actions, and return observations, rewards, dones and infos."""
+        observation, rewards, ended, _, info = self._envs.step(self._actions)
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for row in np.flatnonzero(ended).tolist():
+            self.reset_infos[row] = {
+                "index": int(info["index"][row]),
+                "source": info["source"][row],
+            }
+            infos[row] = _row_of(info["final_info"], row)
+            # The cap is a paid ending too. Were it a truncation, SB3 would add V on top.
+            infos[row]["TimeLimit.truncated"] = False
+            infos[row]["terminal_observation"] = info["final_obs"][row]
+        return observation, rewards.astype(np.float32), ended, infos
 
     def step_async(self, actions: NDArray[Any]) -> None:
         """Store one action for each environment, for `step_wait` to play."""
@@ -53,59 +97,7 @@ class VectorAdapter(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
 
-class TranslationVecEnv(VectorAdapter):
-    """The translation environment as a Stable-Baselines3 `VecEnv`, in a single process.
-
-    A finished episode is reset in the same step. Reaching the length limit counts as termination,
-    not truncation, because the translation is rewarded there too.
-
-    Args:
-        num_envs: How many sentences are translated in parallel. Or any of mtgym's vector
-            environments, such as `mtgym/Shortlist-v0`, made with `autoreset_mode="SameStep"`.
-        **arguments: The arguments of `mtgym/Translation-v0`, such as `task` and `reward`.
-    """
-
-    def __init__(self, num_envs: int | VectorEnv = 1, **arguments: Any) -> None:
-        envs, mode = num_envs, AutoresetMode.SAME_STEP
-        if not isinstance(envs, VectorEnv):
-            envs = TranslationVectorEnv(envs, autoreset_mode=mode, **arguments)
-        elif arguments or envs.metadata["autoreset_mode"] is not mode:
-            raise MtgymError("Give a vector environment alone, and make it with SameStep.")
-        super().__init__(envs, envs.num_envs)
-
-    def reset(self) -> Observation:
-        """Start a new episode in every environment, and return the observations."""
-        seeds: Any = None
-        if self._seeds[0] is not None:
-            # Under SB3's own `seed + row`, runs 0 and 1 would share every stream but one.
-            seeds = np.random.SeedSequence(self._seeds[0]).generate_state(self.num_envs).tolist()
-        keys = {key for each in self._options for key in each}
-        if any(set(each) != keys for each in self._options):
-            raise MtgymError("set_options needs the same keys for every row.")
-        options = {key: [each[key] for each in self._options] for key in keys}
-        observation, info = self._envs.reset(seed=seeds, options=options)
-        self.reset_infos = [row_of(info, row) for row in range(self.num_envs)]
-        self._reset_seeds()
-        self._reset_options()
-        return observation
-
-    def step_wait(self) -> VecEnvStepReturn:
-        """Play the stored actions, and return observations, rewards, dones and infos."""
-        observation, rewards, ended, _, info = self._envs.step(self._actions)
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for row in np.flatnonzero(ended).tolist():
-            self.reset_infos[row] = {
-                "index": int(info["index"][row]),
-                "source": info["source"][row],
-            }
-            infos[row] = row_of(info["final_info"], row)
-            # The cap is a paid ending too. Were it a truncation, SB3 would add V on top.
-            infos[row]["TimeLimit.truncated"] = False
-            infos[row]["terminal_observation"] = info["final_obs"][row]
-        return observation, rewards.astype(np.float32), ended, infos
-
-
-def row_of(info: dict[str, Any], row: int) -> dict[str, Any]:
+def _row_of(info: dict[str, Any], row: int) -> dict[str, Any]:
     """One row of Gymnasium's batched info, in Python's types."""
     return {
         key: column.item(row)
