@@ -6,10 +6,12 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from tyro.conf import Positional
 
-from mtgym.bench.report.analysis import Section, analyse, grouped, sharing_a_test
+from mtgym.bench.report.analysis import Section, analyse, sharing_a_test
 from mtgym.bench.report.curves import Band, Look, learning_curves, trade_off
+from mtgym.bench.report.entries import dev_name, grouped
 from mtgym.bench.report.own_files import require_own, write_own
-from mtgym.bench.report.plots import rendered
+from mtgym.bench.report.plots import profile_plot, rendered
+from mtgym.bench.report.profile import first_sections
 from mtgym.bench.results.storage import load_results
 from mtgym.cli import parse
 from mtgym.data import printable
@@ -21,7 +23,7 @@ _INCHES = 2, 40
 
 @dataclass(frozen=True)
 class Options:
-    """Plot a benchmark's learning curves, or a test score against an episode statistic."""
+    """Plot a benchmark's learning curves, a test score against a statistic, or a profile."""
 
     folder: Positional[Path]
     """The output folder of `mtgym bench`, or the results.json.xz file in it."""
@@ -30,12 +32,12 @@ class Options:
     statistic, such as dal, gives each row a point in place of a curve."""
     y: str | None = None
     """What the y-axis shows. For curves any logged value, such as dev_reward or dev_kl, and by
-    default dev_bleu. For points a test metric or an episode statistic, and by default bleu."""
+    default what ranks the task. For points a test metric or a statistic, by default bleu."""
     band: Band = "interval"
     """The shaded band around the mean over seeds: its 95% confidence interval, or the range from
     the lowest seed to the highest."""
-    width: float = 6.0
-    """The figure's width in inches, from 2 to 40."""
+    width: float = 3.3
+    """The figure's width in inches, from 2 to 40. The default fits a paper's column."""
     label: tuple[str, ...] = ()
     """OLD=NEW renames a curve, a panel or an axis, and OLD= hides it. OLD may itself hold =."""
     task: tuple[str, ...] = ()
@@ -43,6 +45,8 @@ class Options:
     that share their test set."""
     only: tuple[str, ...] = ()
     """Plot only the row with this label. May be repeated."""
+    profile: bool = False
+    """Draw the methods that --only names among their rivals on each task, in place of curves."""
     out: Path = Path("curves.pdf")
     """The file to write, ending in .pdf, .png or .svg. It may replace only an earlier plot."""
 
@@ -57,12 +61,12 @@ def run(arguments: list[str]) -> None:
     require_own(ledger := out.with_name(f".{out.name}.written"), [out])
     results = load_results(options.folder).of_tasks(options.task, options.only)
     require(bool(results.tasks), "The results hold no finished run.")
-    sections = [
-        section
-        for section in analyse(replace(results, decodings=results.decodings[:1]))
-        if section.test == next(iter(section.task.tests))
-    ]
-    write_own(ledger, {out: rendered(_figure(sections, options), kind)[0]})
+    sections = first_sections(analyse(replace(results, decodings=results.decodings[:1])))
+    if options.profile:
+        figure = profile_plot(sections, options.only, results.suite, options.width)
+    else:
+        figure = _figure(sections, options)
+    write_own(ledger, {out: rendered(figure, kind)[0]})
     print(printable(f"Saved {out}"))
 
 
@@ -73,7 +77,7 @@ def _figure(sections: list[Section], options: Options) -> Figure:
     logged = {name for name, values in curves if {*values} != {None}}
     x = options.x
     has_points = x not in ("episodes", "seconds") and {x, options.y or "bleu"} <= tested
-    y = options.y or ("bleu" if has_points else "dev_bleu")
+    y = options.y or ("bleu" if has_points else dev_name(sections[0].task))
     require(
         has_points or {x, y} <= logged,
         f"Cannot plot {y} against {x}. Choose both from test ({', '.join(sorted(tested))}), or "
@@ -93,7 +97,7 @@ def _figure(sections: list[Section], options: Options) -> Figure:
 
 
 def _renaming(text: str, known: set[str]) -> tuple[str, str]:
-    """A row's own label may hold an equals sign, so the longest that fits is meant."""
+    """Split OLD=NEW at the longest known OLD, since a label may itself hold an equals sign."""
     old = max((name for name in known if text.startswith(f"{name}=")), key=len, default=None)
     if old is None:
         raise unknown_name("OLD in --label OLD=NEW:", text.rpartition("=")[0] or text, known)

@@ -93,7 +93,7 @@ def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
         higher = {name: make_metric(name).higher_is_better for name in names}
         metrics = tuple(map(spelled, names))
     with placed("tests"):
-        tests = tuple(_test_set(each, task) for each in entry.tests)
+        tests = tuple(test_set(each, task) for each in entry.tests)
         labels = [test.label for test in tests]
         require(bool(tests), "Name at least one test set.")
         require(len(set(labels)) == len(labels), f"Two of {labels} are called alike. Add a label.")
@@ -106,7 +106,7 @@ def plan_scoring(config: Config, entry: TaskEntry, task: Task) -> Scoring:
     return scoring
 
 
-def _test_set(given: str | TestEntry, own: Task) -> TestSet:
+def test_set(given: str | TestEntry, own: Task) -> TestSet:
     entry = TestEntry(split=given) if isinstance(given, str) else given
     task = load_task(entry.task, own.pair) if entry.task else own
     named = f"{Path(task.name).name} {entry.split}" if entry.task else entry.split

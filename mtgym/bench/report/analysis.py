@@ -1,108 +1,20 @@
 """Which rows stand together, what each is compared with, and the resulting figures."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import groupby, product
-from statistics import fmean, median_high
+from itertools import combinations, groupby
 
 import numpy as np
 
-from mtgym.bench.results import (
-    CHECKPOINTS,
-    CORE_METRICS,
-    OWN_DECODING,
-    Results,
-    Row,
-    TaskResults,
-    control_decoding,
-)
-from mtgym.bench.results.significance import (
-    ALPHA,
-    Estimate,
-    Scored,
-    Spread,
-    contributions,
-    crossed_test,
-    holm,
-    over_seeds,
-    scored,
-)
-from mtgym.metrics import Bleu, make_metric
-from mtgym.metrics.base import FloatArray, divide
+from mtgym.bench.report.entries import Entry, grouped, in_words
+from mtgym.bench.report.pairs import Pair, compare, letters
+from mtgym.bench.results import OWN_DECODING, Results, Row, TaskResults, control_decoding
+from mtgym.bench.results.significance import crossed_test, holm
 from mtgym.metrics.latency import gain_over_curve
 
+MOST_METHODS = 8
+"""Beyond this many, and without a baseline, the first method serves as one."""
 _HEADINGS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
-_CORE = {name: make_metric(name) for name in CORE_METRICS}
-CONTROLS = "Controls"
-REWARDS_ONLY = "Rewards only"
-SHAPED = "Shaped rewards"
-TEACHER = "Uses a teacher"
-_GROUPS = (CONTROLS, REWARDS_ONLY, SHAPED, TEACHER, "Reads references")
-
-Figure = tuple[str, str]
-"""A checkpoint and a metric."""
-
-
-@dataclass(eq=False)
-class Entry:
-    """A row under one decoding. It has no figures if a run of it failed, or none has finished."""
-
-    row: Row
-    decoding: str
-    label: str
-    group: str
-    sees: str
-    scored: dict[Figure, Scored] = field(default_factory=dict)
-    length_ratio: dict[str, float] = field(default_factory=dict)
-    statistics: dict[str, FloatArray] = field(default_factory=dict)
-    """Further figures of each run, by name, such as the means of episode statistics on test."""
-    gains: dict[str, dict[Figure, Estimate]] = field(default_factory=dict)
-    """Over each control, by its label."""
-    against: dict[str, str] = field(default_factory=dict)
-    """For each checkpoint, the control that it is judged by."""
-    holm: dict[Figure, float] = field(default_factory=dict)
-
-    @property
-    def given(self) -> str:
-        """What it sees, with any change to its sources or its start."""
-        settings = self.row.settings
-        on_warmup = settings.get("split") == "warmup" and not self.row.reads_references
-        from_nothing = settings.get("init") == "none"
-        return self.sees + " on warmup" * on_warmup + ", no warm start" * from_nothing
-
-    @property
-    def on_test(self) -> dict[str, FloatArray]:
-        """Each run's scores and statistics, by name."""
-        scores = {name: each.scores for (kept, name), each in self.scored.items() if kept == "last"}
-        return self.statistics | scores
-
-    @property
-    def decodes_itself(self) -> bool:
-        return self.row.own_decoding == OWN_DECODING
-
-    @property
-    def absence(self) -> str:
-        """Why it has no figures."""
-        return "failed" if self.row.failed_seeds else "unfinished"
-
-    def score(self, checkpoint: str, metric: str) -> Estimate:
-        return over_seeds(self.scored[checkpoint, metric].scores)
-
-    def gain(self, checkpoint: str, metric: str) -> Estimate | None:
-        over = self.gains.get(self.against.get(checkpoint, ""), {})
-        return over.get((checkpoint, metric))
-
-    def is_significant(self, checkpoint: str, metric: str) -> bool:
-        return self.holm.get((checkpoint, metric), 1.0) < ALPHA
-
-    def entropy(self, checkpoint: str) -> float | None:
-        known = [run.entropy[checkpoint] for run in self.row.runs if run.entropy]
-        return fmean(known) if known else None
-
-    def spent(self, unit: str) -> float:
-        return fmean(getattr(run, unit) for run in self.row.runs)
 
 
 @dataclass(frozen=True)
@@ -117,9 +29,11 @@ class Section:
     baseline: str | None = None
     only: Collection[str] = ()
     """The labels of the methods to show, if not all."""
+    duels: list[Pair] = field(default_factory=list)
+    """Every pair of methods that see the same, the better one first. They give the letters."""
 
-    def shows(self, row: Row) -> bool:
-        return row.role != "method" or not self.only or row.label in self.only
+    def shows(self, *rows: Row) -> bool:
+        return all(row.role != "method" or not self.only or row.label in self.only for row in rows)
 
     def peak(self, row: Row, metric: str) -> int:
         """The evaluation at which a row's mean over seeds on dev is best."""
@@ -144,16 +58,46 @@ class Section:
         return {name: list(each) for name, each in groupby(self.entries, lambda e: e.group)}
 
     @property
-    def statistics(self) -> list[str]:
-        """The names of the episode statistics."""
-        return list(dict.fromkeys(name for entry in self.entries for name in entry.statistics))
+    def rivals(self) -> list[list[Entry]]:
+        """The finished methods, in sets that see the same and were decoded alike, best first."""
+        found: dict[tuple[str, str], list[Entry]] = {}
+        for entry in sorted(self.compared, key=Entry.merit, reverse=True):
+            if entry.scored and entry.row.role == "method":
+                found.setdefault((entry.given, entry.decoding), []).append(entry)
+        return sorted(found.values(), key=len, reverse=True)
+
+    @property
+    def rankings(self) -> dict[str, list[Entry]]:
+        """The groups, best first, split by what their methods see, with their controls named."""
+        found: dict[str, list[Entry]] = {}
+        for group, entries in self.groups.items():
+            is_mixed = len({e.given for e in entries if e.row.role == "method"}) > 1
+            control = next((f" (gain over {e.against['last']})" for e in entries if e.against), "")
+            for entry in sorted(entries, key=Entry.merit, reverse=True):
+                given = f": {entry.given}" * (is_mixed and entry.row.role == "method")
+                found.setdefault(group + given + control, []).append(entry)
+        return found
+
+    @property
+    def pairs(self) -> list[Pair]:
+        """Each method against the baseline, or else all pairs, whatever they see."""
+        methods = [e for e in self.compared if e.scored and e.row.role == "method"]
+        methods.sort(key=lambda entry: [row.label for row in self.task.rows].index(entry.row.label))
+        pairs = list(combinations(methods, 2))
+        if self.baseline:
+            baselines = [entry for entry in methods if entry.row.label == self.baseline]
+            pairs = [(other, each) for each in baselines for other in methods if other is not each]
+        elif len(alike := [e for e in methods if e.decoding == self.decoding]) > MOST_METHODS:
+            pairs = [(a, b) for a, b in pairs if a is alike[0] or a not in alike]
+        return [pair for pair in compare(pairs) if self.shows(pair.first.row, pair.second.row)]
 
     @property
     def title(self) -> str:
         parts = [self.task.label, *[self.test] * (list(self.task.tests) != ["test"])]
         parts.append(in_words(self.decoding))
         parts[-1] += " unless tuned" * any(e.decoding != self.decoding for e in self.entries)
-        return ", ".join(parts + inequalities([self.task]))
+        parts += ["unequal budgets"] * (len(self.task.budgets) > 1)
+        return ", ".join(parts + ["unequal tuning"] * self.task.has_unequal_tuning)
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -161,35 +105,39 @@ class Section:
         return {name: _HEADINGS.get(name, name) for name in self.task.tests[self.test].metrics}
 
     @property
-    def typical_spread(self) -> Spread | None:
-        """That of the method whose gain in BLEU has the median interval."""
-        gains = (e.gain("last", "bleu") for e in self.entries if e.row.role == "method")
-        spreads = {gain.margin: gain.spread for gain in gains if gain and gain.margin}
-        return spreads[median_high(spreads)] if spreads else None
-
-
-def inequalities(tasks: Collection[TaskResults]) -> list[str]:
-    """What a title must say of how the rows were treated."""
-    budgets = ["unequal budgets"] * any(len(task.budgets) > 1 for task in tasks)
-    return budgets + ["unequal tuning"] * any(task.has_unequal_tuning for task in tasks)
-
-
-def in_words(decoding: str) -> str:
-    tuned = re.sub(r"^beam\((\d+), length_penalty=dev\)$", r"beam \1, tuned length", decoding)
-    return re.sub(r"^beam\((\d+)\)$", r"beam \1", tuned)
+    def unit(self) -> str:
+        """The heading of the metric that ranks."""
+        return self.metrics[self.task.ranked_by]
 
 
 def analyse(results: Results, only: Collection[str] = ()) -> list[Section]:
     """Return a section for each task, test set and decoding, which shows `only` these methods."""
-    sections = [
-        Section(task, test, way, _compared(task, test, way, results), results.baseline, only)
-        for task in results.tasks
-        for test in task.tests
-        for way in results.decodings
-    ]
+    sections = []
+    for task, test in ((task, test) for task in results.tasks for test in task.tests):
+        for way in results.decodings:
+            entries = list(_entries(task, test, way, results.decodings))
+            for entry in entries:
+                entry.measure(test)
+            sections.append(judged(Section(task, test, way, entries, results.baseline, only)))
     for alike in sharing_a_test(sections) if results.curve else ():
         _set_against_curve([entry for each in alike for entry in each.compared], **results.curve)
     return sections
+
+
+def judged(section: Section) -> Section:
+    """Fill in a section's gains over the controls, its duels and its letters."""
+    finished = [entry for entry in section.compared if entry.scored]
+    for entry in finished:
+        _compare(entry, [e for e in finished if e.row.role in ("start", "control")])
+    for group in {entry.group for entry in finished}:
+        _correct([e for e in finished if e.group == group and e.row.role == "method" and e.against])
+    for ranked in section.rivals:
+        section.duels.extend(duels := compare(combinations(ranked, 2)))
+        if any(pair.difference.p is not None for pair in duels):
+            marks = letters(ranked, [pair[:2] for pair in duels if pair.difference.is_clear])
+            for entry, mark in zip(ranked, marks, strict=True):
+                entry.letters = mark
+    return section
 
 
 def sharing_a_test(sections: Iterable[Section]) -> list[list[Section]]:
@@ -198,14 +146,6 @@ def sharing_a_test(sections: Iterable[Section]) -> list[list[Section]]:
     for each in sections:
         found.setdefault((each.task.tests[each.test].identity, each.decoding), []).append(each)
     return list(found.values())
-
-
-def grouped(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    """Sort rows into the groups within which they are ranked."""
-    groups: dict[str, list[Row]] = {name: [] for name in _GROUPS}
-    for row in rows:
-        groups.setdefault(_group(row), []).append(row)
-    return {name: rows for name, rows in groups.items() if rows}
 
 
 def _set_against_curve(entries: list[Entry], label: str, against: str) -> None:
@@ -221,29 +161,16 @@ def _set_against_curve(entries: list[Entry], label: str, against: str) -> None:
             entry.statistics[f"BLEU over {label}"] = np.array(gains)
 
 
-def _compared(task: TaskResults, test: str, decoding: str, results: Results) -> list[Entry]:
-    entries = list(_entries(task, test, decoding, results.decodings))
-    for entry in entries:
-        _score(entry, task, test)
-    finished = [entry for entry in entries if entry.scored]
-    for entry in finished:
-        _compare(entry, [e for e in finished if e.row.role in ("start", "control")])
-    groups = list(dict.fromkeys([*_GROUPS, *(entry.group for entry in entries)]))
-    for group in groups:
-        _correct([e for e in finished if e.group == group and e.row.role == "method"])
-    return sorted(entries, key=lambda entry: groups.index(entry.group))
-
-
 def _entries(
     task: TaskResults, test: str, decoding: str, every: tuple[str, ...]
 ) -> Iterator[Entry]:
-    """A row tuned for a beam that has no section of its own joins the first section."""
+    """Yield a section's entries. A row tuned for a beam with no section goes to the first one."""
     start, shown = task.start, {decoding}
-    for row in task.rows:
-        tuned, group, sees = row.tuned_decoding, _group(row), _sees(row, task)
+    for group, row in ((name, row) for name, rows in grouped(task.rows).items() for row in rows):
+        tuned = row.tuned_decoding
         if is_here := tuned is None or decoding in row.runs[0].test[test]:
             marked = row.own_decoding == OWN_DECODING and decoding != "greedy"
-            yield Entry(row, decoding, row.label + " (own decoding)" * marked, group, sees)
+            yield Entry(task, row, decoding, row.label + " (own decoding)" * marked, group)
         if tuned is None:
             continue
         ways = tuned, control_decoding(tuned)
@@ -251,68 +178,13 @@ def _entries(
         for way in ways if is_apart or decoding == tuned else ():
             if start and way not in shown and way in start.runs[0].test[test]:
                 shown.add(way)
-                yield Entry(start, way, f"{start.label}, {in_words(way)}", group, "nothing")
+                yield Entry(task, start, way, f"{start.label}, {in_words(way)}", group)
         if is_apart:
-            yield Entry(row, tuned, row.label + f", {in_words(tuned)}" * is_here, group, sees)
-
-
-def _group(row: Row) -> str:
-    if row.tuned_decoding:
-        return f"Tuned for {in_words(row.tuned_decoding)}" + ", with a teacher" * row.uses_teacher
-    if row.uses_teacher:
-        return TEACHER
-    if row.role in ("start", "control"):
-        return CONTROLS
-    if row.reads_references:
-        return "Reads references"
-    return SHAPED if row.settings.get("shaping") else REWARDS_ONLY
-
-
-def _sees(row: Row, task: TaskResults) -> str:
-    signal = _signal(row, task)
-    return f"{signal} and a teacher".removeprefix("nothing and ") if row.uses_teacher else signal
-
-
-def _signal(row: Row, task: TaskResults) -> str:
-    if row.tuned_decoding:
-        return f"dev and {row.settings.get('feature_split', 'train')} references"
-    if row.reads_references:
-        return f"{row.settings.get('split', 'train')} references"
-    if row.is_shuffled:
-        return "shuffled ratings" if task.track == "offline" else "shuffled rewards"
-    if row.role == "method" and task.track == "offline":
-        return "logged ratings"
-    if row.role != "method" or (row.runs and not any(run.reward_calls for run in row.runs)):
-        return "nothing"
-    return "rewards of prefixes" if row.settings.get("shaping") else "rewards"
-
-
-def _score(entry: Entry, task: TaskResults, test: str) -> None:
-    row, decoding = entry.row, OWN_DECODING if entry.decodes_itself else entry.decoding
-    if not row.runs or any(decoding not in run.test[test] for run in row.runs):
-        return
-    means = [run.episode_statistics.get(test, {}).get(decoding, {}) for run in row.runs]
-    for name in (name for name in means[0] if name not in task.tests[test].metrics):
-        if np.isfinite(values := np.array([each.get(name, np.nan) for each in means])).all():
-            entry.statistics[name] = values
-
-    @cache  # a run's best checkpoint is often its last
-    def measured(name: str, variants: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
-        """Each sentence's contribution to the score, and the sums of the statistics."""
-        rows = task.tests[test].metrics[name].of(variants)
-        return contributions(_CORE[name], rows) if name in _CORE else rows[:, 0], rows.sum(axis=0)
-
-    for checkpoint, name in product(CHECKPOINTS, task.tests[test].metrics):
-        runs = (tuple(run.test[test][decoding][checkpoint][name]) for run in row.runs)
-        values, totals = map(np.stack, zip(*(measured(name, each) for each in runs), strict=True))
-        entry.scored[checkpoint, name] = scored(values, is_fixed=row.role == "start")
-        if name == "bleu":
-            ratios = divide(totals[:, Bleu.HYPOTHESIS_LENGTH], totals[:, Bleu.REFERENCE_LENGTH])
-            entry.length_ratio[checkpoint] = float(ratios.mean())
+            yield Entry(task, row, tuned, row.label + f", {in_words(tuned)}" * is_here, group)
 
 
 def _compare(entry: Entry, controls: list[Entry]) -> None:
-    """It is judged by the control that scores highest, so a damaged control flatters nobody."""
+    """Test it against each control. It is judged by the best, so a weak one flatters nobody."""
     alike = {entry.decoding}
     if entry.decoding == entry.row.tuned_decoding:
         alike.add(control_decoding(entry.decoding))
@@ -327,15 +199,13 @@ def _compare(entry: Entry, controls: list[Entry]) -> None:
             }
     if entry.row.tuned_decoding:  # tuned weights are judged by the same decoder without them
         controls = [control for control in controls if control.row.role == "start"]
-    for checkpoint in CHECKPOINTS if controls else ():
-        strongest = max(controls, key=lambda control: control.score(checkpoint, "bleu").mean)
-        entry.against[checkpoint] = strongest.label
+    for checkpoint, _ in entry.scored if controls else ():
+        entry.against[checkpoint] = max(controls, key=lambda each: each.merit(checkpoint)).label
 
 
 def _correct(methods: list[Entry]) -> None:
-    """Holm's correction, across the methods of one group."""
-    for figure in {figure for entry in methods for figure in entry.scored}:
-        tests = [gain.p if (gain := entry.gain(*figure)) else None for entry in methods]
-        for entry, p in zip(methods, holm(tests), strict=True):
-            if p is not None:
-                entry.holm[figure] = p
+    """Apply Holm's correction to the gains of one group's methods."""
+    for figure in methods[0].scored if methods else ():
+        gains = [entry.gains[entry.against[figure[0]]] for entry in methods]
+        for each, test in zip(gains, holm([each[figure] for each in gains]), strict=True):
+            each[figure] = test

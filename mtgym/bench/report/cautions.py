@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mtgym.bench.report.analysis import in_words
+from mtgym.bench.report.entries import in_words
 from mtgym.bench.results import OWN_DECODING, Results, TaskResults, control_decoding
 
 _OVERSPENT = 1.1
@@ -38,6 +38,8 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
     if task.has_unequal_tuning:
         listed = ", ".join(f"{label} {count}" for label, count in task.tries.items())
         yield f"the tuning is unequal, which trials = N mends. Settings tried on dev: {listed}."
+    if len(results.seeds) > 1 and any(t.seed is None for row in task.rows for t in row.trials[1:]):
+        yield "all seeds share one choice of settings, so no interval covers the luck of tuning."
     controls = [row for row in task.rows if row.role == "control" and row.runs]
     has_both = {"mle", "self-training"} <= {row.method for row in controls}
     methods = {row.method for row in task.rows if row.role == "method"}

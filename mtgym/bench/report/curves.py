@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, Entry, Section, grouped
-from mtgym.bench.report.plots import as_label
+from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.entries import CONTROLS, REWARDS_ONLY, SHAPED, Entry, grouped
+from mtgym.bench.report.plots import as_label, inches, sheet, styled
 from mtgym.bench.results import Row
 from mtgym.bench.results.significance import over_seeds
 from mtgym.metrics.base import FloatArray
@@ -23,12 +24,12 @@ Style = tuple[str, str]
 
 _METHOD_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # C7 is grey
 _LINE_STYLES = ("-", "--", ":", "-.")
-_WIDE = 5  # inches
-_KEY_INSIDE: dict[str, Any] = {"fontsize": "x-small"}
-_KEY_BESIDE = {"fontsize": "small", "loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+_LEFT, _RIGHT, _AXIS = 0.66, 0.15, 0.47  # inches beside a panel, and below it
+_KEY_SIZE, _KEY_LINE, _KEY_HANDLE = 9, 0.175, 0.45  # points, and inches for one line of a legend
 _AXES = {
     "seconds": "CPU seconds of training",
     "dev_bleu": "dev BLEU",
+    "dev_reward": "dev reward",
     "dev_kl": "dev KL to the warm start",
     "bleu": "test BLEU",
 }
@@ -55,18 +56,30 @@ class Look:
         margins *= self.band == "interval"
         return means - margins, means + margins
 
-    def finish(self, axes: Axes, x: str, y: str, keys: Sequence[tuple[Line2D, str]]) -> None:
-        """Name a panel's axes, and give it a legend of these lines."""
+    def finish(self, axes: Axes, x: str, y: str) -> None:
+        """Name and tick a panel's axes."""
         axes.set(xlabel=self.name(x), ylabel=self.name(y))
         axes.locator_params(nbins=5, min_n_ticks=3, steps=[1, 2, 5, 10])
         axes.grid(alpha=0.3)
         if x == "episodes":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if keys:
-            place = _KEY_INSIDE if self.width < _WIDE else _KEY_BESIDE
-            axes.legend(*zip(*keys, strict=True), **place)
+
+    def fit(self, names: Sequence[str]) -> tuple[int, float, float]:
+        """Return the columns and the font size of a legend, and the inches that it needs."""
+        widest = max((inches(name, _KEY_SIZE) for name in names), default=0) + _KEY_HANDLE
+        columns, size = max(int(self.width / widest), 1), _KEY_SIZE * min(self.width / widest, 1)
+        return columns, size, _AXIS + 0.08 + _KEY_LINE * -(-len(names) // columns)
+
+    def legend(self, axes: Axes, lines: Sequence[Line2D], names: Sequence[str]) -> None:
+        """Put a legend across the figure below a panel, where it covers nothing."""
+        (columns, size, _), figure = self.fit(names), axes.figure
+        top = axes.get_position().y0 - _AXIS * figure.dpi / figure.bbox.height
+        place = {"bbox_to_anchor": (0.5, top), "bbox_transform": figure.transFigure}
+        look = {"fontsize": size, "frameon": False, "labelspacing": 0.3, "columnspacing": 0.6}
+        axes.legend(lines, names, ncols=columns, loc="upper center", borderpad=0, **place, **look)
 
 
+@styled
 def learning_curves(
     section: Section, views: Sequence[tuple[str, str]], look: Look, gold: str | None = None
 ) -> Figure:
@@ -77,30 +90,27 @@ def learning_curves(
         gold: A metric whose dev curves get a star at their peak.
     """
     styles, panels = _row_styles(section.task.rows), _panels(section, look)
-    heights = [max(min(2.8, 0.7 * look.width), 0.2 * len(rows) + 0.6) for rows in panels.values()]
-    figure = Figure(figsize=(look.width, 0.4 + sum(heights)))
-    grid = figure.subplots(len(panels), len(views), squeeze=False, height_ratios=heights)
+    names = {group: [look.name(row.label) for row in rows] for group, rows in panels.items()}
+    heights = [(0.3, min(2.6, 0.6 * look.width), look.fit(each)[2]) for each in names.values()]
+    figure, grid = sheet(look.width, heights, _LEFT, _RIGHT, len(views))
     for across, (group, rows) in zip(grid, panels.items(), strict=True):
         for axes, (x, y) in zip(across, views, strict=True):
-            keys = []
             for row in rows:
                 places, scores = row.curve(x).mean(axis=0), row.curve(y)
                 (colour, dashes), means = styles[row.label], scores.mean(axis=0)
                 axes.fill_between(places, *look.ends(scores.T), color=colour, alpha=0.15, lw=0)
-                (line,) = axes.plot(places, means, dashes, color=colour, marker=".")
-                keys.append((line, look.name(row.label)))
+                axes.plot(places, means, dashes, color=colour, lw=1.2, marker=".", ms=3)
                 if gold and y == f"dev_{gold}":
                     peak = section.peak(row, gold)
                     axes.scatter(places[peak], means[peak], 120, colour, marker="*")
-            look.finish(axes, x, y, keys if axes is across[-1] else [])
-            if axes is not across[0] and y == views[0][1]:  # the same scale as on the left
-                axes.set_ylabel("")
-                axes.tick_params(left=False, labelleft=False)
+            look.finish(axes, x, y)
+        look.legend(across[0], list(across[0].lines), names[group])
         title = group + ", and fitted to dev" * any(row.tuned_decoding for row in rows)
         across[0].set_title(look.name(group, title), loc="left", fontsize="medium", y=1)
     return figure
 
 
+@styled
 def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure:
     """Draw each row as a point, at its means on test. A line joins the variants of one method.
 
@@ -117,13 +127,13 @@ def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure
             variant = f"{row.label.removeprefix(row.family)} {task.label * is_own}"
             points[place] = entry, variant.strip()
     has_groups = len({group for _, group, *_ in lines}) > 1
-    figure = Figure(figsize=(look.width, min(4.5, 0.8 * look.width)))
-    axes, keys = figure.subplots(), []
-    for number, ((name, group, *_), points) in enumerate(lines.items()):
+    names = [look.name(name) + f" ({look.name(group)})" * has_groups for name, group, *_ in lines]
+    heights = [(0.1, min(4, 0.65 * look.width), look.fit(names)[2])]
+    figure, ((axes,),) = sheet(look.width, heights, _LEFT, _RIGHT)
+    for number, ((_, group, *_), points) in enumerate(lines.items()):
         colour, dashes = ("0.5", ":") if group == CONTROLS else _style(number)
         xs, ys, _ = zip(*sorted(points), strict=True)
-        (line,) = axes.plot(xs, ys, dashes, color=colour, marker="osD^v"[number % 5], ms=4)
-        keys.append((line, look.name(name) + f" ({look.name(group)})" * has_groups))
+        axes.plot(xs, ys, dashes, color=colour, marker="osD^v"[number % 5], ms=4)
         for (u, v, label), (entry, variant) in points.items():
             (left, low), (right, high) = look.ends([entry.on_test[x], entry.on_test[y]])
             bars = [[(left, v), (right, v)], [(u, low), (u, high)]]
@@ -132,7 +142,8 @@ def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure
             text = look.name(label, variant) if variant else ""
             axes.annotate(text, (u, v), (4, -8), textcoords="offset points", size=7, color=colour)
     axes.margins(0.1)
-    look.finish(axes, x, y, keys)
+    look.finish(axes, x, y)
+    look.legend(axes, list(axes.lines), names)
     return figure
 
 
@@ -142,7 +153,7 @@ def _style(number: int) -> Style:
 
 
 def _row_styles(rows: Sequence[Row]) -> dict[str, Style]:
-    """By a row's place in the configuration, so that it looks the same in every panel."""
+    """Style each row by its place in the task, so that it looks the same in every panel."""
     methods = [row.label for row in rows if row.role == "method"]
     controls = [row.label for row in rows if row.role == "control"]
     return {

@@ -1,139 +1,178 @@
-"""Forest plots of gains and of a leaderboard, and what all plots share."""
+"""Forest plots of a task's gains and of a method's profile, and what all plots share."""
 
 import io
+import textwrap
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from matplotlib import rc_context
+from matplotlib import rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextToPath
 
-from mtgym.bench.report.analysis import CONTROLS, REWARDS_ONLY, SHAPED, TEACHER, Entry, Section
-from mtgym.bench.report.leaderboard import Leaderboard
-from mtgym.bench.report.tables import judged
+from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.entries import Entry
+from mtgym.bench.report.tables import digits
 from mtgym.data import printable
 
-_COLOURS = {CONTROLS: "0.4", REWARDS_ONLY: "C0", SHAPED: "C2", TEACHER: "C4", "": "C1"}
 _LONGEST_LABEL = 60
-_DPI = 130
+_LINE = 0.19  # inches for a line of text
+_PROFILE_WIDTH = 4.2  # inches, so that its text stays readable on a phone
 _SAVING: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 3}},
     "pdf": {"metadata": {"CreationDate": None}},
     "svg": {"metadata": {"Date": None}},
 }
-_NAN = float("nan")
-
-
-class _Mark(NamedTuple):
-    """What a row shows in one panel."""
-
-    text: str = ""
-    mean: float = _NAN
-    margin: float = 0.0
-    best: float = _NAN
+# STIX's small files embed quickly in a PDF, and the user's font fills any gaps. Publishers refuse
+# matplotlib's default, Type 3 fonts.
+styled = rc_context(
+    {"font.family": ["STIXGeneral", *rcParams["font.family"]], "font.size": 10, "pdf.fonttype": 42}
+)
+_Line = tuple[str, Sequence[Entry]]
+"""A line of a forest: a heading with no entry, one entry, or a crowd of unnamed ones."""
 
 
 def forest_plot(section: Section) -> Figure:
     """Draw each row's gain over its control."""
-    groups = {
-        judged(group, entries): {entry.label: [_gain(entry)] for entry in entries}
-        for group, entries in section.groups.items()
-    }
-    caption = (
-        "Gain in test BLEU of the last checkpoint, with its 95% interval.\n"
-        "Diamonds: the best on dev. * p < 0.05, Holm-corrected."
-    )
-    return _forest(section.title, caption, [""], groups)
+    lines: list[_Line] = []
+    for heading, entries in section.rankings.items():
+        lines += [(heading, []), *((entry.name, [entry]) for entry in entries)]
+    return _forest([(section, lines)], 7.5, "")
 
 
-def _gain(entry: Entry) -> _Mark:
-    """Both checkpoints are measured from the control of `last`, so that they share a zero."""
-    if not entry.scored:
-        return _Mark(entry.absence)
-    last, best = (entry.score(checkpoint, "bleu").mean for checkpoint in ("last", "best"))
-    if (gain := entry.gain("last", "bleu")) is None:  # it is that control, or there is none
-        zero = 0.0 if entry.against else _NAN
-        return _Mark(f"{last:.1f}", zero, best=zero + best - last)
-    text = f"{last:.1f}  ({gain.mean:+z.1f}{'*' * entry.is_significant('last', 'bleu')})"
-    return _Mark(text, gain.mean, gain.margin or 0, gain.mean + best - last)
-
-
-def leaderboard_plot(board: Leaderboard) -> Figure:
-    """Draw each row's share of the gap. The warm start and the skyline are the scale's ends."""
-
-    def mark(scope: str, group: str, label: str) -> _Mark:
-        share, text = board.share(scope, label), board.letters[scope, group].get(label, "")
-        return _Mark(text, share.mean, share.margin or 0) if share else _Mark()
-
-    entries = (entry for each in board.entries.values() for entry in each.values())
-    ends = {entry.label for entry in entries if entry.row.role in ("start", "skyline")}
-    groups = {
-        group: {row: [mark(s, group, row) for s in board.scopes] for row in rows if row not in ends}
-        for group, rows in sorted(board.groups.items(), key=lambda each: each[0] == CONTROLS)
-        if not ends >= {*rows}
-    }
-    caption = (
-        "Share of the gap from warm start to skyline, with its 95% interval.\n"
-        "Methods that share no letter differ."
-    )
-    figure = _forest(board.title, caption, list(board.scopes), groups)
-    for axes in figure.axes:
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return figure
-
-
-def _forest(
-    title: str, caption: str, panels: list[str], groups: dict[str, dict[str, list[_Mark]]]
+def profile_plot(
+    tracks: Sequence[Section],
+    labels: Collection[str] = (),
+    suite: str = "",
+    width: float = _PROFILE_WIDTH,
 ) -> Figure:
-    """Draw a line for each group's heading and for each of its rows, with a mark in each panel."""
-    lines = sum(len(rows) + 1 for rows in groups.values())
-    figure = Figure(figsize=(max(8.5, 2.6 + 2.6 * len(panels)), 1.4 + 0.28 * lines))
-    grid, line = figure.subplots(1, len(panels), squeeze=False)[0], 0
-    for group, rows in groups.items():
-        colour = next(colour for name, colour in _COLOURS.items() if group.startswith(name))
-        places = range(line + 1, line + 1 + len(rows))
-        for place, label in enumerate([group, *rows], line):
-            _beside(grid[0], place, label, is_left=True, is_bold=place == line)
-        for axes, marks in zip(grid, zip(*rows.values(), strict=True), strict=True):
-            texts, means, margins, bests = zip(*marks, strict=True)
-            axes.axhspan(line - 0.5, line + 0.5, color="0.94", zorder=0)
-            axes.errorbar(means, places, xerr=margins, fmt="o", ms=5, color=colour)
-            axes.plot(bests, [each + 0.27 for each in places], "D", color=colour, ms=4, mfc="white")
-            for place, text in zip(places, texts, strict=True):
-                _beside(axes, place, text)
-        line = places.stop
-    for axes, panel in zip(grid, panels, strict=True):
-        axes.set(yticks=[], ylim=(max(lines, 1) - 0.5, -0.5))
-        axes.set_title(as_label(panel), fontsize="medium", y=1)
-        axes.axvline(0, color="black", linewidth=0.8)
-        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
-        axes.grid(axis="x", alpha=0.3)
-        axes.spines[["top", "right", "left"]].set_visible(False)
-    figure.suptitle(as_label(title), y=0.995)
-    figure.supxlabel(caption, size=10)
+    """Draw some methods among their rivals on each task: by default, those that lead on any."""
+    leaders = {ranked[0].label for each in tracks for ranked in each.rivals[:1]}
+    labels, panels = labels or tracks[0].only or leaders, []
+    for section in tracks:
+        lines: list[_Line] = []
+        for number, ranked in enumerate(section.rivals):
+            if named := [(entry.name, [entry]) for entry in ranked if entry.row.label in labels]:
+                lines += [(f"Ranked apart: sees {ranked[0].given}", [])] * bool(number) + named
+                lines += [(f"all {len(ranked)}", ranked)] * (len(ranked) > len(named))
+        panels.append((section, lines or [("not entered", [])]))
+    return _forest(panels, width, f"The suite {suite}. " * bool(suite))
+
+
+@styled
+def _forest(panels: Sequence[tuple[Section, list[_Line]]], width: float, source: str) -> Figure:
+    """Stack a panel for each section, with labels on the left and scores on the right."""
+    caption = (
+        f"{source}Dots: the gain on test over the strongest control, with its 95% interval; blue if "
+        "clearly better. Right: the score. Methods that see the same differ if they share no letter."
+    )
+    named = [(text, each[0]) for _, lines in panels for text, each in lines if len(each) == 1]
+    left = max([0.5, *(inches(as_label(text)) for text, _ in named)]) + 0.15
+    right = max((inches(_score(entry)) for _, entry in named), default=0) + 0.15
+    width = max(width, left + right + 1.2)
+    caption += " † Departs from its paper." * any(entry.row.departure for _, entry in named)
+    footer, *questions = (
+        textwrap.wrap(printable(text).replace("$", r"\$"), int(15.5 * width))
+        for text in (caption, *(section.task.question for section, _ in panels))
+    )
+    heights = [
+        (0.1 + _LINE * (1 + len(question)), _LINE * max(len(lines), 1), 0.28)
+        for question, (_, lines) in zip(questions, panels, strict=True)
+    ]
+    figure, grid = sheet(width, heights, left, right, footer=0.1 + 0.15 * len(footer))
+    figure.text(0.08 / width, 0.05 / figure.get_figheight(), "\n".join(footer), size=9, va="bottom")
+    for (axes,), question, (section, lines) in zip(grid, questions, panels, strict=True):
+        span = width - left - right
+        margin, beside = (0.08 - left) / span, 0.06 / span
+        title = f"{section.title}: {section.unit}"
+        for place, text in enumerate([as_label(title), *question], -1 - len(question)):
+            _write(
+                axes, margin, place - 0.15, text, weight="normal" if text in question else "bold"
+            )
+        for place, (text, entries) in enumerate(lines):
+            if not entries:
+                _write(axes, margin, place, as_label(text), style="italic", backgroundcolor="white")
+                continue
+            _write(axes, -beside, place, as_label(text), ha="right")
+            _write(axes, 1 + beside, place, _score(entries[0]) * (len(entries) == 1))
+        _mark(axes, lines)
     return figure
 
 
-def _beside(axes: Axes, line: int, text: str, is_left: bool = False, is_bold: bool = False) -> None:
-    """Write in a panel's margin. Tick labels would take several times as long to draw."""
-    x, side = (-0.02, "right") if is_left else (1.02, "left")
-    look = {"ha": side, "va": "center", "size": 10, "weight": "bold" if is_bold else "normal"}
-    axes.text(x, line, as_label(text), look, transform=axes.get_yaxis_transform())
+def _mark(axes: Axes, lines: list[_Line]) -> None:
+    """Draw each entry's gain, with its interval if it has its line to itself."""
+    marks = []
+    for place, (_, entries) in enumerate(lines):
+        for entry in (each for each in entries if each.against):
+            gain, is_alone = entry.gain(), len(entries) == 1  # the strongest control has no gain
+            mean, margin = (gain.mean, (gain.margin or 0) * is_alone) if gain else (0, 0)
+            colour = "#99999980" if not is_alone else "C0" if entry.beats_controls else "0.35"
+            marks.append((place, mean, mean - margin, mean + margin, colour))
+    if marks:
+        places, means, lows, highs, colours = zip(*marks, strict=True)
+        axes.hlines(places, lows, highs, colours, zorder=2)
+        axes.scatter(means, places, 22, colours, linewidths=0, zorder=2)
+    axes.set(yticks=[], ylim=(max(len(lines), 1) - 0.5, -0.5))
+    axes.axvline(0, color="black", linewidth=0.8, zorder=1)
+    axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+    axes.grid(axis="x", alpha=0.3)
+    axes.spines[["top", "right", "left"]].set_visible(False)
 
 
+def _score(entry: Entry) -> str:
+    if not entry.scored:
+        return entry.absence
+    return (
+        f"{entry.answer.scores.mean():z.{digits(entry.task.ranked_by)}f}  {entry.letters}".strip()
+    )
+
+
+def _write(axes: Axes, x: float, line: float, text: str, **look: Any) -> None:
+    """Write beside a panel. Tick labels would take several times as long to draw."""
+    axes.text(x, line, text, va="center", transform=axes.get_yaxis_transform(), **look)
+
+
+def sheet(
+    width: float,
+    heights: Sequence[tuple[float, float, float]],
+    left: float,
+    right: float,
+    columns: int = 1,
+    footer: float = 0,
+) -> tuple[Figure, list[list[Axes]]]:
+    """Return a figure and its rows of panels, laid out in inches, which is quicker than fitting.
+
+    Args:
+        heights: For each row, the space above its panels, their height, and the space below.
+        left: The space to the left of each panel, as `right` is on its other side.
+    """
+    top = total = sum(map(sum, heights)) + footer
+    figure, grid = Figure(figsize=(width, total), dpi=130 if width > 5 else 200), []
+    for above, height, below in heights:
+        xs = (column / columns + left / width for column in range(columns))
+        y, size = (top - above - height) / total, 1 / columns - (left + right) / width
+        grid.append([figure.add_axes((x, y, size, height / total)) for x in xs])
+        top -= above + height + below
+    return figure, grid
+
+
+@styled
 def rendered(figure: Figure, *kinds: str) -> list[bytes]:
-    """Lay the figure out once, and return it as a file of each kind: png, pdf or svg."""
+    """Return the figure as a file of each kind: png, pdf or svg."""
     files = [io.BytesIO() for _ in kinds]
-    # Publishers refuse matplotlib's default, Type 3 fonts.
-    with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.set_dpi(_DPI)
-        figure.tight_layout(pad=0.8)
-        figure.set_layout_engine(None)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of missing glyphs
         for file, kind in zip(files, kinds, strict=True):
-            figure.savefig(file, format=kind, dpi=_DPI, **_SAVING[kind])
+            figure.savefig(file, format=kind, **_SAVING[kind])
     return [file.getvalue() for file in files]
+
+
+def inches(text: str, size: float = 10) -> float:
+    """Return the width of a line of text."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        font = FontProperties(size=size)
+        return float(TextToPath().get_text_width_height_descent(text, font, False)[0]) / 72
 
 
 def as_label(text: str) -> str:

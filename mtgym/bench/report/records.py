@@ -4,32 +4,28 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from mtgym.bench.report.analysis import Entry, Section
-from mtgym.bench.report.leaderboard import Leaderboard
-from mtgym.bench.report.pairs import Pair, pairs_of
-from mtgym.bench.results import CHECKPOINTS, spelled
-from mtgym.bench.results.significance import over_seeds
+from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.entries import Entry
+from mtgym.bench.report.pairs import Pair
+from mtgym.bench.results import CHECKPOINTS, OWN_DECODING, spelled
+from mtgym.bench.results.significance import Estimate, over_seeds
 from mtgym.metrics.base import FloatArray
 
 Record = dict[str, Any]
 
 
-def records(sections: list[Section], boards: list[Leaderboard]) -> dict[str, list[Record]]:
+def records(sections: list[Section]) -> dict[str, list[Record]]:
     """Return the records of each CSV file, by its name."""
     finished = [(s, entry) for s in sections for entry in s.entries if entry.scored]
     tasks = {section.task.label: section.rows for section in sections}
     rows = [({"task": task, "method": row.label}, row) for task in tasks for row in tasks[task]]
     columns = dict.fromkeys(name for _, row in rows for run in row.runs for name in run.curve)
-    groups = [(b, scope, group) for b in boards for scope in b.scopes for group in b.groups]
     return {
         "runs": [record for each in finished for record in _runs(*each)],
         "scores": [record for each in finished for record in _scores(*each)],
         "gains": [record for each in finished for record in _gains(*each)],
-        "pairs": [
-            {"task": section.task.label, **_pair(pair, "difference"), **_on(section, pair.first)}
-            for section in sections
-            for pair in pairs_of(section)
-        ],
+        "pairs": [record for s in sections for record in _pairs(s, s.pairs)],
+        "duels": [record for s in sections for record in _pairs(s, s.duels)],
         "curves": [
             _beside(place | {"seed": run.seed}, columns | dict(zip(run.curve, point, strict=True)))
             for place, row in rows
@@ -42,18 +38,10 @@ def records(sections: list[Section], boards: list[Leaderboard]) -> dict[str, lis
             for name, mean in row.logged.items()
         ],
         "sentences": [place | asdict(example) for place, row in rows for example in row.examples],
-        "shares": [
-            {"task": scope, "decoding": board.decoding, "method": label}
-            | {"share": share.mean, "margin": share.margin}
-            for board, scope, group in groups
-            for label in board.groups[group]
-            if (share := board.share(scope, label))
-        ],
-        "duels": [
-            {"task": scope, "decoding": board.decoding, **_pair(pair, "share")}
-            | {"probability": board.chance(scope, *pair.labels)}
-            for board, scope, group in groups
-            for pair in board.pairs[scope, group]
+        "tries": [
+            place | asdict(each) | {"settings": spelled(each.settings)}
+            for place, row in rows
+            for each in row.trials
         ],
     }
 
@@ -67,10 +55,16 @@ def _beside(record: Record, values: Record) -> Record:
     return record | {"episode_" * (name in record) + name: each for name, each in values.items()}
 
 
-def _pair(pair: Pair, unit: str) -> Record:
-    (first, second), found = pair.labels, pair.difference
-    figures = {unit: found.mean, "margin": found.margin, "p": found.p, "p_holm": pair.holm}
-    return {"method": first, "against": second, **figures}
+def _tested(name: str, found: Estimate) -> Record:
+    return {name: found.mean, "margin": found.margin, "p": found.p, "p_holm": found.holm}
+
+
+def _pairs(section: Section, pairs: list[Pair]) -> Iterator[Record]:
+    for pair in (each for each in pairs if section.shows(each.first.row, each.second.row)):
+        record = {"task": section.task.label, "method": pair.first.label}
+        record |= {"against": pair.second.label} | _tested("difference", pair.difference)
+        further = {"metric": section.task.ranked_by, "probability": pair.chance}
+        yield record | _on(section, pair.first) | further
 
 
 def _runs(section: Section, entry: Entry) -> Iterator[Record]:
@@ -79,7 +73,7 @@ def _runs(section: Section, entry: Entry) -> Iterator[Record]:
         record: Record = {"task": section.task.label, "label": entry.row.label, "seed": run.seed}
         record |= _on(section, entry) | {name: scores[name] for name in ("bleu", "chrf")}
         record |= {unit: getattr(run, unit) for unit in ("episodes", "reward_calls", "seconds")}
-        record |= scores | {"own_decoding": int(entry.decodes_itself)}
+        record |= scores | {"own_decoding": int(run.own_decoding == OWN_DECODING)}
         yield _beside(record, {n: float(each[number]) for n, each in entry.statistics.items()})
 
 
@@ -102,8 +96,13 @@ def _scores(section: Section, entry: Entry) -> Iterator[Record]:
             **{u: entry.spent(u) for u in ("steps", "episodes", "reward_calls", "seconds")},
             **_on(section, entry),
         }
-        for name, means in entry.statistics.items() if checkpoint == "last" else ():
-            record |= _over_seeds("episode_" * (name in record) + name, means)
+        if checkpoint == "last":
+            record |= {"letters": entry.letters, "departure": entry.row.departure}
+            record |= (
+                {} if (means := entry.curve_means) is None else _over_seeds("dev_curve", means)
+            )
+            for name, means in entry.statistics.items():
+                record |= _over_seeds("episode_" * (name in record) + name, means)
         yield record
 
 
@@ -115,16 +114,6 @@ def _over_seeds(name: str, values: FloatArray) -> Record:
 def _gains(section: Section, entry: Entry) -> Iterator[Record]:
     for control, gains in entry.gains.items():
         for (checkpoint, metric), gain in gains.items():
-            is_judged = entry.against.get(checkpoint) == control
-            yield {
-                "task": section.task.label,
-                "method": entry.label,
-                "checkpoint": checkpoint,
-                "metric": metric,
-                "control": control,
-                "gain": gain.mean,
-                "margin": gain.margin,
-                "p": gain.p,
-                "p_holm": entry.holm.get((checkpoint, metric)) if is_judged else None,
-                **_on(section, entry),
-            }
+            record = {"task": section.task.label, "method": entry.label, "checkpoint": checkpoint}
+            record |= {"metric": metric, "control": control}
+            yield record | _tested("gain", gain) | _on(section, entry)

@@ -1,183 +1,158 @@
 """What the report says, as plain text in tables. Each output format escapes it in its own way."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from statistics import median_high
 
-from mtgym.bench.report.analysis import Entry, Section, grouped
-from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
-from mtgym.bench.results import CHECKPOINTS, CORE_METRICS, Results, Row, spelled
-from mtgym.bench.results.significance import ALPHA, POWER, Estimate, over_seeds
+from mtgym.bench.report.analysis import Section
+from mtgym.bench.report.entries import Entry, grouped
+from mtgym.bench.results import CORE_METRICS, RETURN, Results, Row, spelled
+from mtgym.bench.results.significance import POWER, Estimate, over_seeds
+from mtgym.metrics.base import FloatArray
 
 WANTED_DIFFERENCE = 0.5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     title: str
     headings: list[str]
     text_columns: int
     """How many columns come before those that hold figures."""
     groups: dict[str, list[list[str]]]
-    """Rows under their headings."""
+    """Rows under their headings. Empty groups are dropped."""
     note: str = ""
 
+    def __post_init__(self) -> None:
+        self.groups = {name: rows for name, rows in self.groups.items() if rows}
 
-def scores_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
-    test, others = section.task.tests[section.test], _beside_bleu(section)
-    statistics, has_budgets = section.statistics, len(section.task.budgets) > 1
 
-    def cells(entry: Entry) -> list[str]:
-        return [
-            *(_with_margin(entry.score(checkpoint, "bleu")) for checkpoint in CHECKPOINTS),
-            _gain(entry.gain("last", "bleu")),
-            _p(entry.holm.get(("last", "bleu"))),
-            *(_with_margin(entry.score("last", metric), _digits(metric)) for metric in others),
-            *(_statistic(entry, name) for name in statistics),
-        ]
+def ranking_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
+    """Each row's answer to its task's question, best first."""
+    task, metric = section.task, section.task.ranked_by
 
-    def texts(entry: Entry) -> list[str]:
-        return [entry.sees, *[spelled_budget(entry.row.budget)] * has_budgets]
+    def cells(entry: Entry) -> dict[str, str]:
+        return {
+            section.unit: _mean(entry.answer.scores, metric),
+            "letters": entry.letters,
+            **_tested("gain", entry.gain(), metric),
+            "dev curve": _mean(entry.curve_means, RETURN if metric == RETURN else "bleu"),
+        }
 
-    described = ["method", "sees", *["budget"] * has_budgets]
-    headings = [*described, "BLEU last", "BLEU best", "gain", "p", *others.values(), *statistics]
-    groups = {
-        judged(name, entries): [_row(e, texts(e), cells, len(headings)) for e in entries]
-        for name, entries in section.groups.items()
-    }
-    signatures = (
-        f"{heading}: {test.metrics[name].signature}"
-        for name, heading in section.metrics.items()
-        if test.metrics[name].signature
-    )
     note = (
-        f"{test.sentences:,} test sentences. Scores are means over seeds, ± their 95% "
-        "interval. best is the best checkpoint on dev, the start included; all else is of the "
-        "last. The gain is in BLEU, with a 95% interval over seeds and sentences. p is "
-        "Holm-corrected within each group and the interval is not, so go by *, which marks "
-        f"p < 0.05. {sensitivity(section, wanted)} {'; '.join(signatures)}"
+        f"{task.question} Test {section.unit} of the last checkpoints: the mean over seeds ± its 95% "
+        "interval. Methods that see the same differ if they share no letter: p < 0.05, "
+        "Holm-corrected across their pairs. A shared letter means only that no difference was found. "
+        "The gain's interval is over seeds and sentences. Its p is Holm-corrected within the group "
+        "and the interval is not, so go by *. Dev curve is the mean dev score over the whole budget, "
+        f"a measure of sample efficiency. {sensitivity(section, wanted)}"
     )
-    if statistics:
-        note += (
-            f". Further figures, as means over each run's test episodes: {', '.join(statistics)}."
-        )
-    return Table(f"{section.title}: scores", headings, len(described), groups, note)
+    return _of_entries(
+        f"{section.title}: ranking", section.rankings, lambda _: {}, cells, note.strip()
+    )
 
 
 def sensitivity(section: Section, wanted: float) -> str:
-    """The smallest gain that could have been found, and the seeds that a wanted one needs."""
-    if (spread := section.typical_spread) is None:
+    """The smallest gain that the median method could have shown, and the seeds for a wanted one."""
+    gains = (entry.gain() for entry in section.entries if entry.row.role == "method")
+    spreads = {gain.margin: gain.spread for gain in gains if gain and gain.margin and gain.spread}
+    if not spreads:
         return ""
+    spread, metric = spreads[median_high(spreads)], section.task.ranked_by
     seeds = spread.seeds_for(wanted)
     needs = f"about {seeds} seeds" if seeds else "more test sentences, whatever the seeds"
     return (
-        f"Before Holm's correction, a true gain of {spread.detectable():.2f} BLEU would be found "
-        f"{POWER:.0%} of the time. One of {wanted:g} needs {needs}."
+        f"Before Holm's correction, a true gain of {spread.detectable():.{digits(metric) + 1}f} "
+        f"{section.unit} would be found {POWER:.0%} of the time."
+    ) + f" One of {wanted:g} needs {needs}." * (metric in CORE_METRICS)
+
+
+def scores_table(section: Section) -> Table:
+    test, ranked_by = section.task.tests[section.test], section.task.ranked_by
+
+    def texts(entry: Entry) -> dict[str, str]:
+        budget = {"budget": spelled_budget(entry.row.budget)}
+        return {"sees": entry.sees} | (budget if len(section.task.budgets) > 1 else {})
+
+    def cells(entry: Entry) -> dict[str, str]:
+        scores = entry.answer.scores
+        worst = scores.min() if section.task.sign > 0 else scores.max()
+        return {
+            f"{section.unit} best": _mean(entry.scored["best", ranked_by].scores, ranked_by),
+            "worst seed": f"{worst:.{digits(ranked_by)}f}",
+            **{name: _mean(entry.on_test[key], key) for key, name in section.metrics.items()},
+        } | {f"{name} ": _mean(values, name) for name, values in entry.statistics.items()}
+
+    signed = ((name, test.metrics[key].signature) for key, name in section.metrics.items())
+    note = (
+        f"Means over seeds ± their 95% interval, on {test.sentences:,} test sentences. best is the "
+        "best checkpoint on dev, the start included; all else is of the last. The worst seed is in "
+        f"{section.unit}. {'; '.join(f'{name}: {text}' for name, text in signed if text)}"
+    )
+    return _of_entries(f"{section.title}: scores", section.groups, texts, cells, note)
+
+
+def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
+    def cells(entry: Entry) -> dict[str, str]:
+        entropy, means = entry.entropy("last"), entry.row.logged
+        units = {"episodes": "episodes", "reward calls": "reward_calls", "CPU s": "seconds"}
+        return {
+            "length ratio": f"{entry.length_ratio['last']:.3f}",
+            "entropy": "" if entropy is None else f"{entropy:.2f}",
+            **{heading: f"{entry.spent(unit):,.0f}" for heading, unit in units.items()},
+        } | {f"{name} ": f"{means[name]:.3g}" for name in logged if name in means}
+
+    note = (
+        "Means for one run and its last checkpoint. Entropy is in nats a token, along the greedy "
+        "output on dev. CPU time is that of training, without evaluation and the choice of "
+        "settings." + " Logged values are means over the updates." * bool(logged)
+    )
+    title = f"{section.title}: behaviour and cost"
+    return _of_entries(
+        title, section.groups, lambda e: {"settings": spelled(e.row.settings)}, cells, note
     )
 
 
 def pairs_table(section: Section) -> Table:
     alike, unlike = "Methods that see the same", "Methods that see different things"
     groups: dict[str, list[list[str]]] = {alike: [], unlike: []}
-    for pair in pairs_of(section):
-        first, second = pair.first, pair.second
+    for first, second, difference in section.pairs:
         sees = dict.fromkeys([first.given, second.given])
-        groups[alike if len(sees) == 1 else unlike].append(
-            [
-                first.label,
-                second.label,
-                " against ".join(sees),
-                _gain(pair.difference),
-                _p(pair.holm),
-            ]
-        )
+        figures = _tested("", difference, section.task.ranked_by).values()
+        row = [first.label, second.label, " against ".join(sees), *figures]
+        groups[alike if len(sees) == 1 else unlike].append(row)
+    note = (
+        f"In the last checkpoints' test {section.unit}, with a 95% interval over seeds and "
+        "sentences. p is Holm-corrected across the pairs that see the same. With a baseline, or more "
+        "than 8 methods, these are fewer than the pairs behind the letters. Where two methods see "
+        "different things, the difference is not that of the methods alone."
+    )
     headings = ["method", "against", "sees", "difference", "p"]
-    note = (
-        "In the last checkpoints' test BLEU, with a 95% interval over seeds and sentences. p is "
-        "Holm-corrected across the pairs that see the same. Where two methods see different "
-        "things, the difference is not that of the methods alone."
-        + f" Of more than {MOST_METHODS}, only the first is compared with the others."
-        * (section.baseline is None)
-    )
-    return Table(f"{section.title}: method against method", headings, 3, _filled(groups), note)
-
-
-def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
-    def cells(entry: Entry) -> list[str]:
-        return [
-            f"{entry.length_ratio['last']:.3f}",
-            "" if (entropy := entry.entropy("last")) is None else f"{entropy:.2f}",
-            *(f"{entry.spent(unit):,.0f}" for unit in ("episodes", "reward_calls", "seconds")),
-            *("" if mean is None else f"{mean:.3g}" for mean in map(entry.row.logged.get, logged)),
-        ]
-
-    headings = [
-        "method",
-        "settings",
-        "length ratio",
-        "entropy",
-        "episodes",
-        "reward calls",
-        "CPU s",
-        *logged,
-    ]
-    groups = {
-        name: [_row(e, [spelled(e.row.settings)], cells, len(headings)) for e in entries]
-        for name, entries in section.groups.items()
-    }
-    note = (
-        "Means for one run and its last checkpoint. Entropy is in nats a token, along the greedy "
-        "output on dev. CPU time is that of training, without evaluation and the choice of "
-        "settings." + " Logged values are means over the updates." * bool(logged)
-    )
-    return Table(f"{section.title}: behaviour and cost", headings, 2, groups, note)
-
-
-def gains_table(section: Section) -> Table:
-    others = _beside_bleu(section)
-    figures = [("last", "bleu"), ("best", "bleu"), *(("last", name) for name in others)]
-    groups = {
-        name: [
-            [
-                entry.label,
-                control,
-                *(_gain(gains[figure], _digits(figure[1])) for figure in figures),
-            ]
-            for entry in entries
-            if entry.row.role == "method"
-            for control, gains in entry.gains.items()
-        ]
-        for name, entries in section.groups.items()
-    }
-    headings = ["method", "over", "BLEU last", "BLEU best", *others.values()]
-    note = "95% intervals over seeds and sentences, each on its own. In TER, lower is better."
-    return Table(f"{section.title}: gains over each control", headings, 2, _filled(groups), note)
+    return Table(f"{section.title}: method against method", headings, 3, groups, note)
 
 
 def choices_table(section: Section, select_by: str) -> Table:
     rows = [
         [
             row.label,
-            spelled(trial.settings),
-            "chosen" * (trial.dev_score is not None and _holds(row.settings, trial.settings)),
-            "failed"
-            if trial.dev_score is None
-            else f"{trial.dev_score:.{_digits(select_by) + 1}f}",
+            str("all" if t.seed is None else t.seed),
+            spelled(t.settings),
+            f"{t.dev_score:.4g}",
         ]
         for row in section.rows
-        for trial in row.trials
+        for t in row.trials
+        if t.chosen
     ]
-    headings = ["method", "settings", "", f"dev {section.metrics.get(select_by, select_by)}"]
-    note = "The mean of the last checkpoints. Only the chosen settings were scored on test."
-    return Table(f"{section.task.label}: chosen on dev", headings, 3, _filled({"": rows}), note)
+    headings = ["method", "seed", "settings", f"dev {section.metrics.get(select_by, select_by)}"]
+    note = "By the last checkpoints. Only these settings were scored on test. tries.csv has all."
+    return Table(f"{section.task.label}: chosen on dev", headings, 3, {"": rows}, note)
 
 
 def gold_table(section: Section, gold: str) -> Table:
     def cells(row: Row) -> Iterator[str]:
         for place in (section.peak(row, gold), -1):
-            for name, digits in (("kl", 2), ("reward", 3), (gold, _digits(gold))):
-                found = over_seeds(row.curve(f"dev_{name}")[:, place])
-                yield "" if math.isnan(found.mean) else _with_margin(found, digits)
+            yield from (_mean(row.curve(f"dev_{n}")[:, place], n) for n in ("kl", "reward", gold))
 
     groups = {
         name: [[row.label, *cells(row)] for row in rows]
@@ -202,20 +177,21 @@ def sentences_table(section: Section) -> Table:
         "From the warm start to the first seed's last checkpoint, spread evenly over the test "
         "sentences that rose and those that fell in sentence BLEU."
     )
-    return Table(f"{section.task.label}: changed sentences", headings, 5, _filled(groups), note)
+    return Table(f"{section.task.label}: changed sentences", headings, 5, groups, note)
 
 
-def judged(group: str, entries: list[Entry]) -> str:
-    """A group's heading, with what its gains are over."""
-    control = next((entry.against["last"] for entry in entries if entry.against), None)
-    return f"{group} (gain over {control})" if control else group
+def departures_table(sections: Iterable[Section]) -> Table:
+    rows = {(r.label, r.departure): None for each in sections for r in each.rows if r.departure}
+    title = "† Where a method departs from its published algorithm"
+    return Table(title, ["method", "departure"], 2, {"": list(map(list, rows))})
 
 
 def summary(results: Results) -> str:
     first, *others = {budget for task in results.tasks for budget in task.budgets} or [None]
     budget = f"Each run had {spelled_budget(first)}. " if first and not others else ""
     versions = ", ".join(f"{name} {number}" for name, number in results.versions.items())
-    return f"{budget}Seeds: {', '.join(map(str, results.seeds))}. Made with {versions}."
+    suite = f"The suite {results.suite}. " * bool(results.suite)
+    return f"{suite}{budget}Seeds: {', '.join(map(str, results.seeds))}. Made with {versions}."
 
 
 def spelled_budget(budget: tuple[str, float] | None) -> str:
@@ -225,48 +201,49 @@ def spelled_budget(budget: tuple[str, float] | None) -> str:
     return f"{amount:,.10g} {'CPU seconds' if unit == 'seconds' else unit}"
 
 
-def _row(
-    entry: Entry, texts: list[str], figures: Callable[[Entry], list[str]], width: int
-) -> list[str]:
-    cells = [entry.label, *texts, *(figures(entry) if entry.scored else [entry.absence])]
-    return cells + [""] * (width - len(cells))
-
-
-def _beside_bleu(section: Section) -> dict[str, str]:
-    return {name: heading for name, heading in section.metrics.items() if name != "bleu"}
-
-
-def _digits(metric: str) -> int:
-    """A further metric's scale is unknown, and often ends at 1."""
+def digits(metric: str) -> int:
+    """Return the decimals to show. A further metric's scale is unknown, and often ends at 1."""
     return 1 if metric in CORE_METRICS else 3
 
 
-def _filled(groups: dict[str, list[list[str]]]) -> dict[str, list[list[str]]]:
-    return {name: rows for name, rows in groups.items() if rows}
+def _of_entries(
+    title: str,
+    groups: dict[str, list[Entry]],
+    texts: Callable[[Entry], dict[str, str]],
+    figures: Callable[[Entry], dict[str, str]],
+    note: str,
+) -> Table:
+    """Make a table with a row for each entry, from its cells by heading, without empty columns.
+
+    A heading that a user named ends in a space, so that it cannot replace one of ours.
+    """
+    entries = [entry for each in groups.values() for entry in each]
+    described = {entry: {"method": entry.name} | texts(entry) for entry in entries}
+    measured = {entry: figures(entry) for entry in entries if entry.scored}
+    names = dict.fromkeys(name for each in measured.values() for name in each)
+    kept = [name for name in names if any(each.get(name) for each in measured.values())] or [""]
+
+    def row(entry: Entry) -> list[str]:
+        cells = measured.get(entry, {kept[0]: entry.absence})
+        return [*described[entry].values(), *(cells.get(name, "") for name in kept)]
+
+    first = next(iter(described.values()), {})
+    rows = {name: list(map(row, each)) for name, each in groups.items()}
+    return Table(title, [*first, *map(str.strip, kept)], len(first), rows, note)
 
 
-def _holds(settings: dict[str, object], part: dict[str, object]) -> bool:
-    return all(settings[name] == value for name, value in part.items())
-
-
-def _with_margin(estimate: Estimate, digits: int = 1) -> str:
-    margin = "" if estimate.margin is None else f" ± {estimate.margin:.{digits}f}"
-    return f"{estimate.mean:.{digits}f}{margin}"
-
-
-def _statistic(entry: Entry, name: str) -> str:
-    return _with_margin(over_seeds(entry.statistics[name]), 3) if name in entry.statistics else ""
-
-
-def _gain(estimate: Estimate | None, digits: int = 1) -> str:
-    if estimate is None:
+def _mean(values: FloatArray | None, metric: str) -> str:
+    if values is None or math.isnan((found := over_seeds(values)).mean):
         return ""
-    mean, margin, form = estimate.mean, estimate.margin, f"+z.{digits}f"
+    form = f"z.{digits(metric)}f"
+    return f"{found.mean:{form}}" + ("" if found.margin is None else f" ± {found.margin:{form}}")
+
+
+def _tested(heading: str, found: Estimate | None, metric: str) -> dict[str, str]:
+    """Return the cells of a difference with its interval, and of its corrected p-value."""
+    if found is None:
+        return {heading: "", "p": ""}
+    mean, margin, form = found.mean, found.margin, f"+z.{digits(metric)}f"
     interval = "" if margin is None else f" [{mean - margin:{form}}, {mean + margin:{form}}]"
-    return f"{mean:{form}}{interval}"
-
-
-def _p(p: float | None) -> str:
-    if p is None:
-        return ""
-    return ("<0.001" if p < 0.001 else f"{p:.3f}") + "*" * (p < ALPHA)
+    p = "" if found.holm is None else "<0.001" if found.holm < 0.001 else f"{found.holm:.3f}"
+    return {heading: f"{mean:{form}}{interval}", "p": p + "*" * found.is_clear}

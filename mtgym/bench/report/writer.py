@@ -3,35 +3,33 @@
 import base64
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import jinja2
-from matplotlib import rc_context, rcParams
 from matplotlib.figure import Figure
 
-from mtgym.bench.report import formats, tables
+from mtgym.bench.report import formats, profile, tables
 from mtgym.bench.report.analysis import Section, sharing_a_test
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.curves import Look, learning_curves, trade_off
-from mtgym.bench.report.leaderboard import Leaderboard, leaderboards
-from mtgym.bench.report.leaderboard_views import chances_tables, ranking_table
+from mtgym.bench.report.entries import dev_name
 from mtgym.bench.report.own_files import require_own, write_own
-from mtgym.bench.report.plots import as_label, forest_plot, leaderboard_plot, rendered
+from mtgym.bench.report.plots import forest_plot, profile_plot, rendered
 from mtgym.bench.report.records import records
 from mtgym.bench.results import Results
 from mtgym.data import printable
 from mtgym.errors import require
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PAGE = "index.html"
 
 _LEDGER = ".written"
-_FILE_NAME = re.compile(
+_FILE_NAME = re.compile(  # with those of earlier releases
     r"(forest|curves|leaderboard|trade-off|gold)-\d+(-test\d+)?(-(beam|decoding)\d+)?\.(png|pdf)"
-    r"|(runs|scores|gains|pairs|curves|logged|sentences|shares|duels)\.csv"
-    r"|(tables|sentences)\.(md|tex)|index\.html|report\.json"
+    r"|(runs|scores|gains|pairs|curves|logged|sentences|shares|duels|tries)\.csv"
+    r"|(tables|sentences)\.(md|tex)|profile\.(png|pdf)|index\.html|report\.json"
 )
 _Block = tables.Table | tuple[str, Figure]
 """A table, or a figure with the name of its files."""
@@ -49,18 +47,16 @@ def require_ours(folder: Path) -> list[Path]:
     return paths
 
 
-# Its small font files take a third of the time to embed in a PDF. The user's font fills any gaps.
-@rc_context({"font.family": ["STIXGeneral", *rcParams["font.family"]], "font.size": 11})
 def write_report(
     results: Results,
     sections: list[Section],
     folder: Path,
     wanted: float = tables.WANTED_DIFFERENCE,
+    entrants: Sequence[str] = (),
 ) -> None:
     """Write the page, its tables and plots, and every figure as CSV and JSON."""
-    boards, outputs = leaderboards(sections), dict[str, bytes]()
-    page = []
-    for title, blocks in _parts(results, sections, boards, wanted):
+    outputs, page = dict[str, bytes](), []
+    for title, blocks in _parts(results, sections, wanted, entrants):
         shown: list[tables.Table | dict[str, str]] = []
         page.append((title, shown))
         for block in blocks:
@@ -72,13 +68,14 @@ def write_report(
             elif block.groups:
                 shown.append(block)
     every = (block for _, blocks in page for block in blocks if isinstance(block, tables.Table))
-    figures = [table for table in every if table.text_columns < len(table.headings)]
+    figures = [table for table in every if "reference" not in table.headings[: table.text_columns]]
 
     summary, notes = tables.summary(results), list(cautions(results))
-    flat = records(sections, boards)
+    flat = records(sections)
     about = {
         "format": FORMAT_VERSION,
         "title": results.title,
+        "suite": results.suite,
         "seeds": results.seeds,
         "versions": results.versions,
         "signatures": {
@@ -104,34 +101,33 @@ def write_report(
 
 
 def _parts(
-    results: Results, sections: list[Section], boards: list[Leaderboard], wanted: float
+    results: Results, sections: list[Section], wanted: float, entrants: Sequence[str]
 ) -> Iterator[tuple[str, list[_Block]]]:
-    """The page's headings, each with what stands under it."""
-    for number, board in enumerate(boards, 1):
-        picture = f"leaderboard-{number}", leaderboard_plot(board)
-        yield board.title, [picture, ranking_table(board), *chances_tables(board)]
+    """Yield the page's headings, each with what stands under it."""
+    tracks = profile.first_sections(sections)
+    has_picture = len(tracks) > 1 or bool(tracks and entrants)
+    picture = [("profile", profile_plot(tracks, entrants, results.suite))] if has_picture else []
+    yield "Profile", [*picture, *profile.profile_tables(tracks)]
     for number, alike in enumerate(sharing_a_test(sections) if results.curve else (), 1):
-        if (x := results.curve["against"]) in {name for each in alike for name in each.statistics}:
-            figure = trade_off(alike, x, "bleu", Look(width=8))
+        if any(results.curve["against"] in e.statistics for each in alike for e in each.entries):
+            figure = trade_off(alike, x := results.curve["against"], "bleu", Look(width=8))
             yield f"BLEU against {x}: {alike[0].title}", [(f"trade-off-{number}", figure)]
     for section in sections:
-        name, is_first = _plot_name(results, section)
+        name, is_first = _plot_name(results, section), any(section is each for each in tracks)
         blocks: list[_Block] = [
             (f"forest-{name}", forest_plot(section)),
-            tables.scores_table(section, wanted),
+            tables.ranking_table(section, wanted),
+            tables.scores_table(section),
             tables.costs_table(section, results.logged),
             tables.pairs_table(section),
-            tables.gains_table(section),
         ]
         yield section.title, [*blocks, *(_of_training(results, section, name) if is_first else ())]
 
 
 def _of_training(results: Results, section: Section, name: str) -> Iterator[_Block]:
-    """What is the same in all of a task's sections."""
-    figure = learning_curves(section, [("episodes", "dev_bleu"), ("seconds", "dev_bleu")], Look())
-    title = f"{as_label(section.task.label)}: means over seeds, with 95% intervals"
-    figure.suptitle(title, y=0.995)
-    yield f"curves-{name}", figure
+    """Yield what is the same in all of a task's sections."""
+    views = [(x, dev_name(section.task)) for x in ("episodes", "seconds")]
+    yield f"curves-{name}", learning_curves(section, views, Look())
     if gold := results.gold:
         x = "episodes" if section.task.env else "dev_kl"  # there is no warm start to move from
         labels = {"dev_reward": "proxy: dev reward", f"dev_{gold}": f"gold: dev {gold}"}
@@ -142,8 +138,8 @@ def _of_training(results: Results, section: Section, name: str) -> Iterator[_Blo
     yield tables.sentences_table(section)
 
 
-def _plot_name(results: Results, section: Section) -> tuple[str, bool]:
-    """Its part of a file's name, and whether it is its task's first section."""
+def _plot_name(results: Results, section: Section) -> str:
+    """Return a section's part of a file's name."""
     task = [each.label for each in results.tasks].index(section.task.label)
     test = list(section.task.tests).index(section.test)
     decoding = results.decodings.index(section.decoding)
@@ -151,7 +147,7 @@ def _plot_name(results: Results, section: Section) -> tuple[str, bool]:
     search = (
         f"-beam{beam[1]}" if beam else f"-decoding{decoding + 1}" * (section.decoding != "greedy")
     )
-    return f"{task + 1}{f'-test{test + 1}' * (test > 0)}{search}", test == decoding == 0
+    return f"{task + 1}{f'-test{test + 1}' * (test > 0)}{search}"
 
 
 def _template() -> jinja2.Template:

@@ -267,6 +267,11 @@ class TaskResults:
         return next((row for row in self.rows if row.role == "start"), None)
 
     @property
+    def sign(self) -> int:
+        """1 if a higher score of `ranked_by` is better, or else -1."""
+        return 1 if next(iter(self.tests.values())).metrics[self.ranked_by].higher_is_better else -1
+
+    @property
     def budgets(self) -> set[tuple[str, float]]:
         """The distinct budgets of the rows, each as a unit and an amount."""
         return {row.budget for row in self.rows if row.budget}

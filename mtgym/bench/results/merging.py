@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from mtgym.bench.results import Results, Row, Run, TaskResults, TestResults
 from mtgym.errors import require
 
+CONFIG_SEPARATOR = "\n# Merged with:\n"
 _Labelled = TypeVar("_Labelled", Row, TaskResults)
 
 
@@ -28,7 +29,7 @@ def merge(first: Results, second: Results) -> Results:
     return replace(
         first,
         suite=first.suite or second.suite,
-        config="\n# Merged with:\n".join(_union([[first.config], [second.config]])),
+        config=CONFIG_SEPARATOR.join(_union([[first.config], [second.config]])),
         versions=versions,
         seeds=_union([first.seeds, second.seeds]),
         baseline=first.baseline or second.baseline,

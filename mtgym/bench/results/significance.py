@@ -4,12 +4,13 @@ A difference between two systems, over S seeds and N sentences, has the variance
 
     a / S + b / N + c / (S · N)
 
-from the luck of a seed (a), of a sentence (b), and of a seed on a sentence (c).
+from the luck of a seed (a), of a sentence (b), and of a seed on a sentence (c). Where each seed
+tunes for itself, the luck of tuning is part of a and c.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -34,7 +35,7 @@ class Scored:
     interaction: float
     """c: the variance of a contribution that neither its seed nor its sentence explains."""
     is_fixed: bool = False
-    """Its one run is all there is to it, as with a warm start."""
+    """Whether it is one given model, such as a warm start, which has no luck of the seed."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,13 @@ class Spread:
 
     of_seeds: tuple[tuple[float, int], ...]
     """For each trained system, the variance of a run's score (a + c / N), and its seeds."""
-    of_sentences: tuple[tuple[float, int], ...]
-    """For each test set, b / N and N."""
+    of_sentences: tuple[float, int] = 0.0, 2
+    """b / N and N."""
 
     def error(self, seeds: int | None = None) -> tuple[float, float]:
         """The standard error and Satterthwaite's degrees of freedom, with other seeds if given."""
         parts = [(each / (seeds or own), (seeds or own) - 1) for each, own in self.of_seeds]
-        parts += [(each, sentences - 1) for each, sentences in self.of_sentences]
+        parts.append((self.of_sentences[0], self.of_sentences[1] - 1))
         total = max(sum(part for part, _ in parts), _ROUNDING**2)
         return math.sqrt(total), 1 / (sum((part / total) ** 2 / df for part, df in parts) or 1)
 
@@ -66,11 +67,19 @@ class Spread:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean score or a difference, with its uncertainty."""
+
     mean: float
     margin: float | None
     """Half the 95% interval. None where one seed, or one sentence, cannot show the spread."""
     p: float | None = None
     spread: Spread | None = None
+    holm: float | None = None
+    """The p-value, corrected across the tests that were made together."""
+
+    @property
+    def is_clear(self) -> bool:
+        return self.holm is not None and self.holm < ALPHA
 
 
 def contributions(metric: Metric, statistics: FloatArray) -> FloatArray:
@@ -102,53 +111,27 @@ def crossed_test(system: Scored, other: Scored) -> Estimate:
     The variance over seeds and the variance over sentences both hold c, so it is taken off the
     second. The systems share their sentences. Their seeds are independent, and need not match.
     """
-    return contrast([(1.0, system), (-1.0, other)])
-
-
-def contrast(terms: Sequence[tuple[float, Scored]], mean: float | None = None) -> Estimate:
-    """The same test of a weighted sum of systems, or of a `mean` that varies as that sum does."""
-    weights: dict[int, tuple[float, Scored]] = {}
-    for weight, system in terms:  # a system that is named twice is still the same runs
-        weights[id(system)] = weight + weights.get(id(system), (0.0,))[0], system
-    terms = list(weights.values())
-    if mean is None:
-        mean = sum(weight * float(system.scores.mean()) for weight, system in terms)
-    gains = np.sum([weight * system.by_sentence for weight, system in terms], axis=0)
+    mean = float(system.scores.mean() - other.scores.mean())
+    gains = system.by_sentence - other.by_sentence
     if np.abs(gains).max() < _ROUNDING:
-        return Estimate(0.0 if abs(mean) < _ROUNDING else mean, 0.0, 1.0, Spread((), ()))
-    seeded = [(weight**2, system) for weight, system in terms if not system.is_fixed]
-    if min([len(gains), *(len(each.scores) for _, each in seeded)]) < 2:
+        return Estimate(0.0, 0.0, 1.0, Spread(()))
+    seeded = [each for each in (system, other) if not each.is_fixed]
+    if min([len(gains), *(len(each.scores) for each in seeded)]) < 2:
         return Estimate(mean, None)
-    interaction = sum(square * each.interaction / len(each.scores) for square, each in seeded)
-    of_seeds = ((square * float(s.scores.var(ddof=1)), len(s.scores)) for square, s in seeded)
+    interaction = sum(each.interaction / len(each.scores) for each in seeded)
+    of_seeds = tuple((float(each.scores.var(ddof=1)), len(each.scores)) for each in seeded)
     of_sentences = max(float(gains.var(ddof=1)) - interaction, 0.0) / len(gains)
-    return _tested(mean, Spread(tuple(of_seeds), ((of_sentences, len(gains)),)))
-
-
-def mean_over_tasks(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean of independent estimates."""
-    mean, square = float(np.mean([each.mean for each in estimates])), len(estimates) ** 2
-    spreads = [each.spread for each in estimates if each.spread]
-    if len(spreads) < len(estimates):
-        return Estimate(mean, None)
-    of_seeds = ((part / square, count) for each in spreads for part, count in each.of_seeds)
-    of_sentences = ((part / square, count) for each in spreads for part, count in each.of_sentences)
-    return _tested(mean, Spread(tuple(of_seeds), tuple(of_sentences)))
-
-
-def _tested(mean: float, spread: Spread) -> Estimate:
+    spread = Spread(of_seeds, (of_sentences, len(gains)))
     error, df = spread.error()
     margin, p = error * stdtrit(df, 1 - ALPHA / 2), 2 * stdtr(df, -abs(mean) / error)
     return Estimate(mean, float(margin), float(p), spread)
 
 
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjust p-values so that the chance of any false rejection among them is at most the level.
-
-    `None` stands for a test that could not be made. It stays, and does not count.
-    """
-    known = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
-    adjusted, floor = list(p_values), 0.0
+def holm(tests: Sequence[Estimate]) -> list[Estimate]:
+    """Add Holm's p-values, which bound the chance of any false rejection among these tests."""
+    known = sorted((test.p, place) for place, test in enumerate(tests) if test.p is not None)
+    adjusted, floor = list(tests), 0.0
     for rank, (p, place) in enumerate(known):
-        adjusted[place] = floor = max(floor, min(p * (len(known) - rank), 1.0))
+        floor = max(floor, min(p * (len(known) - rank), 1.0))
+        adjusted[place] = replace(tests[place], holm=floor)
     return adjusted
