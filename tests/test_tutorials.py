@@ -32,7 +32,7 @@ def shrunk(text):
 @pytest.mark.parametrize(
     ("page", "picture", "rows"),
     [
-        ("agent", "runs/suite/report/leaderboard-1.png", ["Weighted", "rloo"]),
+        ("agent", "runs/suite/report/profile.png", ["Weighted", "rloo"]),
         ("problem", "hints.png", ["rloo", "ppo"]),
         ("shaping", "shaping.png", ["reinforce shaping=potential(shapings.py:matched)"]),
         ("corpus", "runs/compare/report/forest-1.png", ["rloo", "mrt", "more mle"]),

@@ -24,13 +24,16 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "", width: int = 200
+) -> None:
     """Print a table of strings on standard output, with control characters made harmless.
 
     Args:
         headings: The name of each column.
         rows: For each row, a string for each column. It is never read as markup.
         title: A line to show above the table.
+        width: The most columns that a line may take in a file or a pipe.
     """
     table = Table(box=box.SIMPLE_HEAD, title=Text(printable(title), "bold"), title_justify="left")
     for heading in headings:
@@ -39,7 +42,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:
-        console.width = 200  # a file or a pipe gets a line for each row
+        console.width = width
     console.print(table)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import shutil
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -120,8 +121,9 @@ def _print(table: Table) -> None:
     rows = [row for group in table.groups.values() for row in group]
     widths = [max(map(len, column)) + 3 for column in zip(table.headings, *rows, strict=True)]
     texts, parts = list(range(table.text_columns)), [list[int]()]
+    room = min(shutil.get_terminal_size((_COLUMNS, 0)).columns, _COLUMNS)
     for column in range(table.text_columns, len(widths)):
-        if parts[-1] and sum(widths[each] for each in (*texts, *parts[-1], column)) >= _COLUMNS - 3:
+        if parts[-1] and sum(widths[each] for each in (*texts, *parts[-1], column)) >= room - 3:
             parts.append([])
         parts[-1].append(column)
     for columns in ([*texts, *part] for part in parts if rows):

@@ -48,12 +48,23 @@ def test_the_band_is_the_t_interval_or_the_range_of_the_seeds(section, band):
     )
 
 
+@pytest.mark.parametrize("name", ["", "a very long name for a method, " * 3])
+def test_at_a_columns_width_the_legend_covers_nothing_and_stays_in_the_figure(section, name):
+    figure = learning_curves(section, VIEW, Look(width=3.3, labels={ROW: name or ROW}))
+    legends = [axes.get_legend().get_window_extent() for axes in figure.axes]
+    for axes in figure.axes:
+        axes.get_legend().remove()
+    for legend in legends:
+        assert all(figure.bbox.contains(*corner) for corner in legend.corners())
+        assert not any(legend.overlaps(axes.get_tightbbox()) for axes in figure.axes)
+
+
 def test_the_forest_draws_each_rows_gain_on_the_line_of_its_label(section):
     (axes,) = forest_plot(section).axes
     labels = {
         text.get_position()[1]: text.get_text() for text in axes.texts if text.get_ha() == "right"
     }
-    drawn = {labels[y]: x for dots, _, _ in axes.containers for x, y in dots.get_xydata()}
+    drawn = {labels[y]: x for x, y in axes.collections[1].get_offsets()}
     bleu = {
         row.label: np.mean([corpus_bleu(section.task, run) for run in row.runs])
         for row in section.task.rows

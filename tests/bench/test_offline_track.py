@@ -8,7 +8,8 @@ import pytest
 from mtgym import MtgymError
 from mtgym.bench import run_benchmark
 from mtgym.bench.plan.tasks import make_plan
-from mtgym.bench.report.analysis import CONTROLS, analyse
+from mtgym.bench.report.analysis import analyse
+from mtgym.bench.report.entries import CONTROLS
 from mtgym.training import RunFolder
 from small_benchmarks import TASK, in_this_process, write_project
 

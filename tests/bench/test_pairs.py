@@ -11,7 +11,6 @@ from mtgym.bench import load_results
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.curves import Look, learning_curves
-from mtgym.bench.report.pairs import MOST_METHODS, pairs_of
 from mtgym.bench.report.tables import pairs_table
 from mtgym.data import load_task
 from mtgym.search import Translator
@@ -49,7 +48,7 @@ def test_a_difference_is_sacrebleus_with_both_methods_at_one_width(project, cli)
 
 def test_greedy_output_is_never_set_against_a_tuned_beam(unbroken):
     (section,) = analyse(unbroken.results)
-    assert pairs_of(section) == []
+    assert section.pairs == []
     assert "greedy unless tuned" in section.title
     assert any('add "beam(3)" to decode' in caution for caution in cautions(unbroken.results))
 
@@ -67,36 +66,35 @@ def test_a_shaped_method_stands_beside_its_unshaped_self(project):
     assert labels in [[text.get_text() for text in each.get_texts()][:2] for each in legends]
 
 
-@pytest.mark.parametrize(("methods", "pairs"), [(MOST_METHODS, 28), (MOST_METHODS + 1, 8)])
-def test_of_many_methods_only_the_first_is_compared(unbroken, methods, pairs):
+@pytest.mark.parametrize(("methods", "pairs"), [(8, 28), (9, 8)])
+def test_of_many_methods_only_the_first_is_listed(unbroken, methods, pairs):
     (task,) = unbroken.results.tasks
     mine = next(row for row in task.rows if row.label == "Mine")
     tuned = next(row for row in task.rows if row.label == "mert")
     rows = (task.rows[0], tuned, *(replace(mine, label=str(n)) for n in range(methods)))
     (section,) = analyse(replace(unbroken.results, tasks=(replace(task, rows=rows),)))
-    found = pairs_of(section)
-    assert len(found) == pairs
-    assert {(pair.difference.mean, pair.holm) for pair in found} == {(0.0, 1.0)}
+    (listed,) = pairs_table(section).groups.values()
+    assert (len(listed), len(section.pairs)) == (pairs, methods * (methods - 1) / 2)
+    assert {(pair.difference.mean, pair.difference.holm) for pair in section.pairs} == {(0, 1)}
 
 
 def test_p_is_corrected_by_holms_steps():
     section = analyse(load_results(PUBLISHED / "baselines"))[0]
-    pairs = sorted(pairs_of(section), key=lambda pair: pair.difference.p)
+    pairs = sorted(section.pairs, key=lambda pair: pair.difference.p)
     assert len(pairs) == 10
     floor = 0.0
     for rank, pair in enumerate(pairs):
         floor = max(floor, min((10 - rank) * pair.difference.p, 1))
-        assert pair.holm == pytest.approx(floor)
-    assert pairs[0].holm < 1
+        assert pair.difference.holm == pytest.approx(floor)
+    assert pairs[0].difference.holm < 1
 
 
 def test_a_baseline_is_what_every_other_method_is_compared_with():
     results = load_results(BASELINES)
     labels = [row.label for row in results.tasks[0].rows if row.role == "method"]
-    pairs = pairs_of(analyse(replace(results, baseline=labels[2]))[0])
-    assert [(p.first.label, p.second.label) for p in pairs] == [
-        (label, labels[2]) for label in labels if label != labels[2]
-    ]
+    table = pairs_table(analyse(replace(results, baseline=labels[2]))[0])
+    listed = sorted(row[:2] for rows in table.groups.values() for row in rows)
+    assert listed == sorted([label, labels[2]] for label in labels if label != labels[2])
 
 
 def test_a_warm_start_counts_among_what_a_method_sees():

@@ -115,7 +115,7 @@ def test_a_format_1_result_file_alone_gives_its_figures(tmp_path, cli):
     [
         ((FORMAT_1 / FILE_NAME).read_bytes()[:-20], "damaged"),
         (lzma.compress(b'{"format": 1}'), "damaged"),
-        (lzma.compress(b'{"format": 4}'), "Upgrade mtgym"),
+        (lzma.compress(b'{"format": 5}'), "Upgrade mtgym"),
     ],
     ids=["cut", "empty", "newer"],
 )

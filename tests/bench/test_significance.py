@@ -10,6 +10,7 @@ from scipy import stats
 
 from mtgym.bench import load_results
 from mtgym.bench.results.significance import (
+    Estimate,
     Scored,
     contributions,
     crossed_test,
@@ -53,6 +54,30 @@ def rejected(track, seeds, sentences, gain, trials):
 @pytest.mark.parametrize(("seeds", "sentences"), [(3, 1000), (5, 3500)])
 def test_a_true_null_is_rejected_about_one_time_in_twenty(track, seeds, sentences):
     assert 0.03 <= rejected(track, seeds, sentences, 0.0, 3000)[0] <= 0.06
+
+
+def tuned(rng, luck, sentences=50):
+    """Five seeds, each of which keeps the best on dev of its own three tries."""
+    tries = luck(rng, (5, 3))
+    kept = tries[range(5), (tries + rng.normal(0, 0.3, tries.shape)).argmax(axis=1)]
+    return scored(kept[:, None] + rng.normal(0, 2, (5, sentences)))
+
+
+@pytest.mark.parametrize(
+    "luck",
+    [
+        lambda rng, shape: rng.normal(0, 1, shape),
+        lambda rng, shape: rng.standard_cauchy(shape),
+        lambda rng, shape: rng.normal(0, 0.3, shape) - 40 * (rng.random(shape) < 0.5),
+        lambda rng, shape: rng.normal(0, 0.3, shape) + 40 * (rng.random(shape) < 0.2),
+    ],
+    ids=["normal", "heavy tails", "a seed in eight collapses", "half the seeds take off"],
+)
+def test_one_agent_that_is_tuned_twice_is_seldom_called_different(luck):
+    rng = np.random.default_rng(0)
+    found = [crossed_test(tuned(rng, luck), tuned(rng, luck)).p < 0.05 for _ in range(2000)]
+    print(f"called different in {np.mean(found):.1%}")
+    assert np.mean(found) <= 0.065
 
 
 def test_half_a_point_is_found_on_a_large_test_set_as_often_as_the_report_says():
@@ -115,4 +140,5 @@ def test_holm_rejects_what_the_step_down_procedure_does(p_values, level):
         if p_values[index] * (len(p_values) - rank) > level:
             break
         expected.add(index)
-    assert {i for i, p in enumerate(holm(p_values)) if p <= level} == expected
+    tests = holm([Estimate(0, 0, p) for p in p_values])
+    assert {i for i, test in enumerate(tests) if test.holm <= level} == expected

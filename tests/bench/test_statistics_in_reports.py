@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 
 from mtgym.bench import load_results
-from mtgym.bench.report.analysis import REWARDS_ONLY, TEACHER, analyse
+from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.curves import Look, learning_curves
-from mtgym.bench.report.leaderboard import leaderboards
-from mtgym.bench.report.pairs import pairs_of
+from mtgym.bench.report.entries import REWARDS_ONLY, TEACHER
 from mtgym.bench.report.records import records
 from mtgym.bench.results.storage import save_results
 from mtgym.metrics import Bleu
@@ -66,8 +65,7 @@ def test_a_statistic_is_a_column_of_every_table(tmp_path, cli, monkeypatch):
         (report / name).read_text("utf-8") for name in ("tables.md", "tables.tex", "index.html")
     ]
     for text in (done.out, *texts):
-        line = next(each for each in text.splitlines() if "rloo" in each and "rewards" in each)
-        assert f"{edits:.3f} " in line
+        assert any("rloo" in line and f"{edits:.3f} " in line for line in text.splitlines())
 
     def table(name, column):
         with (report / f"{name}.csv").open(encoding="utf-8") as file:
@@ -89,7 +87,7 @@ def with_statistics(row, **values):
 def test_a_statistic_cannot_take_a_columns_name():
     task = RESULTS.tasks[0]
     task = replace(task, rows=(with_statistics(row_of(task, "rloo"), episodes=7.0),))
-    run, _ = records(analyse(replace(RESULTS, tasks=(task,))), [])["runs"]
+    run, _ = records(analyse(replace(RESULTS, tasks=(task,))))["runs"]
     assert (run["episodes"], run["episode_episodes"]) == (1024, 7)
 
 
@@ -160,10 +158,7 @@ def test_a_method_with_a_teacher_is_ranked_apart():
     assert section.groups[TEACHER][0].sees == "rewards and a teacher"
     assert section.groups[TEACHER][0].against["last"] == "shuffled"
     assert not any("shuffled" in entry.gains for entry in section.groups[REWARDS_ONLY])
-    (board,) = leaderboards([section])
-    assert [name for name, rows in board.groups.items() if "taught" in rows] == [
-        f"{TEACHER}: rewards and a teacher"
-    ]
+    assert ["taught"] in [[entry.label for entry in ranked] for ranked in section.rivals]
     panels = learning_curves(section, [("episodes", "dev_bleu")], Look()).axes
     assert TEACHER in [axes.get_title("left") for axes in panels]
 
@@ -173,9 +168,9 @@ def test_showing_fewer_methods_makes_no_p_value_smaller():
     only = [row.label for row in results.tasks[0].rows if row.role == "method"][:2]
     whole, part = analyse(results)[0], analyse(results, only)[0]
     kept = [e for e in whole.entries if e.label in only or e.row.role != "method"]
-    assert [(e.label, e.holm) for e in part.entries] == [(e.label, e.holm) for e in kept]
-    (pair,) = pairs_of(part)
-    assert pair.holm == pairs_of(whole)[0].holm > pair.difference.p
+    assert [(e.label, e.gain()) for e in part.entries] == [(e.label, e.gain()) for e in kept]
+    (pair,) = records([part])["pairs"]
+    assert pair["p_holm"] == whole.pairs[0].difference.holm > pair["p"]
 
 
 def test_a_wrong_label_is_refused_before_anything_is_written(tmp_path, cli):

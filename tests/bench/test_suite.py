@@ -9,7 +9,6 @@ import pytest
 from mtgym.bench import load_results
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
-from mtgym.bench.report.pairs import pairs_of
 from mtgym.bench.suite import SUITES, Suite
 from mtgym.data import load_task
 from mtgym.data.cutting import plain
@@ -72,7 +71,7 @@ def test_only_the_entrant_is_trained_and_a_copy_of_rloo_gets_its_scores(enter, t
     twins = {(task, *rest): bleu for (task, label, *rest), bleu in found.items() if label == "Twin"}
     assert len(twins) == 2 * 2 * 2
     assert twins == {(task, *rest): found[task, "rloo", *rest] for task, *rest in twins}
-    assert "Leaderboard, greedy" in done.out and "Leaderboard, beam 2, tuned length" in done.out
+    assert "greedy: ranking" in done.out and "beam 2, tuned length: ranking" in done.out
     assert "Twin is not clearly different from rloo" in done.out
     assert load_results(tmp_path / "out").baseline == "rloo"
 
@@ -92,7 +91,7 @@ def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, t
     done = enter("--task", "second")
     assert (done.status, done.started) == (0, [])
     assert load_results(tmp_path / "out").tasks == load_results(small_suite).tasks[1:]
-    assert "Leaderboard" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
+    assert "Profile" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     done = enter("--task", "second", "--method", "mine.py:Broken")
     assert (done.status, "only in a try" in done.out) == (1, True)
     assert "are kept in" in enter("--task", "second", "--method", "mine.py:idle").err
@@ -162,4 +161,4 @@ def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
     assert plan.task.split("test").digest == first.tests["test"].digest
 
     greedy = analyse(replace(suite.results, tasks=(first,), decodings=("greedy",)))[0]
-    assert median(pair.difference.spread.detectable() for pair in pairs_of(greedy)) <= 0.5
+    assert median(pair.difference.spread.detectable() for pair in greedy.duels) <= 0.5

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import combinations, groupby
+from itertools import combinations, groupby, product
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from mtgym.bench.results import OWN_DECODING, Results, Row, TaskResults, control
 from mtgym.bench.results.significance import crossed_test, holm
 from mtgym.metrics.latency import gain_over_curve
 
-MOST_METHODS = 8
-"""Beyond this many, and without a baseline, the first method serves as one."""
 _HEADINGS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
 
 
@@ -29,8 +27,8 @@ class Section:
     baseline: str | None = None
     only: Collection[str] = ()
     """The labels of the methods to show, if not all."""
-    duels: list[Pair] = field(default_factory=list)
-    """Every pair of methods that see the same, the better one first. They give the letters."""
+    pairs: list[Pair] = field(default_factory=list)
+    """Every pair of methods that were decoded alike, the hidden ones too."""
 
     def shows(self, *rows: Row) -> bool:
         return all(row.role != "method" or not self.only or row.label in self.only for row in rows)
@@ -79,17 +77,9 @@ class Section:
         return found
 
     @property
-    def pairs(self) -> list[Pair]:
-        """Each method against the baseline, or else all pairs, whatever they see."""
-        methods = [e for e in self.compared if e.scored and e.row.role == "method"]
-        methods.sort(key=lambda entry: [row.label for row in self.task.rows].index(entry.row.label))
-        pairs = list(combinations(methods, 2))
-        if self.baseline:
-            baselines = [entry for entry in methods if entry.row.label == self.baseline]
-            pairs = [(other, each) for each in baselines for other in methods if other is not each]
-        elif len(alike := [e for e in methods if e.decoding == self.decoding]) > MOST_METHODS:
-            pairs = [(a, b) for a, b in pairs if a is alike[0] or a not in alike]
-        return [pair for pair in compare(pairs) if self.shows(pair.first.row, pair.second.row)]
+    def duels(self) -> list[Pair]:
+        """The pairs that see the same, which give the letters."""
+        return [pair for pair in self.pairs if pair.first.given == pair.second.given]
 
     @property
     def title(self) -> str:
@@ -113,8 +103,8 @@ class Section:
 def analyse(results: Results, only: Collection[str] = ()) -> list[Section]:
     """Return a section for each task, test set and decoding, which shows `only` these methods."""
     sections = []
-    for task, test in ((task, test) for task in results.tasks for test in task.tests):
-        for way in results.decodings:
+    for task in results.tasks:
+        for test, way in product(task.tests, results.decodings):
             entries = list(_entries(task, test, way, results.decodings))
             for entry in entries:
                 entry.measure(test)
@@ -125,14 +115,18 @@ def analyse(results: Results, only: Collection[str] = ()) -> list[Section]:
 
 
 def judged(section: Section) -> Section:
-    """Fill in a section's gains over the controls, its duels and its letters."""
+    """Fill in a section's gains over the controls, its pairs and its letters."""
     finished = [entry for entry in section.compared if entry.scored]
     for entry in finished:
         _compare(entry, [e for e in finished if e.row.role in ("start", "control")])
     for group in {entry.group for entry in finished}:
         _correct([e for e in finished if e.group == group and e.row.role == "method" and e.against])
+    methods = [e for row in section.task.rows for e in finished if e.row is row]
+    methods = [entry for entry in methods if entry.row.role == "method"]
+    methods.sort(key=lambda entry: entry.row.label == section.baseline)  # second in its pairs
+    section.pairs.extend(compare(combinations(methods, 2)))
     for ranked in section.rivals:
-        section.duels.extend(duels := compare(combinations(ranked, 2)))
+        duels = [pair for pair in section.duels if pair.first in ranked]
         if any(pair.difference.p is not None for pair in duels):
             marks = letters(ranked, [pair[:2] for pair in duels if pair.difference.is_clear])
             for entry, mark in zip(ranked, marks, strict=True):

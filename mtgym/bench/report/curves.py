@@ -67,7 +67,8 @@ class Look:
     def fit(self, names: Sequence[str]) -> tuple[int, float, float]:
         """Return the columns and the font size of a legend, and the inches that it needs."""
         widest = max((inches(name, _KEY_SIZE) for name in names), default=0) + _KEY_HANDLE
-        columns, size = max(int(self.width / widest), 1), _KEY_SIZE * min(self.width / widest, 1)
+        room = 0.95 * self.width / widest
+        columns, size = max(int(room), 1), _KEY_SIZE * min(room, 1)
         return columns, size, _AXIS + 0.08 + _KEY_LINE * -(-len(names) // columns)
 
     def legend(self, axes: Axes, lines: Sequence[Line2D], names: Sequence[str]) -> None:

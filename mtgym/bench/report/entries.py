@@ -96,9 +96,8 @@ class Entry:
     @property
     def beats_controls(self) -> bool:
         """Whether it is clearly better than its strongest control."""
-        return (
-            (gain := self.gain()) is not None and gain.is_clear and self.task.sign * gain.mean > 0
-        )
+        gain = self.gain()
+        return gain is not None and gain.is_clear and self.task.sign * gain.mean > 0
 
     def entropy(self, checkpoint: str) -> float | None:
         known = [run.entropy[checkpoint] for run in self.row.runs if run.entropy]
@@ -109,22 +108,22 @@ class Entry:
 
     @property
     def curve_means(self) -> FloatArray | None:
-        """Each run's sample efficiency: the area under its dev curve, divided by the budget.
+        """Each run's sample efficiency: its mean dev score over the course of its budget.
 
         A run that stopped early keeps its last score. None unless every curve starts at zero, since
         a late first score would flatter it.
         """
-        (unit, amount), areas = self.row.budget or ("", 0), []
-        for run in self.row.runs:
-            xs, ys = (
-                np.array(run.curve.get(n, [None]), float) for n in (unit, dev_name(self.task))
-            )
-            if xs[0] != 0 or np.isnan(ys).any() or self.row.tuned_decoding:
+        if not self.row.budget or self.row.tuned_decoding:
+            return None
+        (unit, amount), means = self.row.budget, []
+        for curve in (run.curve for run in self.row.runs):
+            xs = np.array(curve.get("progress") or [(x or 0) / amount for x in curve[unit]], float)
+            ys = np.array(curve.get(dev_name(self.task), [None]), float)
+            if xs[0] != 0 or np.isnan(ys).any():
                 return None
-            places = np.append(xs[xs < amount], amount)
-            scores = np.append(ys[xs < amount], np.interp(amount, xs, ys))
-            areas.append(np.diff(places) @ (scores[1:] + scores[:-1]) / 2)
-        return np.array(areas) / amount
+            xs, ys = np.append(xs[xs < 1], 1), np.append(ys[xs < 1], np.interp(1, xs, ys))
+            means.append(np.diff(xs) @ (ys[1:] + ys[:-1]) / 2)
+        return np.array(means)
 
     def measure(self, test: str) -> None:
         """Fill in its scores on a test set, if all of its runs have translated it."""

@@ -19,6 +19,11 @@ class Pair(NamedTuple):
     difference: Estimate
 
     @property
+    def ranked(self) -> list[Entry]:
+        """The two methods, the better one first."""
+        return sorted([self.first, self.second], key=Entry.merit, reverse=True)
+
+    @property
     def chance(self) -> float:
         """The probability that a run of the first beats a run of the second. A tie counts half."""
         signs = np.sign(self.first.answer.scores[:, None] - self.second.answer.scores)

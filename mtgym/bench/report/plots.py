@@ -19,7 +19,6 @@ from mtgym.data import printable
 
 _LONGEST_LABEL = 60
 _LINE = 0.19  # inches for a line of text
-_PROFILE_WIDTH = 4.2  # inches, so that its text stays readable on a phone
 _SAVING: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 3}},
     "pdf": {"metadata": {"CreationDate": None}},
@@ -46,7 +45,7 @@ def profile_plot(
     tracks: Sequence[Section],
     labels: Collection[str] = (),
     suite: str = "",
-    width: float = _PROFILE_WIDTH,
+    width: float = 4.2,
 ) -> Figure:
     """Draw some methods among their rivals on each task: by default, those that lead on any."""
     leaders = {ranked[0].label for each in tracks for ranked in each.rivals[:1]}
@@ -65,8 +64,8 @@ def profile_plot(
 def _forest(panels: Sequence[tuple[Section, list[_Line]]], width: float, source: str) -> Figure:
     """Stack a panel for each section, with labels on the left and scores on the right."""
     caption = (
-        f"{source}Dots: the gain on test over the strongest control, with its 95% interval; blue if "
-        "clearly better. Right: the score. Methods that see the same differ if they share no letter."
+        f"{source}Dots: test gain over the strongest control, with its 95% interval; blue if "
+        "clear. Right: the score. Methods that see the same differ if they share no letter."
     )
     named = [(text, each[0]) for _, lines in panels for text, each in lines if len(each) == 1]
     left = max([0.5, *(inches(as_label(text)) for text, _ in named)]) + 0.15
@@ -74,23 +73,21 @@ def _forest(panels: Sequence[tuple[Section, list[_Line]]], width: float, source:
     width = max(width, left + right + 1.2)
     caption += " † Departs from its paper." * any(entry.row.departure for _, entry in named)
     footer, *questions = (
-        textwrap.wrap(printable(text).replace("$", r"\$"), int(15.5 * width))
+        textwrap.wrap(printable(text).replace("$", r"\$"), int(16 * width))
         for text in (caption, *(section.task.question for section, _ in panels))
     )
     heights = [
         (0.1 + _LINE * (1 + len(question)), _LINE * max(len(lines), 1), 0.28)
         for question, (_, lines) in zip(questions, panels, strict=True)
     ]
-    figure, grid = sheet(width, heights, left, right, footer=0.1 + 0.15 * len(footer))
+    figure, grid = sheet(width, heights, left, right, footer=0.1 + _LINE * len(footer))
     figure.text(0.08 / width, 0.05 / figure.get_figheight(), "\n".join(footer), size=9, va="bottom")
     for (axes,), question, (section, lines) in zip(grid, questions, panels, strict=True):
         span = width - left - right
         margin, beside = (0.08 - left) / span, 0.06 / span
-        title = f"{section.title}: {section.unit}"
+        title = f"{section.title}: gain in {section.unit}"
         for place, text in enumerate([as_label(title), *question], -1 - len(question)):
-            _write(
-                axes, margin, place - 0.15, text, weight="normal" if text in question else "bold"
-            )
+            _write(axes, margin, place - 0.15, text, weight=400 if text in question else 700)
         for place, (text, entries) in enumerate(lines):
             if not entries:
                 _write(axes, margin, place, as_label(text), style="italic", backgroundcolor="white")
@@ -124,9 +121,8 @@ def _mark(axes: Axes, lines: list[_Line]) -> None:
 def _score(entry: Entry) -> str:
     if not entry.scored:
         return entry.absence
-    return (
-        f"{entry.answer.scores.mean():z.{digits(entry.task.ranked_by)}f}  {entry.letters}".strip()
-    )
+    mean = entry.answer.scores.mean()
+    return f"{mean:z.{digits(entry.task.ranked_by)}f} {entry.letters}".strip()
 
 
 def _write(axes: Axes, x: float, line: float, text: str, **look: Any) -> None:

@@ -37,9 +37,8 @@ def picks_table(tracks: Sequence[Section]) -> Table:
 
     rows = [cells(s, ranked) for s in tracks if not s.only for ranked in s.rivals if ranked[1:]]
     note = (
-        "The pick has the best mean among the methods that see the same. It is unclear unless it is "
-        "clearly above its strongest control. So are the methods beside it, which are not clearly "
-        "worse."
+        "The pick has the best mean among the methods that see the same. It and the methods beside "
+        "it are clearly above their strongest control; if the leader is not, the pick is unclear."
     )
     headings = ["task", "question", "sees", "pick", "not clearly worse"]
     return Table("Which method for which problem", headings, 5, {"": rows}, note)
@@ -49,18 +48,19 @@ def reversals_table(tracks: Sequence[Section]) -> Table:
     """List the pairs of methods that two tasks order in opposite ways, both clearly."""
     wins: dict[tuple[str, str], list[str]] = {}
     for section in tracks:
-        for first, second, difference in section.duels:
-            if difference.is_clear and section.shows(first.row, second.row):
-                wins.setdefault((first.label, second.label), []).append(section.task.label)
+        for winner, loser in (pair.ranked for pair in section.duels if pair.difference.is_clear):
+            if section.shows(winner.row, loser.row):
+                wins.setdefault((winner.label, loser.label), []).append(section.task.label)
     rows = [
         [first, ", ".join(tasks), second, ", ".join(wins[second, first])]
         for (first, second), tasks in sorted(wins.items())
         if first < second and (second, first) in wins
     ]
-    none = [["No two tasks order a pair of methods in opposite ways, both clearly.", "", "", ""]]
     headings = ["method", "is better on", "but", "is better on"]
     note = "Each order is clear by the letters of its task."
-    return Table("Opposite orders", headings, 4, {"": rows or none * (len(tracks) > 1)}, note)
+    if not rows and len(tracks) > 1:
+        headings, rows = ["finding"], [["No two tasks clearly order a pair in opposite ways."]]
+    return Table("Opposite orders", headings, len(headings), {"": rows}, note)
 
 
 def admission_table(tracks: Sequence[Section], split: str = "test") -> Table:
@@ -103,7 +103,7 @@ def on_dev(section: Section) -> Section:
             found = scored(scores.repeat(2, axis=1), is_fixed=entry.row.role == "start")
             entries.append(Entry(task, entry.row, entry.decoding, entry.label, entry.group))
             entries[-1].scored["last", task.ranked_by] = found
-    return judged(replace(section, compared=entries, duels=[]))
+    return judged(replace(section, compared=entries, pairs=[]))
 
 
 def verdict(section: Section, label: str) -> str:
@@ -120,8 +120,8 @@ def _outcomes(section: Section, entry: Entry) -> dict[str, list[str]]:
     """Return the labels of a method's rivals, by how it compares with them."""
     better, worse, alike = ways = "better than", "worse than", "not clearly different from"
     found: dict[str, list[str]] = {way: [] for way in ways}
-    for first, second, difference in section.duels:
-        if entry in (first, second):
-            way, other = (better, second) if entry is first else (worse, first)
-            found[way if difference.is_clear else alike].append(other.label)
+    for pair in (each for each in section.duels if entry in each.ranked):
+        winner, loser = pair.ranked
+        way, other = (better, loser) if entry is winner else (worse, winner)
+        found[way if pair.difference.is_clear else alike].append(other.label)
     return found

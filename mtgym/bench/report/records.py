@@ -6,7 +6,6 @@ from typing import Any
 
 from mtgym.bench.report.analysis import Section
 from mtgym.bench.report.entries import Entry
-from mtgym.bench.report.pairs import Pair
 from mtgym.bench.results import CHECKPOINTS, OWN_DECODING, spelled
 from mtgym.bench.results.significance import Estimate, over_seeds
 from mtgym.metrics.base import FloatArray
@@ -24,8 +23,7 @@ def records(sections: list[Section]) -> dict[str, list[Record]]:
         "runs": [record for each in finished for record in _runs(*each)],
         "scores": [record for each in finished for record in _scores(*each)],
         "gains": [record for each in finished for record in _gains(*each)],
-        "pairs": [record for s in sections for record in _pairs(s, s.pairs)],
-        "duels": [record for s in sections for record in _pairs(s, s.duels)],
+        "pairs": [record for section in sections for record in _pairs(section)],
         "curves": [
             _beside(place | {"seed": run.seed}, columns | dict(zip(run.curve, point, strict=True)))
             for place, row in rows
@@ -59,8 +57,8 @@ def _tested(name: str, found: Estimate) -> Record:
     return {name: found.mean, "margin": found.margin, "p": found.p, "p_holm": found.holm}
 
 
-def _pairs(section: Section, pairs: list[Pair]) -> Iterator[Record]:
-    for pair in (each for each in pairs if section.shows(each.first.row, each.second.row)):
+def _pairs(section: Section) -> Iterator[Record]:
+    for pair in (each for each in section.pairs if section.shows(each.first.row, each.second.row)):
         record = {"task": section.task.label, "method": pair.first.label}
         record |= {"against": pair.second.label} | _tested("difference", pair.difference)
         further = {"metric": section.task.ranked_by, "probability": pair.chance}
@@ -71,7 +69,7 @@ def _runs(section: Section, entry: Entry) -> Iterator[Record]:
     for number, run in enumerate(entry.row.runs):
         scores = {n: float(entry.scored["last", n].scores[number]) for n in section.metrics}
         record: Record = {"task": section.task.label, "label": entry.row.label, "seed": run.seed}
-        record |= _on(section, entry) | {name: scores[name] for name in ("bleu", "chrf")}
+        record |= _on(section, entry) | {name: scores.get(name) for name in ("bleu", "chrf")}
         record |= {unit: getattr(run, unit) for unit in ("episodes", "reward_calls", "seconds")}
         record |= scores | {"own_decoding": int(run.own_decoding == OWN_DECODING)}
         yield _beside(record, {n: float(each[number]) for n, each in entry.statistics.items()})
@@ -98,9 +96,8 @@ def _scores(section: Section, entry: Entry) -> Iterator[Record]:
         }
         if checkpoint == "last":
             record |= {"letters": entry.letters, "departure": entry.row.departure}
-            record |= (
-                {} if (means := entry.curve_means) is None else _over_seeds("dev_curve", means)
-            )
+            if (means := entry.curve_means) is not None:
+                record |= _over_seeds("dev_curve", means)
             for name, means in entry.statistics.items():
                 record |= _over_seeds("episode_" * (name in record) + name, means)
         yield record

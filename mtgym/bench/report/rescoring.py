@@ -35,10 +35,8 @@ def ranked_by(results: Results, name: str) -> Results:
             return test
         require(test.texts is not None, f"{task.label} keeps no translations to score with {name}.")
         corpus, pair = _corpus(results, task, test)
-        tokenize = re.search(r"tok:(\w\w-mecab|[^|]+)", test.metrics["bleu"].signature)
-        metric = make_metric(name).adapted(
-            segmentation_for(pair, tokenize[1] if tokenize else None)
-        )
+        (tokenize,) = re.findall(r"tok:(\w\w-mecab|[^|]+)", test.metrics["bleu"].signature)
+        metric = make_metric(name).adapted(segmentation_for(pair, tokenize))
         places = [place for place, texts in enumerate(test.texts) for _ in texts]
         sources, references = ([c[i] for i in places] for c in (corpus.sources, corpus.references))
         written = [text for texts in test.texts for text in texts]

@@ -12,6 +12,7 @@ from mtgym.bench.results.significance import POWER, Estimate, over_seeds
 from mtgym.metrics.base import FloatArray
 
 WANTED_DIFFERENCE = 0.5
+_MOST_PAIRS = 28  # those of 8 methods
 
 
 @dataclass
@@ -36,21 +37,19 @@ def ranking_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
         return {
             section.unit: _mean(entry.answer.scores, metric),
             "letters": entry.letters,
-            **_tested("gain", entry.gain(), metric),
+            "gain": _difference(entry.gain(), metric),
             "dev curve": _mean(entry.curve_means, RETURN if metric == RETURN else "bleu"),
         }
 
     note = (
-        f"{task.question} Test {section.unit} of the last checkpoints: the mean over seeds ± its 95% "
-        "interval. Methods that see the same differ if they share no letter: p < 0.05, "
-        "Holm-corrected across their pairs. A shared letter means only that no difference was found. "
-        "The gain's interval is over seeds and sentences. Its p is Holm-corrected within the group "
-        "and the interval is not, so go by *. Dev curve is the mean dev score over the whole budget, "
-        f"a measure of sample efficiency. {sensitivity(section, wanted)}"
-    )
-    return _of_entries(
-        f"{section.title}: ranking", section.rankings, lambda _: {}, cells, note.strip()
-    )
+        f"{task.question} Test {section.unit} of the last checkpoints: the mean over seeds ± its "
+        "95% interval. Methods that see the same differ if they share no letter: p < 0.05, "
+        "Holm-corrected across their pairs. A shared letter means only that no difference was "
+        "found. The gain's interval is over seeds and sentences. It is not corrected, so go by "
+        "*: p < 0.05, Holm-corrected within the group. Dev curve is the mean dev score over the "
+        f"budget, a measure of sample efficiency. {sensitivity(section, wanted)}"
+    ).strip()
+    return _of_entries(f"{section.title}: ranking", section.rankings, lambda _: {}, cells, note)
 
 
 def sensitivity(section: Section, wanted: float) -> str:
@@ -79,6 +78,7 @@ def scores_table(section: Section) -> Table:
         scores = entry.answer.scores
         worst = scores.min() if section.task.sign > 0 else scores.max()
         return {
+            "p of gain": _p(entry.gain()),
             f"{section.unit} best": _mean(entry.scored["best", ranked_by].scores, ranked_by),
             "worst seed": f"{worst:.{digits(ranked_by)}f}",
             **{name: _mean(entry.on_test[key], key) for key, name in section.metrics.items()},
@@ -115,18 +115,23 @@ def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
 
 
 def pairs_table(section: Section) -> Table:
+    """List each method against the baseline, or all pairs, or of many those of the first method."""
+    pairs = [pair for pair in section.pairs if section.shows(pair.first.row, pair.second.row)]
+    if any(pair.second.row.label == section.baseline for pair in pairs):
+        pairs = [pair for pair in pairs if pair.second.row.label == section.baseline]
+    elif len(pairs) > _MOST_PAIRS:
+        pairs = [pair for pair in pairs if pair.first is pairs[0].first]
     alike, unlike = "Methods that see the same", "Methods that see different things"
     groups: dict[str, list[list[str]]] = {alike: [], unlike: []}
-    for first, second, difference in section.pairs:
+    for first, second, difference in pairs:
         sees = dict.fromkeys([first.given, second.given])
-        figures = _tested("", difference, section.task.ranked_by).values()
+        figures = _difference(difference, section.task.ranked_by), _p(difference)
         row = [first.label, second.label, " against ".join(sees), *figures]
         groups[alike if len(sees) == 1 else unlike].append(row)
     note = (
         f"In the last checkpoints' test {section.unit}, with a 95% interval over seeds and "
-        "sentences. p is Holm-corrected across the pairs that see the same. With a baseline, or more "
-        "than 8 methods, these are fewer than the pairs behind the letters. Where two methods see "
-        "different things, the difference is not that of the methods alone."
+        "sentences. p is Holm-corrected across all pairs that see the same, which pairs.csv lists. "
+        "Where two methods see different things, the difference is not that of the methods alone."
     )
     headings = ["method", "against", "sees", "difference", "p"]
     return Table(f"{section.title}: method against method", headings, 3, groups, note)
@@ -239,11 +244,15 @@ def _mean(values: FloatArray | None, metric: str) -> str:
     return f"{found.mean:{form}}" + ("" if found.margin is None else f" ± {found.margin:{form}}")
 
 
-def _tested(heading: str, found: Estimate | None, metric: str) -> dict[str, str]:
-    """Return the cells of a difference with its interval, and of its corrected p-value."""
+def _difference(found: Estimate | None, metric: str) -> str:
     if found is None:
-        return {heading: "", "p": ""}
+        return ""
     mean, margin, form = found.mean, found.margin, f"+z.{digits(metric)}f"
     interval = "" if margin is None else f" [{mean - margin:{form}}, {mean + margin:{form}}]"
-    p = "" if found.holm is None else "<0.001" if found.holm < 0.001 else f"{found.holm:.3f}"
-    return {heading: f"{mean:{form}}{interval}", "p": p + "*" * found.is_clear}
+    return f"{mean:{form}}{interval}" + "*" * found.is_clear
+
+
+def _p(found: Estimate | None) -> str:
+    if found is None or found.holm is None:
+        return ""
+    return "<0.001" if found.holm < 0.001 else f"{found.holm:.3f}"
