@@ -71,7 +71,7 @@ def test_only_the_entrant_is_trained_and_a_copy_of_rloo_gets_its_scores(enter, t
     twins = {(task, *rest): bleu for (task, label, *rest), bleu in found.items() if label == "Twin"}
     assert len(twins) == 2 * 2 * 2
     assert twins == {(task, *rest): found[task, "rloo", *rest] for task, *rest in twins}
-    assert "greedy: ranking" in done.out and "beam 2, tuned length: ranking" in done.out
+    assert "second, beam 2, tuned length" in done.out and "Opposite orders" in done.out
     assert "Twin is not clearly different from rloo" in done.out
     assert load_results(tmp_path / "out").baseline == "rloo"
 
@@ -91,7 +91,7 @@ def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, t
     done = enter("--task", "second")
     assert (done.status, done.started) == (0, [])
     assert load_results(tmp_path / "out").tasks == load_results(small_suite).tasks[1:]
-    assert "Profile" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
+    assert ": ranking" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     done = enter("--task", "second", "--method", "mine.py:Broken")
     assert (done.status, "only in a try" in done.out) == (1, True)
     assert "are kept in" in enter("--task", "second", "--method", "mine.py:idle").err

@@ -38,7 +38,8 @@ def ranked_by(results: Results, name: str) -> Results:
         (tokenize,) = re.findall(r"tok:(\w\w-mecab|[^|]+)", test.metrics["bleu"].signature)
         metric = make_metric(name).adapted(segmentation_for(pair, tokenize))
         places = [place for place, texts in enumerate(test.texts) for _ in texts]
-        sources, references = ([c[i] for i in places] for c in (corpus.sources, corpus.references))
+        sources = [corpus.sources[place] for place in places]
+        references = [corpus.references[place] for place in places]
         written = [text for texts in test.texts for text in texts]
         rows = iter(metric.statistics(written, references, sources=sources).tolist())
         added = _Rescored(

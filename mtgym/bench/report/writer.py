@@ -105,8 +105,9 @@ def _parts(
 ) -> Iterator[tuple[str, list[_Block]]]:
     """Yield the page's headings, each with what stands under it."""
     tracks = profile.first_sections(sections)
-    has_picture = len(tracks) > 1 or bool(tracks and entrants)
-    picture = [("profile", profile_plot(tracks, entrants, results.suite))] if has_picture else []
+    named = [*entrants, results.baseline or ""] if entrants else []
+    is_drawn = len(tracks) > 1 or (tracks and entrants)
+    picture = [("profile", profile_plot(tracks, named, results.suite))] if is_drawn else []
     yield "Profile", [*picture, *profile.profile_tables(tracks)]
     for number, alike in enumerate(sharing_a_test(sections) if results.curve else (), 1):
         if any(results.curve["against"] in e.statistics for each in alike for e in each.entries):
