@@ -6,7 +6,7 @@ import pytest
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
-import mtgym  # noqa: F401
+from mtgym_agents.sb3 import TranslationVecEnv
 
 ID = "mtgym/Translation-v0"
 
@@ -26,3 +26,15 @@ def test_a_frame_gains_ink_with_each_word_and_keeps_its_size():
     written, blank = envs.render()
     assert written.shape == blank.shape == (240, 640, 3) and written.dtype == np.uint8
     assert (written <= blank).all() and (written < blank).any()
+
+
+def test_the_adapter_shows_what_a_wrapped_vector_environment_shows():
+    env = TranslationVecEnv(gym.make_vec("mtgym/Grammar-v0", 4, autoreset_mode="SameStep"))
+    assert env.observation_space == gym.make("mtgym/Grammar-v0").observation_space
+    env.reset()
+    end = env.get_attr("tokenizer", 0)[0].eos_id
+    observations, _, ended, infos = env.step(np.full(4, end))
+    assert ended.all()
+    for seen in (*observations, *(info["terminal_observation"] for info in infos)):
+        assert seen in env.observation_space
+    assert PPO("MlpPolicy", env, n_steps=16).learn(64).num_timesteps == 64

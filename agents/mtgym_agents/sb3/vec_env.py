@@ -31,8 +31,8 @@ class TranslationVecEnv(VecEnv):
             envs = TranslationVectorEnv(envs, autoreset_mode=mode, **arguments)
         elif arguments or envs.metadata["autoreset_mode"] is not mode:
             raise MtgymError("Give a vector environment alone, and make it with SameStep.")
-        self._envs, inner = envs, envs.unwrapped
-        super().__init__(envs.num_envs, inner.single_observation_space, inner.single_action_space)
+        self._envs = envs
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> Observation:
         """Start a new episode in every environment, and return the observations."""
