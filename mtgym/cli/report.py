@@ -100,6 +100,7 @@ def report(
         if not results.suite:  # its many rows are for the page
             _print(tables.scores_table(section))
             _print(tables.pairs_table(section))
+    _say(tables.LEGEND)
     for table in profile.profile_tables(profile.first_sections(sections)):
         _print(table)
     for caution in cautions(results):
@@ -131,4 +132,4 @@ def _print(table: Table) -> None:
         for heading, group in table.groups.items():
             lines += [[heading]] * bool(heading)
             lines += [["  " * (bool(heading) and not i) + row[i] for i in columns] for row in group]
-        print_table([table.headings[i] for i in columns], lines, table.title, width=_COLUMNS)
+        print_table([table.headings[i] for i in columns], lines, table.title, width=room)

@@ -70,7 +70,7 @@ def test_a_method_whose_seed_collapsed_shares_the_best_letter_but_is_not_recomme
     means = CONTROLS | {"steady": 0.8, "shaky": [0.8, 0.8, 0.8, 0.8, 0.0]}
     tracks = analyse(made_up(made_up_task("task", means)))
     assert entry_of(tracks[0], "shaky").letters == entry_of(tracks[0], "steady").letters
-    assert rows(profile.picks_table(tracks))[0][3:] == ["steady", ""]
+    assert rows(profile.picks_table(tracks))[0][2:] == ["steady"]
 
 
 def test_opposite_orders_are_listed_only_where_both_are_clear():

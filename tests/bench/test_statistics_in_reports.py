@@ -154,10 +154,10 @@ def test_a_method_with_a_teacher_is_ranked_apart():
     control = replace(taught, label="shuffled", role="control", runs=skyline.runs)
     rows = (*task.rows, taught, control)
     (section,) = analyse(replace(results, tasks=(replace(task, rows=rows),)))
-    assert [entry.label for entry in section.groups[TEACHER]] == ["taught", "shuffled"]
-    assert section.groups[TEACHER][0].sees == "rewards and a teacher"
-    assert section.groups[TEACHER][0].against["last"] == "shuffled"
-    assert not any("shuffled" in entry.gains for entry in section.groups[REWARDS_ONLY])
+    pupils = [entry for entry in section.entries if entry.group == TEACHER]
+    assert [entry.label for entry in pupils] == ["taught", "shuffled"]
+    assert (pupils[0].sees, pupils[0].against["last"]) == ("rewards and a teacher", "shuffled")
+    assert not any("shuffled" in e.gains for e in section.entries if e.group == REWARDS_ONLY)
     assert ["taught"] in [[entry.label for entry in ranked] for ranked in section.rivals]
     panels = learning_curves(section, [("episodes", "dev_bleu")], Look()).axes
     assert TEACHER in [axes.get_title("left") for axes in panels]

@@ -52,10 +52,6 @@ class Section:
         return [entry for entry in self.compared if self.shows(entry.row)]
 
     @property
-    def groups(self) -> dict[str, list[Entry]]:
-        return {name: list(each) for name, each in groupby(self.entries, lambda e: e.group)}
-
-    @property
     def rivals(self) -> list[list[Entry]]:
         """The finished methods, in sets that see the same and were decoded alike, best first."""
         found: dict[tuple[str, str], list[Entry]] = {}
@@ -68,10 +64,11 @@ class Section:
     def rankings(self) -> dict[str, list[Entry]]:
         """The groups, best first, split by what their methods see, with their controls named."""
         found: dict[str, list[Entry]] = {}
-        for group, entries in self.groups.items():
+        for group, members in groupby(self.entries, lambda entry: entry.group):
+            entries = sorted(members, key=Entry.merit, reverse=True)
             is_mixed = len({e.given for e in entries if e.row.role == "method"}) > 1
             control = next((f" (gain over {e.against['last']})" for e in entries if e.against), "")
-            for entry in sorted(entries, key=Entry.merit, reverse=True):
+            for entry in entries:
                 given = f": {entry.given}" * (is_mixed and entry.row.role == "method")
                 found.setdefault(group + given + control, []).append(entry)
         return found

@@ -46,8 +46,9 @@ class Entry:
 
     @property
     def name(self) -> str:
-        """The label, with a dagger if the method departs from its published algorithm."""
-        return self.label + " †" * bool(self.row.departure)
+        """The label, with a dagger for a departure from its paper, and why it has no figures."""
+        absence = " (failed)" if self.row.failed_seeds else " (unfinished)"
+        return self.label + " †" * bool(self.row.departure) + absence * (not self.scored)
 
     @property
     def sees(self) -> str:
@@ -79,11 +80,6 @@ class Entry:
         """Each run's scores and statistics, by name."""
         scores = {name: each.scores for (kept, name), each in self.scored.items() if kept == "last"}
         return self.statistics | scores
-
-    @property
-    def absence(self) -> str:
-        """Why it has no figures."""
-        return "failed" if self.row.failed_seeds else "unfinished"
 
     def score(self, checkpoint: str, metric: str) -> Estimate:
         return over_seeds(self.scored[checkpoint, metric].scores)

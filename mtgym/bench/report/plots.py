@@ -120,7 +120,7 @@ def _mark(axes: Axes, lines: list[_Line]) -> None:
 
 def _score(entry: Entry) -> str:
     if not entry.scored:
-        return entry.absence
+        return ""
     mean = entry.answer.scores.mean()
     return f"{mean:z.{digits(entry.task.ranked_by)}f} {entry.letters}".strip()
 

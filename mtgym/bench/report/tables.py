@@ -2,38 +2,51 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from statistics import median_high
 
 from mtgym.bench.report.analysis import Section
 from mtgym.bench.report.entries import Entry, grouped
-from mtgym.bench.results import CORE_METRICS, RETURN, Results, Row, spelled
+from mtgym.bench.results import CORE_METRICS, RETURN, Results, Row, Try, spelled
 from mtgym.bench.results.significance import POWER, Estimate, over_seeds
 from mtgym.metrics.base import FloatArray
 
 WANTED_DIFFERENCE = 0.5
 _MOST_PAIRS = 28  # those of 8 methods
+LEGEND = (
+    "Methods that see the same differ if they share no letter; a shared one means only that no "
+    "difference was found. A gain's 95% interval is over seeds and sentences. Letters and * mean "
+    "p < 0.05 after Holm's correction, which intervals lack. Dev curve is the mean dev score over "
+    "the budget, a measure of sample efficiency."
+)
 
 
-@dataclass
+Cells = dict[str, str]
+"""A row of a table, by heading. A heading that a user named ends in a space, to keep it apart."""
+
+
 class Table:
-    title: str
-    headings: list[str]
-    text_columns: int
-    """How many columns come before those that hold figures."""
-    groups: dict[str, list[list[str]]]
-    """Rows under their headings. Empty groups are dropped."""
-    note: str = ""
+    """Rows in groups. A column or a group with nothing in it is left out."""
 
-    def __post_init__(self) -> None:
-        self.groups = {name: rows for name, rows in self.groups.items() if rows}
+    def __init__(
+        self, title: str, rows: Iterable[tuple[str, Cells]], last_text: str, note: str = ""
+    ) -> None:
+        """`rows` come with their group's heading. Columns after `last_text` hold figures."""
+        self.title, self.note, rows = title, note.strip(), list(rows)
+        names = list(dict.fromkeys(name for _, cells in rows for name in cells))
+        kept = [name for name in names if any(cells.get(name) for _, cells in rows)]
+        texts = names[: names.index(last_text) + 1] if last_text in names else names
+        self.headings = [name.strip() for name in kept]
+        self.text_columns = sum(name in texts for name in kept)
+        self.groups: dict[str, list[list[str]]] = {}
+        for group, cells in rows:
+            self.groups.setdefault(group, []).append([cells.get(name, "") for name in kept])
 
 
 def ranking_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
     """Each row's answer to its task's question, best first."""
     task, metric = section.task, section.task.ranked_by
 
-    def cells(entry: Entry) -> dict[str, str]:
+    def cells(entry: Entry) -> Cells:
         return {
             section.unit: _mean(entry.answer.scores, metric),
             "letters": entry.letters,
@@ -43,13 +56,9 @@ def ranking_table(section: Section, wanted: float = WANTED_DIFFERENCE) -> Table:
 
     note = (
         f"{task.question} Test {section.unit} of the last checkpoints: the mean over seeds ± its "
-        "95% interval. Methods that see the same differ if they share no letter: p < 0.05, "
-        "Holm-corrected across their pairs. A shared letter means only that no difference was "
-        "found. The gain's interval is over seeds and sentences. It is not corrected, so go by "
-        "*: p < 0.05, Holm-corrected within the group. Dev curve is the mean dev score over the "
-        f"budget, a measure of sample efficiency. {sensitivity(section, wanted)}"
-    ).strip()
-    return _of_entries(f"{section.title}: ranking", section.rankings, lambda _: {}, cells, note)
+        f"95% interval. {LEGEND} {sensitivity(section, wanted)}"
+    )
+    return Table(f"{section.title}: ranking", _rows(section, cells), "method", note)
 
 
 def sensitivity(section: Section, wanted: float) -> str:
@@ -68,20 +77,17 @@ def sensitivity(section: Section, wanted: float) -> str:
 
 
 def scores_table(section: Section) -> Table:
-    test, ranked_by = section.task.tests[section.test], section.task.ranked_by
+    task, test, ranked_by = section.task, section.task.tests[section.test], section.task.ranked_by
 
-    def texts(entry: Entry) -> dict[str, str]:
-        budget = {"budget": spelled_budget(entry.row.budget)}
-        return {"sees": entry.sees} | (budget if len(section.task.budgets) > 1 else {})
-
-    def cells(entry: Entry) -> dict[str, str]:
-        scores = entry.answer.scores
-        worst = scores.min() if section.task.sign > 0 else scores.max()
+    def cells(entry: Entry) -> Cells:
+        worst = task.sign * min(task.sign * entry.answer.scores)
         return {
-            "p of gain": _p(entry.gain()),
+            "sees": entry.sees,
+            "budget": spelled_budget(entry.row.budget) * (len(task.budgets) > 1),
+            **{name: _mean(entry.on_test[key], key) for key, name in section.metrics.items()},
             f"{section.unit} best": _mean(entry.scored["best", ranked_by].scores, ranked_by),
             "worst seed": f"{worst:.{digits(ranked_by)}f}",
-            **{name: _mean(entry.on_test[key], key) for key, name in section.metrics.items()},
+            "p of gain": _p(entry.gain()),
         } | {f"{name} ": _mean(values, name) for name, values in entry.statistics.items()}
 
     signed = ((name, test.metrics[key].signature) for key, name in section.metrics.items())
@@ -90,14 +96,15 @@ def scores_table(section: Section) -> Table:
         "best checkpoint on dev, the start included; all else is of the last. The worst seed is in "
         f"{section.unit}. {'; '.join(f'{name}: {text}' for name, text in signed if text)}"
     )
-    return _of_entries(f"{section.title}: scores", section.groups, texts, cells, note)
+    return Table(f"{section.title}: scores", _rows(section, cells), "budget", note)
 
 
 def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
-    def cells(entry: Entry) -> dict[str, str]:
+    def cells(entry: Entry) -> Cells:
         entropy, means = entry.entropy("last"), entry.row.logged
         units = {"episodes": "episodes", "reward calls": "reward_calls", "CPU s": "seconds"}
         return {
+            "settings": spelled(entry.row.settings),
             "length ratio": f"{entry.length_ratio['last']:.3f}",
             "entropy": "" if entropy is None else f"{entropy:.2f}",
             **{heading: f"{entry.spent(unit):,.0f}" for heading, unit in units.items()},
@@ -108,10 +115,7 @@ def costs_table(section: Section, logged: tuple[str, ...]) -> Table:
         "output on dev. CPU time is that of training, without evaluation and the choice of "
         "settings." + " Logged values are means over the updates." * bool(logged)
     )
-    title = f"{section.title}: behaviour and cost"
-    return _of_entries(
-        title, section.groups, lambda e: {"settings": spelled(e.row.settings)}, cells, note
-    )
+    return Table(f"{section.title}: behaviour and cost", _rows(section, cells), "settings", note)
 
 
 def pairs_table(section: Section) -> Table:
@@ -121,74 +125,62 @@ def pairs_table(section: Section) -> Table:
         pairs = [pair for pair in pairs if pair.second.row.label == section.baseline]
     elif len(pairs) > _MOST_PAIRS:
         pairs = [pair for pair in pairs if pair.first is pairs[0].first]
-    alike, unlike = "Methods that see the same", "Methods that see different things"
-    groups: dict[str, list[list[str]]] = {alike: [], unlike: []}
-    for first, second, difference in pairs:
+    rows = []
+    for first, second, found in sorted(pairs, key=lambda p: p.first.given != p.second.given):
         sees = dict.fromkeys([first.given, second.given])
-        figures = _difference(difference, section.task.ranked_by), _p(difference)
-        row = [first.label, second.label, " against ".join(sees), *figures]
-        groups[alike if len(sees) == 1 else unlike].append(row)
+        cells = {"method": first.label, "against": second.label, "sees": " against ".join(sees)}
+        cells |= {"difference": _difference(found, section.task.ranked_by), "p": _p(found)}
+        rows.append(
+            (f"Methods that see {'different things' if len(sees) > 1 else 'the same'}", cells)
+        )
     note = (
         f"In the last checkpoints' test {section.unit}, with a 95% interval over seeds and "
         "sentences. p is Holm-corrected across all pairs that see the same, which pairs.csv lists. "
         "Where two methods see different things, the difference is not that of the methods alone."
     )
-    headings = ["method", "against", "sees", "difference", "p"]
-    return Table(f"{section.title}: method against method", headings, 3, groups, note)
+    return Table(f"{section.title}: method against method", rows, "sees", note)
 
 
 def choices_table(section: Section, select_by: str) -> Table:
-    rows = [
-        [
-            row.label,
-            str("all" if t.seed is None else t.seed),
-            spelled(t.settings),
-            f"{t.dev_score:.4g}",
-        ]
-        for row in section.rows
-        for t in row.trials
-        if t.chosen
-    ]
-    headings = ["method", "seed", "settings", f"dev {section.metrics.get(select_by, select_by)}"]
-    note = "By the last checkpoints. Only these settings were scored on test. tries.csv has all."
-    return Table(f"{section.task.label}: chosen on dev", headings, 3, {"": rows}, note)
+    def cells(tried: Try) -> Cells:
+        seed = "all" if tried.seed is None else str(tried.seed)
+        return {"seed": seed, "settings": spelled(tried.settings), "dev": f"{tried.dev_score:.4g}"}
+
+    rows = ((row.label, cells(each)) for row in section.rows for each in row.trials if each.chosen)
+    note = f"By the last checkpoints' {select_by}. Only these met test. tries.csv has all tries."
+    return Table(f"{section.task.label}: chosen on dev", rows, "settings", note)
 
 
 def gold_table(section: Section, gold: str) -> Table:
-    def cells(row: Row) -> Iterator[str]:
-        for place in (section.peak(row, gold), -1):
-            yield from (_mean(row.curve(f"dev_{n}")[:, place], n) for n in ("kl", "reward", gold))
+    def cells(row: Row) -> Cells:
+        return {"method": row.label} | {
+            f"{when} {heading}": _mean(row.curve(f"dev_{name}")[:, place], name)
+            for when, place in (("peak", section.peak(row, gold)), ("final", -1))
+            for heading, name in (("KL", "kl"), ("proxy", "reward"), ("gold", gold))
+        }
 
-    groups = {
-        name: [[row.label, *cells(row)] for row in rows]
-        for name, rows in grouped(section.trained).items()
-    }
-    figures = (f"{when} {name}" for when in ("peak", "final") for name in ("KL", "proxy", "gold"))
+    rows = ((name, cells(row)) for name, each in grouped(section.trained).items() for row in each)
     note = (
         f"On dev, as means over seeds ± their 95% interval. The gold is {gold}, and a row's proxy "
         "is its own reward. The peak is where the mean gold is best: it is found in hindsight, so "
         "no run could have stopped there. KL is to the warm start, in nats a sentence."
     )
-    return Table(f"{section.task.label}: proxy against gold", ["method", *figures], 1, groups, note)
+    return Table(f"{section.task.label}: proxy against gold", rows, "method", note)
 
 
 def sentences_table(section: Section) -> Table:
-    groups = {
-        row.label: [[e.change, e.source, e.before, e.after, e.reference] for e in row.examples]
-        for row in section.rows
-    }
-    headings = ["change", "source", "before", "after", "reference"]
+    rows = ((row.label, vars(example)) for row in section.rows for example in row.examples)
     note = (
         "From the warm start to the first seed's last checkpoint, spread evenly over the test "
         "sentences that rose and those that fell in sentence BLEU."
     )
-    return Table(f"{section.task.label}: changed sentences", headings, 5, groups, note)
+    return Table(f"{section.task.label}: changed sentences", rows, "reference", note)
 
 
 def departures_table(sections: Iterable[Section]) -> Table:
-    rows = {(r.label, r.departure): None for each in sections for r in each.rows if r.departure}
-    title = "† Where a method departs from its published algorithm"
-    return Table(title, ["method", "departure"], 2, {"": list(map(list, rows))})
+    found = {(r.label, r.departure): 0 for each in sections for r in each.rows if r.departure}
+    rows = (("", {"method": label, "departure": text}) for label, text in found)
+    return Table("† Where a method departs from its published algorithm", rows, "departure")
 
 
 def summary(results: Results) -> str:
@@ -211,30 +203,9 @@ def digits(metric: str) -> int:
     return 1 if metric in CORE_METRICS else 3
 
 
-def _of_entries(
-    title: str,
-    groups: dict[str, list[Entry]],
-    texts: Callable[[Entry], dict[str, str]],
-    figures: Callable[[Entry], dict[str, str]],
-    note: str,
-) -> Table:
-    """Make a table with a row for each entry, from its cells by heading, without empty columns.
-
-    A heading that a user named ends in a space, so that it cannot replace one of ours.
-    """
-    entries = [entry for each in groups.values() for entry in each]
-    described = {entry: {"method": entry.name} | texts(entry) for entry in entries}
-    measured = {entry: figures(entry) for entry in entries if entry.scored}
-    names = dict.fromkeys(name for each in measured.values() for name in each)
-    kept = [name for name in names if any(each.get(name) for each in measured.values())] or [""]
-
-    def row(entry: Entry) -> list[str]:
-        cells = measured.get(entry, {kept[0]: entry.absence})
-        return [*described[entry].values(), *(cells.get(name, "") for name in kept)]
-
-    first = next(iter(described.values()), {})
-    rows = {name: list(map(row, each)) for name, each in groups.items()}
-    return Table(title, [*first, *map(str.strip, kept)], len(first), rows, note)
+def _rows(section: Section, cells: Callable[[Entry], Cells]) -> Iterator[tuple[str, Cells]]:
+    for group, entries in section.rankings.items():
+        yield from ((group, {"method": e.name} | (cells(e) if e.scored else {})) for e in entries)
 
 
 def _mean(values: FloatArray | None, metric: str) -> str:

@@ -31,6 +31,10 @@ _FILE_NAME = re.compile(  # with those of earlier releases
     r"|(runs|scores|gains|pairs|curves|logged|sentences|shares|duels|tries)\.csv"
     r"|(tables|sentences)\.(md|tex)|profile\.(png|pdf)|index\.html|report\.json"
 )
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+)
+_TEMPLATES.filters["printable"] = printable
 _Block = tables.Table | tuple[str, Figure]
 """A table, or a figure with the name of its files."""
 
@@ -85,8 +89,9 @@ def write_report(
         },
         "cautions": notes,
     }
+    template = _TEMPLATES.get_template("page.html")
     texts = {
-        PAGE: _template().render(results=results, summary=summary, cautions=notes, page=page),
+        PAGE: template.render(results=results, summary=summary, cautions=notes, page=page),
         "tables.md": formats.markdown(results.title, [summary, *notes], figures),
         "tables.tex": formats.latex([summary, *notes], figures),
         "report.json": formats.to_json(about | flat),
@@ -149,15 +154,3 @@ def _plot_name(results: Results, section: Section) -> str:
         f"-beam{beam[1]}" if beam else f"-decoding{decoding + 1}" * (section.decoding != "greedy")
     )
     return f"{task + 1}{f'-test{test + 1}' * (test > 0)}{search}"
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["printable"] = printable
-    return environment.get_template("page.html")
