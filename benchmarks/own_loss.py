@@ -37,7 +37,7 @@ def batch_losses(folder: RunFolder, *, trained: bool, sentences: int) -> np.ndar
     for number in range(sentences // BATCH_SIZE):
         torch.manual_seed(SEED + number)
         loss = method.loss(context, context.next_batch(BATCH_SIZE)).item()
-        logged = run.log.take()
+        logged = run.take_log()
         losses.append(next((logged[term] for term in OWN_TERMS if term in logged), loss))
     return np.array(losses)
 

@@ -32,7 +32,7 @@ def table_run(method, *, max_length=4, scale=1.0, **settings):
 
 def take_log(context):
     """What was logged since the last call, as the trainer takes it after an update."""
-    return context._log.take()
+    return context._run.take_log()
 
 
 def all_hypotheses(tokenizer, cap):

@@ -41,7 +41,7 @@ class Budget:
         self.set(Spent())
 
     def set(self, spent: Spent) -> None:
-        """Between updates: what all the ranks together have spent."""
+        """Set what all the ranks together have spent. Call it between updates."""
         self.meter.episodes, self.meter.reward_calls = spent.episodes, spent.reward_calls
         self._steps, self._seconds = spent.steps, spent.seconds
         self._episodes_before_update = spent.episodes

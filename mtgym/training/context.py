@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -12,25 +12,20 @@ from torch import Tensor
 
 from mtgym.data import Dataset
 from mtgym.envs.episodes import Episodes, mean_statistics
-from mtgym.errors import require
+from mtgym.errors import MtgymError, require
 from mtgym.models import Checkpoint, Predictions, Scorer, Sequences
 from mtgym.search import sample
-from mtgym.training.budget import Budget, Spent
-from mtgym.training.environment import RunEnvironment
+from mtgym.training.budget import Spent
 from mtgym.training.interaction import Actor
 from mtgym.training.metered_reward import metered
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.rollout import Batch, Rollout, to_rollout
 from mtgym.training.settings import RunSettings
-from mtgym.training.source_stream import SourceStream
-from mtgym.training.step_log import StepLog
+
+if TYPE_CHECKING:
+    from mtgym.training.run_state import RunState
 
 Item = TypeVar("Item")
-
-
-class _SaysWhatItReads(Protocol):
-    @property
-    def reads_references(self) -> bool: ...
 
 
 class Context:
@@ -48,25 +43,20 @@ class Context:
 
     def __init__(
         self,
+        run: "RunState",
         checkpoint: Checkpoint,
         dataset: Dataset,
         settings: RunSettings,
-        *,
         rng: np.random.Generator,
-        sources: SourceStream,
-        environment: RunEnvironment,
-        budget: Budget,
-        log: StepLog,
-        optimize: Callable[[Callable[[Any], Tensor], Sequence[Any]], None],
-        method: _SaysWhatItReads,
     ) -> None:
+        self._run, self._environment, self._budget = run, run.environment, run.budget
         self.checkpoint, self.dataset, self.settings = checkpoint, dataset, settings
         self.decoder = checkpoint.decoder
         """The model being trained, which is the policy."""
         self.tokenizer, self.device = self.decoder.tokenizer, self.decoder.device
         self.rng = rng
         """A NumPy generator for the method's own draws. Its state is saved with the run."""
-        self.reward = metered(environment.reward, budget.meter)
+        self.reward = metered(run.environment.reward, run.budget.meter)
         """The run's `Reward`, for scoring text directly, without shaping or wrappers.
 
         Each hypothesis that it scores counts as one episode and one reward call.
@@ -78,8 +68,6 @@ class Context:
         """
         self.stopped = False
         """Set this to True to end the run after this update, before its budget is spent."""
-        self._sources, self._environment, self._budget = sources, environment, budget
-        self._log, self._optimize, self._method = log, optimize, method
 
     @property
     def spent(self) -> Spent:
@@ -151,7 +139,7 @@ class Context:
         # Only here does a reward's history move. If it moved within an update, a sample would
         # change what its siblings and its greedy baseline are paid, and bias the gradient.
         self._environment.reward.settle()
-        return self.batch(self._sources.take(size))
+        return self.batch(self._run.sources.take(size))
 
     def rollout(
         self,
@@ -226,8 +214,8 @@ class Context:
                 sequences made from them.
         """
         require(
-            self._method.reads_references,
-            f"{type(self._method).__name__} reads references, so it must set reads_references.",
+            self._run.method.reads_references,
+            f"{type(self._run.method).__name__} reads references, so it must set reads_references.",
         )
         self.charge(len(batch) * charge)
         choices = [self.dataset.corpus.references[index] for index in batch.indices.tolist()]
@@ -264,11 +252,17 @@ class Context:
         Gradients are accumulated item by item and clipped, and the learning rate follows its
         schedule. Only a subclass of `Method` has an optimiser.
         """
-        self._optimize(loss_of, items)
+        if (optimizer := self._run.optimizer) is None:
+            raise MtgymError(
+                f"{type(self._run.method).__name__} has no optimiser: subclass Method."
+            )
+        self.log(**optimizer.step(loss_of, items, self._budget.schedule_progress))
 
     def log(self, **values: float | Tensor) -> None:
         """Log scalars in this update's line of `metrics.jsonl`. Repeated names are averaged."""
-        self._log.add(**values)
+        for name, value in values.items():
+            number = value.item() if isinstance(value, Tensor) else float(value)
+            self._run.logged.setdefault(name, []).append(number)
 
     def log_length_ratio(self, batch: Batch, sequences: Sequences) -> None:
         """Log `length_ratio`: the sequences' mean length over that of the first references.

@@ -189,7 +189,7 @@ class BaseMethod:
                 )
 
     def _state(self) -> dict[str, Any]:
-        """Public attributes, the settings included: a method may anneal one in place."""
+        """Return the public attributes, with the settings, which a method may anneal."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 

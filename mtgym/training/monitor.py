@@ -79,7 +79,7 @@ class DevMonitor:
             )
 
     def evaluate(self) -> tuple[dict[str, Any], bool]:
-        """What to log, and whether this model is the best so far."""
+        """Score dev, and return what to log and whether this model is the best so far."""
         if (dev := self._dev) is None:
             return {}, True
         checkpoint = self._method.decoded_checkpoint(self._context)
@@ -133,11 +133,9 @@ class DevMonitor:
         return {name: getattr(scores, name) for name in usual} | scores.further
 
     def _is_best(self, record: dict[str, Any]) -> bool:
-        """A tie goes to the later model: BLEU is 0 throughout where no sentence has four words."""
-        score, metric = (
-            record.get(f"dev_{self._select_by}", 0.0),
-            self._further.get(self._select_by),
-        )
+        """Update the best score. The later model wins a tie, as BLEU may be 0 throughout."""
+        score = record.get(f"dev_{self._select_by}", 0.0)
+        metric = self._further.get(self._select_by)
         merit = -score if metric and not metric.higher_is_better else score
         is_best, self._best = merit >= self._best, max(self._best, merit)
         return is_best
@@ -146,7 +144,7 @@ class DevMonitor:
         self._best = -math.inf
 
     def check_trained(self) -> dict[str, str]:
-        """At the end of a run: a warning if what is scored is still what it started from."""
+        """Return a warning if the run never changed the model that is scored."""
         if self._digest() != self._start_digest:
             return {}
         if self._meter.is_closed and self._context.spent.steps == 1:
@@ -165,7 +163,7 @@ class DevMonitor:
         return digest.hexdigest()
 
     def _check_collapse(self, figures: dict[str, float]) -> dict[str, str]:
-        """A warning when a collapse begins."""
+        """Return a warning if dev BLEU or the length ratio has just collapsed."""
         self._start = start = self._start or figures
         # Output that was too long loses nothing by getting the right length.
         healthy = {

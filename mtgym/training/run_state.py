@@ -1,19 +1,16 @@
 """All that a run holds between updates. A method sees it only through its `Context`."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from mtgym.data import Dataset
-from mtgym.errors import MtgymError
 from mtgym.models import Checkpoint
 from mtgym.training.budget import Budget, Spent
-from mtgym.training.context import Context, Item
+from mtgym.training.context import Context
 from mtgym.training.distributed.ranks import Ranks
 from mtgym.training.environment import RunEnvironment
 from mtgym.training.method import BaseMethod, Method
@@ -22,11 +19,10 @@ from mtgym.training.precision import use_bfloat16
 from mtgym.training.run_meter import are_repeats_free
 from mtgym.training.settings import RunSettings
 from mtgym.training.source_stream import SourceStream
-from mtgym.training.step_log import StepLog
 
 
 class RunState:
-    """Creating it seeds torch and runs the method's `setup`."""
+    """A run's method, budget, environment and optimiser. Creating it runs the method's `setup`."""
 
     def __init__(
         self,
@@ -62,28 +58,19 @@ class RunState:
             wrappers_act=wrappers_act,
         )
         self.budget.meter.frees_repeats = are_repeats_free(settings, self.environment.true_reward)
-        self.log, self._sources = StepLog(), SourceStream(dataset, for_order, self.ranks)
-        self.context = Context(
-            checkpoint,
-            dataset,
-            settings,
-            rng=np.random.default_rng(for_method),
-            sources=self._sources,
-            environment=self.environment,
-            budget=self.budget,
-            log=self.log,
-            optimize=self._optimize,
-            method=method,
-        )
+        self.sources = SourceStream(dataset, for_order, self.ranks)
+        self.logged: dict[str, list[float]] = {}
+        rng = np.random.default_rng(for_method)
+        self.context = Context(self, checkpoint, dataset, settings, rng)
         if settings.precision == "bfloat16":
             use_bfloat16(checkpoint.decoder)
         method.setup(self.context)
         if rank:  # only now, so that every rank has built the same heads and critics
             torch.manual_seed(own[0])
-            self.context.rng.bit_generator.state = np.random.default_rng(own[1]).bit_generator.state
+            rng.bit_generator.state = np.random.default_rng(own[1]).bit_generator.state
 
     def update(self) -> None:
-        """One step of the budget."""
+        """Let the method make one update, and count it as a step."""
         method, context = self.method, self.context
         with self.budget.updating():
             if isinstance(method, Method):
@@ -93,15 +80,20 @@ class RunState:
                 self.environment.reward.settle()
             method.update(context, batches)
 
+    def take_log(self) -> dict[str, float]:
+        """Return the mean of each name that was logged since the last call."""
+        logged, self.logged = self.logged, {}
+        return {name: sum(values) / len(values) for name, values in logged.items()}
+
     def state_dict(self) -> dict[str, Any]:
         context = self.context
         return {
             "spent": asdict(self.budget.spent),
             "meter": self.budget.meter.state_dict(),
             "stopped": context.stopped,
-            "drawn": self._sources.drawn,
+            "drawn": self.sources.drawn,
             "method": self.method.state_dict(),
-            "optimizer": self._optimizer.torch.state_dict() if self._optimizer else None,
+            "optimizer": self.optimizer.torch.state_dict() if self.optimizer else None,
             **self.environment.state_dict(),
             "numpy": context.rng.bit_generator.state,
             "torch": torch.get_rng_state(),
@@ -112,23 +104,18 @@ class RunState:
         context = self.context
         self.budget.set(Spent(**state["spent"]))
         self.budget.meter.load_state_dict(state["meter"])
-        context.stopped, self._sources.drawn = state["stopped"], state["drawn"]
+        context.stopped, self.sources.drawn = state["stopped"], state["drawn"]
         self.method.load_state_dict(state["method"])
-        if self._optimizer:
-            self._optimizer.torch.load_state_dict(state["optimizer"])
+        if self.optimizer:
+            self.optimizer.torch.load_state_dict(state["optimizer"])
         self.environment.load_state_dict(state)
         context.rng.bit_generator.state = state["numpy"]
         torch.set_rng_state(state["torch"])
         if state["cuda"] is not None and context.device.type == "cuda":
             torch.cuda.set_rng_state(state["cuda"])
 
-    def _optimize(self, loss_of: Callable[[Item], Tensor], items: Sequence[Item]) -> None:
-        if self._optimizer is None:
-            raise MtgymError(f"{type(self.method).__name__} has no optimiser: subclass Method.")
-        self.log.add(**self._optimizer.step(loss_of, items, self.budget.schedule_progress))
-
     @cached_property
-    def _optimizer(self) -> Optimizer | None:
+    def optimizer(self) -> Optimizer | None:
         if not isinstance(self.method, Method):
             return None
         return Optimizer(self.method, self.method.parameter_groups(self.context), self.ranks)

@@ -62,7 +62,7 @@ def train(
     settings, folder = settings or RunSettings(), RunFolder(out)
     device = checked_device(settings.device)
     with joined_ranks(device) as ranks, own_torch_state(settings), ExitStack() as held:
-        # Whatever can be refused is refused before the folder is made.
+        # Validate everything before the folder is made.
         if settings.tensorboard:
             require_tensorboard()
         resuming = _check_folder(folder, resume)
@@ -195,14 +195,12 @@ class _Loop:
             listener(record)
 
     def _save(self, *, is_best: bool) -> None:
-        """`best` follows `last`, so that it never holds a model from steps that a fault undoes.
+        """Write `last` and then `best`, so that `best` never holds steps that a fault undoes.
 
         If the fault comes between the two, resuming writes `best` from `last`.
         """
-        checkpoint, state = (
-            self._run.method.decoded_checkpoint(self._context),
-            gather_state(self._run),
-        )
+        checkpoint = self._run.method.decoded_checkpoint(self._context)
+        state = gather_state(self._run)
         if self._ranks.leads:
             training = {
                 "context": state,

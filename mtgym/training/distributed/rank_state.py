@@ -27,7 +27,7 @@ def join_update(run: RunState, before: Spent) -> dict[str, float]:
 
     The method's floats are averaged too, so a running baseline is that of the whole batch.
     """
-    method, context, ranks, logged = run.method, run.context, run.ranks, run.log.take()
+    method, context, ranks, logged = run.method, run.context, run.ranks, run.take_log()
     if ranks.count == 1 or not isinstance(method, Method):
         run.budget.set(run.budget.spent)
         return logged
