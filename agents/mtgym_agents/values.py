@@ -1,5 +1,7 @@
 """Returns, and estimating them from the decoder's hidden state."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
@@ -43,7 +45,7 @@ def explained_variance(values: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
     return 1 - errors.var(correction=0) / targets.var(correction=0)
 
 
-def additions(parts: dict[str, object]) -> str:
+def additions(parts: Mapping[str, object]) -> str:
     """The end of a `departure`, such as ", and adds a KL penalty", naming the parts in use."""
     used = [name for name, setting in parts.items() if setting]
     return f", and adds {' and '.join(used)}" if used else ""

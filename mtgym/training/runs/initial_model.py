@@ -239,5 +239,5 @@ def _default_init(method: BaseMethod, settings: RunSettings) -> str:
     task = settings.task or DEFAULT_TASK
     for (shipped_task, pair), name in WARM_STARTS.items():
         if shipped_task == task and (method.needs_warm_start or task == DEFAULT_TASK):
-            return name if pair_name(settings.pair or pair) == pair else "none"
+            return name if not settings.pair or pair_name(settings.pair) == pair else "none"
     return "none"
