@@ -11,7 +11,7 @@ from mtgym.bench.run.scripts.trial import Trial, spent_by
 from mtgym.data import load_task
 from mtgym.errors import MtgymWarning
 from mtgym.models import Checkpoint
-from mtgym.training import PolicyGradient, RunSettings, load_method, train
+from mtgym.training import PolicyGradient, RunSettings, load_method, load_run, train
 
 pytestmark = pytest.mark.filterwarnings("ignore::mtgym.errors.MtgymWarning")
 
@@ -99,6 +99,11 @@ def test_in_an_env_every_episode_costs(tmp_path):
 def test_a_budget_below_one_update_says_so(tmp_path):
     with pytest.warns(MtgymWarning, match="smaller than one update"):
         assert train("mle", tmp_path, replace(STRICT, episodes=5)).metrics()[-1]["episodes"] == 0
+
+
+def test_a_loaded_run_plays_without_a_limit(tmp_path):
+    context = load_run(train("rloo", tmp_path, replace(STRICT, episodes=5)).path).context
+    assert len(context.rollout(context.batch([0, 1]), samples=50).hypotheses) == 100
 
 
 def test_a_resumed_run_remembers_what_it_paid_for(tmp_path):

@@ -97,7 +97,7 @@ def _settings(folder: RunFolder, given: dict[str, Any]) -> RunSettings:
     plain = RunSettings()
     saved = settings_from_json(folder.description()["settings"]) if folder.exists() else plain
     reset = ["wrapper", "decoder_class", "device", "precision", "shuffle_rewards"]
-    reset += ["log", "columns"]
+    reset += ["log", "columns", "strict_budget"]
     for name in _CODE_SETTINGS:
         code = getattr(saved, name) or ""
         if name not in given and (is_file_reference(code) or (name == "env" and ":" in code)):
