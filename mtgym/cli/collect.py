@@ -3,26 +3,22 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import torch
-from tyro.conf import Positional
 
 from mtgym.cli import parse
+from mtgym.cli.model_options import RunOptions
 from mtgym.data import printable
 from mtgym.training import RunSettings, collect
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class Options(RunOptions):
     """Sample translations from a model, and write them with their rewards to a log file.
 
     Use the log for offline learning with `mtgym train METHOD --log`, or with `mtgym estimate`.
     """
 
-    run: Positional[str]
-    """The model: a run folder, a checkpoint file, hf:NAME for a Hugging Face model, or one of the
-    bundled models pretrained and pretrained-full."""
     episodes: int
     """How many translations to sample. Each is one row of the log, or half of a pair."""
     out: Path
@@ -43,23 +39,8 @@ class Options:
     your own FILE.py:FUNCTION."""
     task: str | None = None
     """The task to take source sentences from, as a name or a folder. By default the run's own."""
-    pair: str | None = None
-    """The language pair, source first, as in de-en. By default the run's own."""
     split: str = "train"
     """The split whose sources are translated."""
-    prefix: str | None = None
-    """For hf:NAME: text to put before each source sentence. For T5 the default follows from
-    --pair."""
-    languages: str | None = None
-    """For hf:NAME: the model's own codes for the two languages, as in eng_Latn-deu_Latn. By default
-    they follow from --pair."""
-    prompt: str | None = None
-    """For hf:NAME: a prompt template that contains {source}. By default a language model uses its
-    chat template."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """The device that the model runs on."""
-    threads: int = 1
-    """CPU threads for PyTorch."""
 
 
 def run(arguments: list[str]) -> None:

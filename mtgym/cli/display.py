@@ -3,8 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box, progress
 from rich.console import Console
@@ -12,9 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from mtgym.data import printable
-
-if TYPE_CHECKING:  # `mtgym --help` need not wait for the metrics
-    from mtgym.metrics import Scores
 
 _SHOWN = {"reward": ".3f", "loss": ".3f", "dev_bleu": ".1f"}
 
@@ -44,33 +40,6 @@ def print_table(
     if not console.is_terminal:
         console.width = width
     console.print(table)
-
-
-def print_score(name: str, score: float, signature: str = "") -> None:
-    digits = 2 if signature else 4  # a user's metric may lie between 0 and 1
-    print(f"{printable(name):4} {score:6.{digits}f}  {signature}".rstrip())
-
-
-def print_scores(
-    scores: "Scores", *, as_json: bool, statistics: dict[str, float] | None = None, **counts: int
-) -> None:
-    """Print corpus scores and mean statistics. `counts` are further keys of the JSON form."""
-    if as_json:
-        figures: dict[str, Any] = asdict(scores) | counts
-        figures |= {"statistics": statistics} if statistics else {}
-        further = (statistics or {}) | figures.pop("further")
-        print_json(figures | {name: further[name] for name in further if name not in figures})
-        return
-    print_score("BLEU", scores.bleu, scores.signature)
-    print_score("chrF", scores.chrf, scores.chrf_signature)
-    if scores.ter is not None:
-        print_score("TER", scores.ter, scores.ter_signature)
-    for name, score in scores.further.items():
-        if name not in ("bleu", "chrf", "ter"):
-            print_score(name, score)
-    for name, mean in (statistics or {}).items():
-        print_score(name, mean)
-    print(f"{scores.sentences:,} sentences, length ratio {scores.length_ratio:.3f}")
 
 
 @contextmanager

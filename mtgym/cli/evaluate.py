@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtgym.cli import parse
-from mtgym.cli.display import print_scores
-from mtgym.cli.metric_options import MetricOptions
 from mtgym.cli.model_options import DecodeOptions
+from mtgym.cli.scores import MetricOptions, print_scores
 from mtgym.problems.outcomes import SIMULTANEOUS, gain_over_wait_k, write_simuleval
 from mtgym.search.translator import count_cut, warn_of_cut
 from mtgym.training import evaluate

@@ -4,12 +4,12 @@ import math
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import torch
 from tyro.conf import Positional
 
 from mtgym.cli import parse, print_json, print_table
+from mtgym.cli.model_options import OpeningOptions
 from mtgym.data import Corpus, printable
 from mtgym.data.dataset import MAX_TRAINING_TOKENS
 from mtgym.errors import require, warn
@@ -30,7 +30,7 @@ _SETTINGS = ("held_out", "epochs", "lr", "batch_size", "seed")
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(OpeningOptions):
     """Fit a reward model to a log of preferences or ratings. `learned(OUT)` is then a reward.
 
     It reports how well it does on held-out sources, beside the warm start's log-probability.
@@ -57,16 +57,6 @@ class Options:
     """The log's columns, if their names leave a doubt, as for `mtgym train`."""
     task: str | None = None
     """Rows with a source in this task's dev or test are left out. By default the warm start's."""
-    pair: str | None = None
-    """The language pair, source first, as in de-en. By default the warm start's."""
-    prefix: str | None = None
-    """For hf:NAME: text to put before each source sentence."""
-    languages: str | None = None
-    """For hf:NAME: the model's own codes for the two languages."""
-    prompt: str | None = None
-    """For hf:NAME: a prompt template that contains {source}."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """The device that the model runs on."""
     json: bool = False
     """Print the report as one JSON object."""
 
@@ -83,9 +73,8 @@ def run(arguments: list[str]) -> None:
     print(printable(columns_taken(options.log, options.columns)), file=sys.stderr)
     log = Log(options.log.expanduser(), options.columns)
     torch.set_num_threads(1)
-    opening = {name: getattr(options, name) for name in ("prefix", "languages", "prompt", "device")}
     pair = pair_for(options.init, options.task, options.pair) if options.task else options.pair
-    start = Checkpoint.load(options.init, pair=pair, **opening)
+    start = Checkpoint.load(options.init, pair=pair, **options.opening())
     labels, options = _labels(log, start, options), for_start(options, start_of(start))
 
     sources = sources_alone(Corpus([each.source for each in labels], [()] * len(labels), LOG_SPLIT))

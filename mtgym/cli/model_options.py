@@ -1,35 +1,21 @@
 """The options of the commands that open a trained model."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from tyro.conf import Positional
 
 from mtgym.data.dataset import require_cap
-from mtgym.errors import require
+from mtgym.errors import require_within
 from mtgym.search import Translator
 from mtgym.training.settings import MOST_THREADS
 
 
-@dataclass(frozen=True)
-class ModelOptions:
-    run: Positional[str]
-    """The model: a run folder, a checkpoint file, hf:NAME for a Hugging Face model, or one of the
-    bundled models pretrained and pretrained-full."""
-    last: bool = False
-    """Use the run's last checkpoint instead of the one that scored best on the dev split."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """The device that the model runs on."""
-    threads: int = 1
-    """CPU threads for PyTorch."""
-    feature: tuple[str, ...] = ()
-    """For a run whose feature weights were tuned, as by mert: each feature function of your own
-    that it used, as FILE.py:FUNCTION. Repeat the flag for more."""
-    decoder_class: str | None = None
-    """The model's class as FILE.py:CLASS, if the run used a decoder class of your own."""
+@dataclass(frozen=True, kw_only=True)
+class OpeningOptions:
     pair: str | None = None
-    """The language pair, source first, as in de-en. By default the run's own."""
+    """The language pair, source first, as in de-en. By default the model's own."""
     prefix: str | None = None
     """For hf:NAME: text to put before each source sentence. For T5 the default follows from
     --pair."""
@@ -39,25 +25,40 @@ class ModelOptions:
     prompt: str | None = None
     """For hf:NAME: a prompt template that contains {source}. By default a language model uses its
     chat template."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """The device that the model runs on."""
+
+    def opening(self, *further: str) -> dict[str, Any]:
+        """Return the arguments of `Checkpoint.load`, but for the pair."""
+        return {n: getattr(self, n) for n in ("prefix", "languages", "prompt", "device", *further)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(OpeningOptions):
+    run: Positional[str]
+    """The model: a run folder, a checkpoint file, hf:NAME for a Hugging Face model, or one of the
+    bundled models pretrained and pretrained-full."""
+    threads: int = 1
+    """CPU threads for PyTorch."""
+
+
+@dataclass(frozen=True)
+class ModelOptions(RunOptions):
+    last: bool = False
+    """Use the run's last checkpoint instead of the one that scored best on the dev split."""
+    feature: tuple[str, ...] = ()
+    """For a run whose feature weights were tuned, as by mert: each feature function of your own
+    that it used, as FILE.py:FUNCTION. Repeat the flag for more."""
+    decoder_class: str | None = None
+    """The model's class as FILE.py:CLASS, if the run used a decoder class of your own."""
     dtype: Literal["float32", "bfloat16"] | None = None
     """For hf:NAME: the floating-point type to load the weights in. By default float32."""
 
     def load(self, pair: str | None) -> Translator:
-        require(self.threads >= 1, f"threads must be positive, got {self.threads}.")
-        require(self.threads <= MOST_THREADS, f"threads must be at most {MOST_THREADS:,}.")
+        require_within("threads", self.threads, 1, MOST_THREADS)
         torch.set_num_threads(self.threads)
-        return Translator.load(
-            self.run,
-            last=self.last,
-            device=self.device,
-            features=self.feature,
-            decoder_class=self.decoder_class,
-            pair=pair,
-            prefix=self.prefix,
-            languages=self.languages,
-            prompt=self.prompt,
-            dtype=self.dtype,
-        )
+        opening = self.opening("last", "decoder_class", "dtype")
+        return Translator.load(self.run, pair=pair, features=self.feature, **opening)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 from tyro.conf import Positional
 
-from mtgym.cli import parse
-from mtgym.cli.display import print_json, print_score, print_scores
-from mtgym.cli.metric_options import MetricOptions
+from mtgym.cli import parse, print_json
+from mtgym.cli.scores import MetricOptions, print_score, print_scores
 from mtgym.data import read_lines, read_references
-from mtgym.data.lines import iterate_lines, warn_if_decomposed
-from mtgym.errors import MtgymError
+from mtgym.data.lines import iterate_lines, require_same_length, warn_if_decomposed
 from mtgym.metrics import Chrf, score_corpus
 from mtgym.metrics.metric_names import make_metrics
 from mtgym.scoring import segmentation_for
@@ -62,11 +60,10 @@ def run(arguments: list[str]) -> None:
         scores = score_corpus(hypotheses, references, bleu=bleu.adapted(segmentation), chrf=chrf)
         print_scores(scores, as_json=options.json)
         return
-    sources = None if options.source is None else read_lines(options.source)
-    if sources is not None and len(sources) != len(hypotheses):
-        raise MtgymError(
-            f"{options.source} has {len(sources):,} lines, but {name} has {len(hypotheses):,}."
-        )
+    sources = None
+    if options.source is not None:
+        sources = read_lines(options.source)
+        require_same_length((options.source, sources), (name, hypotheses))
     chosen = {
         text: metric.corpus_score(hypotheses, references, sources=sources)
         for text, metric in metrics.items()
