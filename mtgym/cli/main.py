@@ -107,7 +107,7 @@ def _load_command(name: str) -> Callable[[list[str]], None]:
 
 
 def _summary(module: str) -> str:
-    """The first line of a module's docstring. Running the module would slow the help down."""
+    """Return the first line of a module's docstring, without the time that importing it takes."""
     with suppress(Exception):  # another package's fault must not hide the rest
         source = find_spec(module).loader.get_source(module)  # type: ignore[union-attr]
         if docstring := ast.get_docstring(ast.parse(source)):

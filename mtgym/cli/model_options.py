@@ -14,6 +14,8 @@ from mtgym.training.settings import MOST_THREADS
 
 @dataclass(frozen=True, kw_only=True)
 class OpeningOptions:
+    """How to open a model."""
+
     pair: str | None = None
     """The language pair, source first, as in de-en. By default the model's own."""
     prefix: str | None = None

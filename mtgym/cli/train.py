@@ -85,7 +85,7 @@ def _parse(kind: type[BaseMethod], name: str, flags: list[str]) -> Any:
 
 
 def _without_repeated(saved: Any, flags: list[str]) -> Any:
-    """A repeatable flag that is given again would add to its saved values."""
+    """Clear the saved values of each repeatable flag that is given again, or it would add."""
     given = {flag.partition("=")[0].replace("_", "-") for flag in flags}
     repeated = (name for name, value in vars(saved).items() if isinstance(value, tuple))
     return replace(

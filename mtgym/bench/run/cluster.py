@@ -57,7 +57,7 @@ class RayPool:
         self._ray.shutdown()
 
     def run(self, jobs: Sequence[Job], on_report: OnReport) -> Outcomes:
-        """Each job as it ends. One whose worker is lost resumes from its last checkpoint."""
+        """Do the jobs, and yield each as it ends. A lost one resumes from its last checkpoint."""
         ray, attempts = self._ray, Counter[Path]()
         streams = {self._submit(job): job for job in jobs}
         while streams:
@@ -105,7 +105,7 @@ class RayPool:
 
 
 def _require_listener(address: str) -> None:
-    """Ray would retry a wrong address for minutes."""
+    """Refuse an address at which nothing listens, which Ray would retry for minutes."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
@@ -116,7 +116,7 @@ def _require_listener(address: str) -> None:
 def _work(
     release: str, job: Job, saved: Snapshot, paths: list[Path], *contents: bytes
 ) -> Iterator[Any]:
-    """Runs on a node. A task can only yield, so the job itself runs in a thread."""
+    """Do a job on a node, and yield its messages. The job runs in a thread, which queues them."""
     messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
 
     def work() -> None:
@@ -162,7 +162,7 @@ def _run_under(root: Path, job: Job, saved: Snapshot, send: Callable[[Any], None
 
 
 def _moved(job: Job, root: Path) -> Job:
-    """The job among its copies under `root`, where relative paths lead as they do at home."""
+    """Return the job with its paths pointing to the copies of its files under `root`."""
     own = {name: path for name in MOVABLE if (path := getattr(job.settings, name)) in job.inputs}
     places: dict[str, Any] = {path: str(_under(root, Path(path))) for path in own.values()}
 
@@ -185,7 +185,7 @@ def _moved(job: Job, root: Path) -> Job:
 
 
 def _travels(job: Job, written: str) -> bool:
-    """Other files that are named by an absolute path must lie there on every node."""
+    """Whether an input is sent to the node. Any other must lie at the same path there."""
     is_movable = any(getattr(job.settings, name) == written for name in MOVABLE)
     return is_movable or not Path(written).expanduser().is_absolute()
 
@@ -200,7 +200,7 @@ def _snapshot(folder: Path) -> Snapshot:
 
 
 def _restore(folder: Path, snapshot: Snapshot) -> None:
-    """In the order in which a run writes them, so that an interruption leaves it resumable."""
+    """Write a run's files in the order that it does, so that an interruption can be resumed."""
     run = RunFolder(folder)
     order = {"run.json": -1, run.last.name: 1, run.best.name: 2}
     marks_done = (SUMMARY, "test-", "scores-")

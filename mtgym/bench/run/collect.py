@@ -35,7 +35,7 @@ Failures = dict[Path, tuple[str, str]]
 
 
 def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> Results:
-    """All that has finished, of the tasks whose warm start is scored."""
+    """Return the results of the finished jobs. A task waits until its warm start is scored."""
     config = plan.config
     finished = (
         (t, _finished(t, chosen[t.label], failures)) for t in plan.tasks if t.label in chosen
@@ -58,7 +58,7 @@ def collect(plan: Plan, chosen: dict[str, list[Chosen]], failures: Failures) -> 
 
 
 def start_job(task: TaskPlan, rows: list[Chosen]) -> StartJob:
-    """The warm start is decoded in every way that any run is, and as a tuned run's control."""
+    """Return the job that scores the warm start under each decoding that a run is compared by."""
     start = task.started(task.untrained, is_scored=True)
     done = [job for _, jobs in rows for job in jobs if job.is_done()]
     ways = [*start.scoring.decodings, *(each for job in done for each in job.decodings())]

@@ -39,7 +39,7 @@ def claimed(out: Path, plan: Plan) -> Iterator[None]:
 
 
 def _require_own(out: Path, plan: Plan) -> None:
-    """Only a benchmark's own folder is written to, and only if its runs back up its results."""
+    """Refuse a folder that holds other files, or results that no runs in it could make again."""
     require(not out.is_file(), f"{out} is a file. A benchmark needs a folder.")
     if (out / RUNS / LATEST_CONFIG).is_file():
         return

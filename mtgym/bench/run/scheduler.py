@@ -60,7 +60,7 @@ class Scheduler:
 
 
 def _copy_events(job: Job) -> None:
-    """Into a folder named after the row, since TensorBoard would show the run's hash."""
+    """Copy a run's events to a folder named after its row, the name that TensorBoard shows."""
     if (events := job.folder / "tensorboard").is_dir():
         name = re.sub(r"[^\w=,.+() -]+", "_", job.label).lstrip(".")[-200:]
         named = job.runs.parent / "tensorboard" / name

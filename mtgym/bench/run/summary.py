@@ -24,7 +24,7 @@ _ENTROPY_SENTENCES = 200
 def summarise(
     job: Job, records: list[dict[str, Any]], translators: dict[str, Translator], dev: list[str]
 ) -> dict[str, Any]:
-    """From the records of `metrics.jsonl`, and the `last` and `best` models if they translate.
+    """Summarise a run from the records of `metrics.jsonl`, and its `last` and `best` models.
 
     A policy that plays or decodes by itself has no translators.
     """
@@ -45,7 +45,7 @@ def summarise(
 
 
 def dev_scores(job: Job, dev: Corpus, outcome: Outcome) -> dict[str, float]:
-    """As the trainer would log them, for a model that it does not train."""
+    """Return a script's or a warm start's dev scores, under the names that the trainer logs."""
     settings, written, paid = job.settings, outcome.hypotheses, outcome.reward
     scores = {
         each.label: metric_of(job, each).corpus_score(written, dev.references, sources=dev.sources)
@@ -90,7 +90,7 @@ def _logged_means(records: list[dict[str, Any]]) -> dict[str, float]:
 
 @torch.no_grad()
 def _entropy(translator: Translator, sources: list[str]) -> float:
-    """Nats a token along the greedy output. A logged entropy depends on a method's temperature."""
+    """Return the mean entropy along the greedy output, in nats a token at temperature 1."""
     decoder, total, tokens = translator.checkpoint.decoder.eval(), 0.0, 0
     spread = sources[:: -(-len(sources) // _ENTROPY_SENTENCES)]
     for _, batch, caps in translator.batches(spread, 1):

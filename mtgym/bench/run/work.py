@@ -25,7 +25,7 @@ Report = Callable[[dict[str, Any]], None]
 
 
 def execute(job: Job, report: Report) -> None:
-    """`report` gets each record of the run, and each warning as `{"notice": text}`."""
+    """Do what is left of a job. `report` gets each record, and warnings as `{"notice": text}`."""
     job.require_unchanged()
     with contextlib.chdir(job.home), warnings.catch_warnings():
         warnings.simplefilter("always", MtgymWarning)
@@ -48,7 +48,7 @@ class _Models:
         self.task = load_task(str(job.settings.task), job.settings.pair)
 
     def translators(self) -> dict[str, Translator]:
-        """Empty if the models must play, and so cannot be decoded in other ways."""
+        """Return both models by name, or nothing if they are scored by playing."""
         plays = self._job.settings.env or self._open("last").checkpoint.problem
         return {} if plays else {name: self._open(name) for name in CHECKPOINTS}
 
@@ -62,7 +62,7 @@ class _Models:
 
 
 def relocate(run: RunFolder, job: Job) -> None:
-    """Make a run name this job's paths. They hold the same content as those it began with."""
+    """Point a run's description at this job's paths, where the same files now lie."""
     if run.exists():
         description = run.description()
         paths = {name: getattr(job.settings, name) for name in MOVABLE}

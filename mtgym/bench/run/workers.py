@@ -1,4 +1,4 @@
-"""A fresh process of one thread for each job, so that no run shares state with another."""
+"""Running each job in a fresh process of one thread, so that no two runs share any state."""
 
 import multiprocessing
 import os
@@ -108,7 +108,7 @@ def _received(reader: Any) -> dict[str, Any] | None:
 
 @cache
 def _context() -> Any:
-    """On Linux, workers are forked from a server that has done the slow imports."""
+    """Return the context that starts workers: on Linux a server that has run `preload`."""
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver, resource_tracker
@@ -150,7 +150,7 @@ def _set_environment(variables: Mapping[str, str]) -> None:
 
 
 def _exit_with_parent() -> None:
-    """An orphan would go on training, and hold its run against the benchmark's restart."""
+    """End this worker when its parent dies, so that it does not keep its run locked."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

@@ -1,4 +1,4 @@
-"""From whatever a script returns to its translations."""
+"""Getting translations from each kind of policy that a script may return."""
 
 import reprlib
 from collections.abc import Callable, Mapping, Set

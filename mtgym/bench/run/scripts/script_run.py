@@ -26,7 +26,7 @@ from mtgym.search import Translator
 
 
 def run_script(job: Job, task: Task, report: Callable[[dict[str, Any]], None]) -> None:
-    """Start afresh, since a script keeps no checkpoint. The summary is written last."""
+    """Run a script from its beginning, and write its test translations and then its summary."""
     shutil.rmtree(job.folder, ignore_errors=True)
     script = _ScriptRun(job, task, report)
     policy = script.train()
