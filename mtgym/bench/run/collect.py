@@ -101,7 +101,7 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
         statistics = [job.statistics(test, decoding, each).read() for each in scoring.metrics]
         written, found = job.translations(test, decoding).read(), {}
         for name in CHECKPOINTS:
-            columns = [map(tuple, each[name]) for each in statistics]
+            columns: list[Any] = [map(tuple, each[name]) for each in statistics]
             if has_returns:
                 columns.append(zip(round(each, 6) for each in written["returns"][name]))
             if plan.entry.translations:
