@@ -41,7 +41,7 @@ class Chrf(Metric):
     def rows(self, sources: Texts, hypotheses: Texts, references: References) -> FloatArray:
         chrf, counts = self._sacrebleu, list(map(len, references))
         owners = np.arange(len(counts)).repeat(counts)
-        texts = [*(hypotheses[i] for i in owners), *chain.from_iterable(references)]
+        texts = [*(hypotheses[i] for i in owners.tolist()), *chain.from_iterable(references)]
         lines = ["".join(chrf._preprocess_segment(text).split()) for text in texts]
         fits = 0 < max(map(len, lines), default=0) <= _LONGEST_COMPILED_LINE and all(counts)
         if chrf.word_order or chrf.char_order > _HIGHEST_COMPILED_ORDER or not fits:
