@@ -11,7 +11,7 @@ from pydantic import Field
 
 from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Track
-from mtgym.errors import MtgymError, require
+from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.files import check_format
 from mtgym.models import TransformerConfig
 
@@ -82,6 +82,11 @@ class TaskEntry:
     tests: tuple[str | TestEntry, ...] = ("test",)
     env: str | None = None
     env_options: dict[str, Any] = field(default_factory=dict)
+    episodes: _Positive | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """For every entry of `methods` that has such a setting, and does not give it itself."""
+    ranges: dict[str, Any] = field(default_factory=dict)
+    """With `trials`, ranges that replace each method's own for the same settings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +103,10 @@ class MethodEntry(Tuning):
     label: str = ""
     show: dict[str, Any] = field(default_factory=dict)
     """Lists of values. Each combination gets a row."""
+    tasks: tuple[str, ...] = ()
+    """The labels of the tasks that it enters, if not all."""
+    control: bool = False
+    """Whether it is a control, such as a fixed policy, which the methods have to beat."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +162,9 @@ class Config:
         for name in ("seeds", "tuning_seeds", "rewards", "decode", "beams", "tasks", "methods"):
             if (values := getattr(self, name)) is not None:
                 require_distinct(values, name)
+        labels = [task.label for task in self.tasks]
+        for label in {label for each in self.methods for label in each.tasks} - {*labels}:
+            raise unknown_name("task label", label, filter(None, labels))
         require(not (self.decode and self.beams), 'Give decode or beams: 5 is "beam(5)".')
         require(
             not self.gold or self.gold != self.chooser,

@@ -29,6 +29,13 @@ class Candidate:
     """Without its seed, and with `init` left open if it takes the task's warm start."""
     reads_references: bool
     uses_teacher: bool
+    departure: str = ""
+    seeds: tuple[int, ...] = ()
+    """The seeds under which it is tried."""
+
+
+class CannotPlay(MtgymError):
+    """The method learns in a way that the problem does not allow."""
 
 
 class MethodEntrant:
@@ -39,25 +46,27 @@ class MethodEntrant:
         self.hints = field_hints(self._kind)
         self.default_episodes = self._kind.default_episodes
 
-    def search_start(self, base: Job, given: Settings, choose: Space) -> tuple[Settings, Space]:
-        """The settings to try first, and the ranges that it declares for those not given."""
+    def ranges(self, base: Job, given: Settings, choose: Space) -> Space:
+        """The ranges that it declares, for the settings that are not given."""
         required = {each.name for each in fields(self._kind) if each.default is MISSING}
         some = {n: v for each in corners(choose)[:1] for n, v in each.items() if n in required}
         own = {name: value for name, value in (given | some).items() if name in self.hints}
         _, method = self._created(own, base.settings)
         ranges = {name: ends for name, ends in method.tuning_ranges.items() if name not in given}
-        return method.settings(), {n: Range(*e) for n, e in ranges.items() if e[0] != e[1]}
+        return {n: Range(*e) for n, e in ranges.items() if e[0] != e[1]}
 
     def candidate(self, base: Job, own: Settings, chosen: Settings) -> Candidate:
         if base.settings.log:
             require_offline(self._kind)
         own, method = self._created(own, base.settings)
-        require_plays(
-            method, base.settings, not method.plays_any_problem and is_played(base.settings)
-        )
+        is_interactive = not method.plays_any_problem and is_played(base.settings)
+        try:
+            require_plays(method, base.settings, is_interactive)
+        except MtgymError as error:
+            raise CannotPlay(str(error)) from error
         load_features(method.decoding_features)
         job = _job(MethodJob, base, self.name, own, method.settings(), sources_of(self._kind))
-        return Candidate(chosen, job, method.reads_references, method.uses_teacher)
+        return Candidate(chosen, job, method.reads_references, method.uses_teacher, method.departure)
 
     def _created(self, own: Settings, run: RunSettings) -> tuple[Settings, BaseMethod]:
         """The settings to create the method with, and the method as its run will see it."""
@@ -93,8 +102,8 @@ class ScriptEntrant:
                 names = further if each.kind is each.VAR_KEYWORD else {each.name}
                 self.hints |= dict.fromkeys(names, Any)
 
-    def search_start(self, base: Job, given: Settings, choose: Space) -> tuple[Settings, Space]:
-        return {name: each.default for name, each in self._signature.parameters.items()}, {}
+    def ranges(self, base: Job, given: Settings, choose: Space) -> Space:
+        return {}
 
     def candidate(self, base: Job, own: Settings, chosen: Settings) -> Candidate:
         settings = base.settings

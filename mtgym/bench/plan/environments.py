@@ -16,8 +16,8 @@ from mtgym.training import RunSettings
 _Job = TypeVar("_Job", bound=Job)
 
 _FOR_ANY_PROBLEM = (
-    *("task", "pair", "label", "question", "translations"),
-    *("tests", "bleu_tokenize", "env", "env_options"),
+    *("task", "pair", "label", "question", "tests", "translations", "bleu_tokenize"),
+    *("env", "env_options", "episodes", "settings", "ranges"),
 )
 
 

@@ -98,10 +98,10 @@ class Job:
         if self.skips_held_out:
             settings["skips_held_out"] = True
         code = self._code([file for files in sources.values() for file in files], resolved)
-        return _hash([release, self.method, code, settings, others])[:16]
+        return hashed([release, self.method, code, settings, others])[:16]
 
     def _code(self, files: Digest, resolved: dict[str, Any]) -> str:
-        return _hash([files, resolved])
+        return hashed([files, resolved])
 
     @property
     def select_by(self) -> str:
@@ -162,7 +162,7 @@ class StartJob(Job):
     """Scores the warm start as it is, or in an `env` the untrained policy."""
 
     def _code(self, files: Digest, resolved: dict[str, Any]) -> str:
-        return _hash(files) if files else ""
+        return hashed(files) if files else ""
 
     def start_identity(self) -> str:
         """A hash of the warm start's file, and any length cap."""
@@ -209,5 +209,5 @@ def _slug(label: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", label.split(":")[-1].lower()).strip("-")[:40]
 
 
-def _hash(value: Any) -> str:
+def hashed(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,7 +1,6 @@
 """From a track's controls and a configuration's methods to rows, and their candidate jobs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import chdir
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -15,12 +14,12 @@ from mtgym.bench.plan.config import (
     Recipe,
     TaskEntry,
     Tuning,
-    placed,
 )
 from mtgym.bench.plan.entrants import Candidate, Entrant, MethodEntrant, ScriptEntrant
 from mtgym.bench.plan.environments import Environments
-from mtgym.bench.plan.jobs import Job, ScriptJob
-from mtgym.bench.plan.search import Range, Settings, Space, combinations, corners, propose, space_of
+from mtgym.bench.plan.jobs import Job, ScriptJob, hashed
+from mtgym.bench.plan.search import Range, Settings, Space, combinations, corners, design, space_of
+from mtgym.bench.plan.upgrade import is_format_1
 from mtgym.bench.plan.validation import validated
 from mtgym.bench.results import Role, spelled
 from mtgym.errors import MtgymError, require
@@ -51,21 +50,14 @@ class RowPlan:
     method: str
     settings: dict[str, Any]
     candidates: list[Candidate]
-    """Under `trials` there is one at first, and one more after each round."""
-    space: Space
-    """What `trials` search, if anything."""
-    candidate_for: Callable[[dict[str, Any]], Candidate]
+    choosers: dict[int, tuple[int, ...]]
+    """For each seed, the seeds whose runs on dev choose its settings. Empty if there is no choice."""
+    identity: str
+    """A hash of its code, data and ranges, which is the same under any seeds."""
 
-    @property
-    def is_tuned(self) -> bool:
-        return bool(self.space) or len(self.candidates) > 1
-
-    def add_candidate(self, scores: list[float | None]) -> None:
-        """Given each candidate's score, higher being better, add the next one to try."""
-        tried = [(each.chosen, score) for each, score in zip(self.candidates, scores, strict=True)]
-        if chosen := propose(self.space, tried):
-            with placed(self.label), chdir(self.candidates[0].job.home):
-                self.candidates.append(self.candidate_for(chosen))
+    def jobs(self) -> list[tuple[Job, int]]:
+        """Each try, and the seed to train it with."""
+        return [(each.job, seed) for each in self.candidates for seed in each.seeds]
 
 
 def track_entries(
@@ -96,7 +88,8 @@ def track_entries(
         entry = MethodEntry(method=method, label=label, settings=settings, choose=choose)
         yield role, entry, f"controls.{name}"
     for number, entry in enumerate(config.methods, 1):
-        yield "method", entry, f"methods[{number}]"
+        if not entry.tasks or task.label in entry.tasks:
+            yield "control" if entry.control else "method", entry, f"methods[{number}]"
 
 
 @dataclass(frozen=True)
@@ -108,7 +101,8 @@ class RowPlanner:
     start: Start
     environments: Environments
 
-    def rows(self, entry: MethodEntry, role: Role, base: Job) -> Iterator[RowPlan]:
+    def rows(self, entry: MethodEntry, role: Role, base: Job, *, is_entry: bool) -> Iterator[RowPlan]:
+        """`is_entry` is false for the track's own controls, which take no settings from the task."""
         entry = replace(
             entry,
             settings=_flat(entry.settings),
@@ -119,10 +113,12 @@ class RowPlanner:
         posing = {"env": str | None} | {key: Any for key in keys if key.startswith(_OPTION)}
         entrant = self._entrant(entry, base, keys - _RUN_HINTS.keys() - posing.keys())
         # An entrant's own setting called env or shuffle_rewards keeps its meaning.
-        takes_shuffle = role == "method" and bool(entry.method) and _SHUFFLE not in entrant.hints
+        takes_shuffle = is_entry and bool(entry.method) and _SHUFFLE not in entrant.hints
         hints = posing | entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
-        fixed = validated(entry.settings, hints, "settings")
+        open_keys = hints.keys() - keys if is_entry else ()
+        shared = {name: each for name, each in self.task.settings.items() if name in open_keys}
+        fixed = validated(shared | entry.settings, hints, "settings")
         show, choose = validated(entry.show, lists, "show"), space_of(entry.choose, hints)
         names = [*fixed, *show, *choose]
         twice = sorted({name for name in names if names.count(name) > 1})
@@ -137,14 +133,14 @@ class RowPlanner:
             not (self.config.gold and "feature_split" in entrant.hints),
             f"{entrant.name} is tuned on dev's references, which a hidden gold rules out.",
         )
-        if role == "method" and "reward" not in names:
+        if is_entry and "reward" not in names:
             if len(self.config.rewards) > 1:
                 show["reward"] = self.config.rewards
             else:
                 (fixed["reward"],) = self.config.rewards
         if "feature_split" in entrant.hints and "feature_split" not in names:
             fixed["feature_split"] = WARM_SPLIT[self.task.track]
-        budget = {} if _BUDGET_HINTS.keys() & names else _shared_budget(self.config, role)
+        budget = {} if _BUDGET_HINTS.keys() & names else self._budget(role)
 
         def row_of(label: str, given: Settings, *, shuffled: bool) -> RowPlan:
             settings = replace(base.settings, shuffle_rewards=shuffled)
@@ -155,16 +151,14 @@ class RowPlanner:
                 not (posed.select_by == "reward" and "reward" in choose),
                 "Two rewards cannot be compared on dev. Put reward in show, or set select_by.",
             )
-            space, tries = self._first_tries(entrant, posed, given, choose)
-            for corner in corners(space):  # a range that the method refuses fails now
-                make(corner)
-            candidates = list(map(make, tries))
+            space = self._space(entrant, posed, given, choose, is_entry=is_entry)
+            candidates, choosers, identity = self._tries(space, make, base)
             is_blind = shuffled and not any(
                 c.reads_references or c.uses_teacher for c in candidates
             )
             shown = given | ({_SHUFFLE: True} if shuffled else {})
             kind = "control" if is_blind else role
-            return RowPlan(label, kind, entrant.name, shown, candidates, space, make)
+            return RowPlan(label, kind, entrant.name, shown, candidates, choosers, identity)
 
         for shown in combinations(show):
             label, given = (
@@ -181,6 +175,12 @@ class RowPlanner:
             ):
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
 
+    def _budget(self, role: Role) -> Settings:
+        episodes = self.task.episodes or self.config.episodes
+        if episodes == "default" and role != "method":  # mle's own is for random weights
+            episodes = Method.default_episodes
+        return {"episodes": episodes, "seconds": None if episodes else self.config.seconds}
+
     def _entrant(self, entry: MethodEntry, base: Job, own_keys: set[str]) -> Entrant:
         require(bool(entry.method) != bool(entry.script), "Give either method or script.")
         entrant: Entrant
@@ -192,15 +192,33 @@ class RowPlanner:
         require(not clashes, f"{entrant.name} has settings that every run has already: {clashes}.")
         return entrant
 
-    def _first_tries(
-        self, entrant: Entrant, base: Job, given: Settings, choose: Space
-    ) -> tuple[Space, list[Settings]]:
-        """What is left to search, and the whole grid or else the first try: the defaults."""
+    def _space(
+        self, entrant: Entrant, base: Job, given: Settings, choose: Space, *, is_entry: bool
+    ) -> Space:
+        """What is chosen on dev: under `trials` the entrant's ranges, the task's, and `choose`."""
         if self.config.trials is None:
-            return {}, list(combinations(choose))
-        defaults, declared = entrant.search_start(base, given, choose)
-        space = declared | choose
-        return space, [(space and propose(space, [], defaults)) or {}]
+            require(not self.task.ranges, "A task's ranges need trials = N, above the first table.")
+            return choose
+        own = entrant.ranges(base, given, choose)
+        shared = {n: each for n, each in self.task.ranges.items() if n in own and is_entry}
+        return own | space_of(shared, entrant.hints) | choose
+
+    def _tries(
+        self, space: Space, make: Callable[[Settings], Candidate], base: Job
+    ) -> tuple[list[Candidate], dict[int, tuple[int, ...]], str]:
+        """A row's candidates, choosers and identity. By default each seed chooses for itself."""
+        config, trials = self.config, self.config.trials
+        shared = config.tuning_seeds or (config.seeds if is_format_1(base.runs) else ())
+        choosers = {seed: shared or (seed,) for seed in config.seeds}
+        candidates = [
+            replace(make(chosen), seeds=seeds)
+            for seeds in dict.fromkeys(choosers.values())
+            for chosen in (design(space, trials, seeds[0]) if trials else combinations(space))
+        ]
+        if len({repr(each.chosen) for each in candidates}) == 1:
+            return [replace(candidates[0], seeds=())], {}, candidates[0].job.identity()
+        ends = [make(each).job.identity() for each in corners(space)]  # a refused end fails now
+        return candidates, choosers, hashed([ends, trials, shared])[:16]
 
     def _candidate(
         self, entrant: Entrant, base: Job, given: Settings, chosen: Settings
@@ -262,9 +280,3 @@ def _learns_from_totals(row: RowPlan) -> bool:
         or each.job.settings.shaping
         for each in row.candidates
     )
-
-
-def _shared_budget(config: Config, role: Role) -> dict[str, Any]:
-    if config.episodes == "default" and role != "method":  # mle's own is for random weights
-        return {"episodes": Method.default_episodes}
-    return {"episodes": config.episodes, "seconds": config.seconds}

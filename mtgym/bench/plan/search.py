@@ -1,19 +1,20 @@
-"""The settings to try on dev: a whole grid, or as many of Optuna's proposals for every method."""
+"""The settings to try on dev: a whole grid, or a few points that fill the ranges evenly."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mtgym.bench.plan.config import placed, require_distinct
 from mtgym.bench.plan.validation import validated
-from mtgym.errors import MtgymError, require
+from mtgym.errors import require
 
 Settings = dict[str, Any]
 
-_RANDOM_TRIES = 3  # before the scores so far guide the search
-_DRAWS_FOR_A_NEW_TRY = 50
+_REDRAWS = 100  # for want of distinct tries, where the values are few
 
 
 @dataclass(frozen=True)
@@ -61,39 +62,25 @@ def combinations(lists: dict[str, Any]) -> Iterator[Settings]:
         yield dict(zip(lists, values, strict=True))
 
 
-def propose(
-    space: Space, tried: Sequence[tuple[Settings, float | None]], defaults: Settings | None = None
-) -> Settings | None:
-    """The next settings to try, or None if none are left. The same history gives the same answer.
+def design(space: Space, count: int, seed: int) -> list[Settings]:
+    """Return a Latin hypercube: each setting's range is cut into `count` parts, one for each try.
 
-    Args:
-        tried: Earlier settings and their scores. Higher is better, and None is a failed run.
-        defaults: Values to take as they are, where the space holds them.
+    A setting's values depend only on its name, its range and the seed. So under one seed, all
+    methods with the same range try the same values, in whatever order their settings are listed.
     """
-    try:
-        import optuna
-    except ImportError:
-        raise MtgymError(
-            'trials needs Optuna. In the folder of mtgym, run: pip install ".[tune]"'
-        ) from None
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    distributions = {name: _distribution(optuna, each) for name, each in space.items()}
-    sampler = optuna.samplers.TPESampler(seed=len(tried), n_startup_trials=_RANDOM_TRIES)
-    study = optuna.create_study(sampler=sampler, direction="maximize")
-    worst = min((score for _, score in tried if score is not None), default=0.0)
-    for settings, score in tried:
-        params = {name: _encoded(space[name], value) for name, value in settings.items()}
-        value = worst - 1 if score is None else score
-        trial = optuna.trial.create_trial(params=params, distributions=distributions, value=value)
-        study.add_trial(trial)
-    kept = {n: v for n, v in (defaults or {}).items() if n in space and _holds(space[n], v)}
-    for finer in [0] * _DRAWS_FOR_A_NEW_TRY + [*range(1, 16)]:  # rounding must not use tries up
-        drawn = study.ask(distributions).params
-        found = {name: _decoded(space[name], drawn[name], finer) for name in space} | kept
-        if all(found != settings for settings, _ in tried):
-            return found
-        study.sampler = optuna.samplers.RandomSampler(seed=len(study.trials))
-    return None
+    sizes = [math.inf if isinstance(each, Range) else len(each) for each in space.values()]
+    if math.prod(sizes) <= count:
+        return list(combinations(space))
+    streams = {name: np.random.default_rng([seed, *name.encode()]) for name in sorted(space)}
+    tries: dict[str, Settings] = {}
+    for _ in range(_REDRAWS):
+        shares = {n: (r.permutation(count) + r.random(count)) / count for n, r in streams.items()}
+        for number in range(count):
+            found = {name: _value_at(space[name], shares[name][number]) for name in shares}
+            tries[repr(found)] = found
+            if len(tries) == count:
+                return list(tries.values())
+    return list(tries.values())
 
 
 def corners(space: Space) -> list[Settings]:
@@ -103,30 +90,14 @@ def corners(space: Space) -> list[Settings]:
     return [{n: each[i % len(each)] for n, each in values.items()} for i in range(count)]
 
 
-def _distribution(optuna: Any, values: Range | tuple[Any, ...]) -> Any:
-    kinds = optuna.distributions
-    if not isinstance(values, Range):  # by place, since Optuna takes only scalars
-        return kinds.CategoricalDistribution(range(len(values)))
-    is_whole = isinstance(values.low, int) and isinstance(values.high, int)
-    kind = kinds.IntDistribution if is_whole else kinds.FloatDistribution
-    return kind(values.low, values.high, log=values.low > 0)
-
-
-def _holds(values: Range | tuple[Any, ...], value: Any) -> bool:
-    if isinstance(values, Range):
-        return isinstance(value, int | float) and values.low <= value <= values.high
-    return value in values
-
-
-def _encoded(values: Range | tuple[Any, ...], value: Any) -> Any:
-    return value if isinstance(values, Range) else values.index(value)
-
-
-def _decoded(values: Range | tuple[Any, ...], drawn: Any, finer: int) -> Any:
-    """A number is rounded so that it can be typed: to two digits, or more in a narrow range."""
+def _value_at(values: Range | tuple[Any, ...], share: float) -> Any:
+    """The value at this share of the way. It is rounded so that it can be typed."""
     if not isinstance(values, Range):
-        return values[drawn]
-    narrowness = max(-values.low, values.high) / (values.high - values.low)
-    digits = 2 + max(round(math.log10(narrowness)), 0) + finer
-    rounded = drawn if isinstance(drawn, int) else float(f"{drawn:.{digits}g}")
+        return values[int(share * len(values))]
+    is_whole = isinstance(values.low, int) and isinstance(values.high, int)
+    low, high = values.low, values.high + is_whole
+    value = low ** (1 - share) * high**share if low > 0 else low + (high - low) * share
+    narrowness = max(-low, high) / (high - low)
+    digits = 3 + max(round(math.log10(narrowness)), 0)
+    rounded = math.floor(value) if is_whole else float(f"{value:.{digits}g}")
     return min(max(rounded, values.low), values.high)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mtgym.bench.plan.config import Config, TaskEntry, parse_config, placed, read_text
+from mtgym.bench.plan.entrants import CannotPlay
 from mtgym.bench.plan.environments import Environments, task_of
 from mtgym.bench.plan.inputs import named_inputs, task_inputs
 from mtgym.bench.plan.jobs import Job, LogJob, StartJob, derived
@@ -160,6 +161,7 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         device=config.device,
         precision=config.precision,
         tensorboard=config.tensorboard,
+        strict_budget=not is_format_1(runs),
     )
     untrained = StartJob(
         label=prefix + start_label(entry),
@@ -185,8 +187,9 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
     rows: list[RowPlan] = []
     own_rates = kind == "huggingface" and not is_format_1(runs)  # others would damage it
     for role, each, where in track_entries(config, entry, own_rates=own_rates):
-        with placed(where):
-            rows += planner.rows(each, role, entered if role == "method" else base)
+        is_entry = where.startswith("methods")
+        with placed(where), contextlib.suppress(*[CannotPlay] * bool(config.suite)):
+            rows += planner.rows(each, role, entered if is_entry else base, is_entry=is_entry)
     _require_labels([start_label(entry), *(row.label for row in rows)], "methods")
     labels = [row.label for row in rows if row.role == "method"]
     if config.baseline not in (None, *labels):

@@ -3,6 +3,7 @@
 import statistics
 
 from mtgym.bench.plan.config import Config
+from mtgym.bench.plan.entrants import Candidate
 from mtgym.bench.plan.jobs import Job
 from mtgym.bench.plan.rows import RowPlan
 from mtgym.bench.plan.tasks import TaskPlan
@@ -14,30 +15,14 @@ Chosen = tuple[Row, list[Job]]
 
 
 def tune(config: Config, tasks: list[TaskPlan], scheduler: Scheduler) -> dict[str, list[Chosen]]:
-    """Try the candidates on dev, and return each task's rows with their best.
-
-    A grid takes one round. Under `trials`, each round tries one more candidate of each row.
-    """
-    rows, rounds = [(task, row) for task in tasks for row in task.rows], config.trials or 1
-    for number in range(1, rounds + 1):
-        jobs = [job for each in rows for seeds in _tries(config, *each) for job in seeds]
-        scheduler.run("Settings, on dev" + f", try {number} of {rounds}" * (rounds > 1), jobs)
-        for task, row in rows:
-            if row.space and number < rounds:
-                sign = 1 if task.untrained.scoring.selects_highest else -1
-                scores = map(_dev_score, _tries(config, task, row))
-                row.add_candidate([each and sign * each for each in scores])
+    """Try the candidates on dev, and return each task's rows with each seed's best."""
+    jobs = [task.started(*each) for task in tasks for row in task.rows for each in row.jobs()]
+    scheduler.run("Settings, on dev", jobs)
     return {task.label: [_choose(config, task, row) for row in task.rows] for task in tasks}
 
 
-def _tries(config: Config, task: TaskPlan, row: RowPlan) -> list[list[Job]]:
-    """For each candidate a job for each tuning seed, or nothing if there is no choice."""
-    seeds = config.tuning_seeds or config.seeds
-    candidates = row.candidates if row.is_tuned else []
-    return [[task.started(each.job, seed) for seed in seeds] for each in candidates]
-
-
-def _dev_score(jobs: list[Job]) -> float | None:
+def _dev_score(task: TaskPlan, candidate: Candidate) -> float | None:
+    jobs = [task.started(candidate.job, seed) for seed in candidate.seeds]
     if not all(job.is_done() for job in jobs):
         return None
     curves = (job.summary.read()["curve"][f"dev_{job.select_by}"] for job in jobs)
@@ -45,26 +30,38 @@ def _dev_score(jobs: list[Job]) -> float | None:
 
 
 def _choose(config: Config, task: TaskPlan, row: RowPlan) -> Chosen:
-    """The candidate whose last checkpoints do best on dev, the first of equals."""
-    scores = list(map(_dev_score, _tries(config, task, row)))
-    finished = [score for score in scores if score is not None]
+    """For each seed, the candidate whose last checkpoints do best on dev, the first of equals."""
+    tried = [(each, _dev_score(task, each)) for each in row.candidates if each.seeds]
     top = max if task.untrained.scoring.selects_highest else min
-    best = row.candidates[scores.index(top(finished)) if finished else 0]
-    all_failed = bool(scores) and not finished
+    best = {} if tried else dict.fromkeys(config.seeds, row.candidates[0])
+    for seed, choosers in row.choosers.items():
+        scored = [(each, s) for each, s in tried if each.seeds == choosers and s is not None]
+        if scored:
+            best[seed] = top(scored, key=lambda pair: pair[1])[0]
+    failed = tuple(seed for seed in config.seeds if seed not in best)
+    first = next(iter(best.values()), row.candidates[0])
+    is_shared = not row.choosers or any(each != (seed,) for seed, each in row.choosers.items())
+    is_shared |= bool(config.tuning_seeds)
     described = Row(
         label=row.label,
         role=row.role,
         method=row.method,
-        settings=row.settings | best.chosen,
-        reads_references=best.reads_references,
-        uses_teacher=best.uses_teacher,
-        budget=best.job.settings.budget,
-        identity=best.job.identity(),
-        failed_seeds=config.seeds if all_failed else (),
+        settings=row.settings | (first.chosen if is_shared else {}),
+        reads_references=any(each.reads_references for each in best.values()),
+        uses_teacher=any(each.uses_teacher for each in best.values()),
+        departure=first.departure,
+        budget=first.job.settings.budget,
+        identity=first.job.identity() if is_shared else row.identity,
+        failed_seeds=failed,
         trials=tuple(
-            Try(settings=candidate.chosen, dev_score=score)
-            for candidate, score in zip(row.candidates, scores, strict=False)
+            Try(
+                settings=each.chosen,
+                dev_score=score,
+                seed=None if is_shared else each.seeds[0],
+                chosen=any(each is winner for winner in best.values()),
+            )
+            for each, score in tried
         ),
     )
-    jobs = [task.started(best.job, seed, is_scored=True) for seed in config.seeds]
-    return described, [] if all_failed else jobs
+    jobs = [task.started(each.job, seed, is_scored=True) for seed, each in best.items()]
+    return described, [] if failed else jobs
