@@ -1,7 +1,8 @@
 """`mtgym bench`."""
 
-import sys
-from dataclasses import dataclass
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ from rich.console import Console
 from tyro.conf import Positional
 
 from mtgym.bench.plan.config import read_text
+from mtgym.bench.plan.jobs import ScriptJob
 from mtgym.bench.plan.tasks import Plan, make_plan
 from mtgym.bench.report.writer import require_ours
 from mtgym.bench.results import Results
 from mtgym.bench.results.storage import save_anew
 from mtgym.bench.run.folder import RUNS
 from mtgym.bench.run.scheduler import Watcher
-from mtgym.bench.run.stages import run_plan
+from mtgym.bench.run.stages import rehearse_plan, run_plan
 from mtgym.bench.run.workers import Failure, places
 from mtgym.bench.suite import Suite, entry_for
 from mtgym.cli import parse
@@ -31,27 +33,48 @@ class Options:
 
     config: Positional[Path | None] = None
     """A TOML file, such as benchmarks/quick.toml. With --suite it has only [[methods]] tables."""
-    out: Path
+    out: Path | None = None
     """The benchmark's folder. Work that it already holds is not done again."""
     suite: str | None = None
     """Rank your entrants among the shipped results of this suite: core."""
     method: tuple[str, ...] = ()
     """An entrant of the suite: FILE.py:CLASS, a script's FILE.py:FUNCTION, or a method's name."""
+    smoke: bool = False
+    """Only try the entrants briefly on each track of the suite. Nothing is ranked or written."""
     workers: int | None = None
     """Local processes, of one thread each. By default one for each core, or for each GPU."""
     ray: str | None = None
     """Use the running Ray cluster at HOST:PORT, or auto, in place of local processes."""
     task: tuple[str, ...] = ()
-    """Run only the task with this label. May be repeated."""
+    """Run only the task, or the suite's track, with this label. May be repeated."""
     only: tuple[str, ...] = ()
     """Run only the row with this label. May be repeated."""
 
 
 def run(arguments: list[str]) -> None:
     options = parse(Options, "bench", arguments)
-    results, entrants = (
-        _run_suite(options, options.suite) if options.suite else (_run_file(options), [])
-    )
+    is_entry = bool(options.config or options.method)
+    require(bool(options.suite or options.config), "Name a configuration file, or --suite core.")
+    require(bool(options.suite) or not options.method, "--method enters a suite: add --suite core.")
+    require(not (options.suite and options.only), "A suite trains only your entrants: drop --only.")
+    if options.smoke:
+        require(bool(options.suite) and is_entry, "--smoke needs --suite core and an entrant.")
+        with tempfile.TemporaryDirectory() as folder:
+            _tried_out(_entry_plan(options, Path(folder)), options)
+        return
+    if options.out is None:
+        raise MtgymError("Name a folder for the results: --out.")
+    out, entrants = options.out.expanduser().resolve(), list[str]()
+    if options.config and not options.suite:
+        plan = make_plan(options.config.expanduser(), out / RUNS, options.task, options.only)
+        results = run_with_progress(plan, out, options.workers, options.ray)
+    elif is_entry:
+        plan = _tried_out(_entry_plan(options, out), options)
+        entrants = list(dict.fromkeys(row.label for task in plan.tasks for row in task.rows))
+        results = run_with_progress(plan, out, options.workers, options.ray)
+    else:
+        results = Suite.open(str(options.suite), options.task).results
+        save_anew(results, out)
     report(results, options.out.expanduser(), entrants=entrants)
     require(
         not results.failures,
@@ -59,35 +82,38 @@ def run(arguments: list[str]) -> None:
     )
 
 
-def _run_file(options: Options) -> Results:
-    require(not options.method, "--method enters a suite: add --suite core.")
-    if options.config is None:
-        raise MtgymError("Name a configuration file, or --suite core.")
-    runs = options.out.expanduser().resolve() / RUNS
-    plan = make_plan(options.config.expanduser(), runs, options.task, options.only)
-    return run_with_progress(plan, runs.parent, options.workers, options.ray)
-
-
-def _run_suite(options: Options, name: str) -> tuple[Results, list[str]]:
-    """The results, and the labels of the user's entrants."""
-    require(not options.only, "A suite trains only your entrants: drop --only.")
-    out, suite = options.out.expanduser().resolve(), Suite.open(name, options.task)
-    if not (options.config or options.method):
-        save_anew(suite.results, out)
-        return suite.results, []
+def _entry_plan(options: Options, out: Path) -> Plan:
     require(not (options.config and options.method), "Give a file or --method, not both.")
     path = options.config.expanduser() if options.config else Path("--method")
     entries = read_text(path) if options.config else "\n".join(map(entry_for, options.method))
-    plan = suite.plan(entries, path, out / RUNS)
+    return Suite.open(str(options.suite), options.task).plan(entries, path, out / RUNS)
+
+
+def _tried_out(plan: Plan, options: Options) -> Plan:
+    """Rehearse the entrants, and print the time to expect. Return the plan of what they can play.
+
+    A script cannot say which problems it is written for, so any failure leaves it out of a track.
+    """
+    say, seconds, rows = _Progress().say, 0.0, defaultdict(list)
+    say("Trying each entrant briefly on each track, to estimate the minutes that it needs.")
+    for task in (task for task in plan.tasks if not task.rows):
+        say(f"  {task.label}: left out, since it takes only methods that learn by playing.")
+    for each in rehearse_plan(plan, workers=options.workers, ray=options.ray):
+        name, seconds = f"{each.task}: {each.row.label}", seconds + each.seconds
+        if not each.failure:
+            rows[each.task].append(each.row)
+            say(f"  {name} works, and needs {each.seconds / 60:.1f} CPU-minutes.")
+        elif each.failure.trace and not isinstance(each.row.candidates[0].job, ScriptJob):
+            for line in each.failure.trace.splitlines():
+                say(line)
+            raise MtgymError(f"{name} failed. Mend it, or name the other tracks with --task.")
+        else:
+            say(f"  {name} is left out: {each.failure.message}")
+    require(bool(rows), "No entrant can play any of these tracks.")
+    tasks = [replace(task, rows=rows[task.label]) for task in plan.tasks if task.label in rows]
     workers = max(len(places(plan.config.device, options.workers)), 1)
-    print(
-        f"Training only your entrants, on {', '.join(task.label for task in plan.tasks)}. From the "
-        f"beginning this takes about {suite.seconds_for(plan, workers) / 60:.0f} minutes with "
-        f"--workers {workers}, if they are as fast as {suite.config.baseline}.",
-        file=sys.stderr,
-    )
-    entrants = [row.label for row in plan.tasks[0].rows]
-    return run_with_progress(plan, out, options.workers, options.ray), entrants
+    say(f"The runs take about {seconds / workers / 60:.0f} minutes with --workers {workers}.")
+    return replace(plan, tasks=tasks)
 
 
 def run_with_progress(

@@ -66,7 +66,9 @@ class MethodEntrant:
             raise CannotPlay(str(error)) from error
         load_features(method.decoding_features)
         job = _job(MethodJob, base, self.name, own, method.settings(), sources_of(self._kind))
-        return Candidate(chosen, job, method.reads_references, method.uses_teacher, method.departure)
+        return Candidate(
+            chosen, job, method.reads_references, method.uses_teacher, method.departure
+        )
 
     def _created(self, own: Settings, run: RunSettings) -> tuple[Settings, BaseMethod]:
         """The settings to create the method with, and the method as its run will see it."""

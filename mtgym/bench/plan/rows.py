@@ -101,7 +101,9 @@ class RowPlanner:
     start: Start
     environments: Environments
 
-    def rows(self, entry: MethodEntry, role: Role, base: Job, *, is_entry: bool) -> Iterator[RowPlan]:
+    def rows(
+        self, entry: MethodEntry, role: Role, base: Job, *, is_entry: bool
+    ) -> Iterator[RowPlan]:
         """`is_entry` is false for the track's own controls, which take no settings from the task."""
         entry = replace(
             entry,

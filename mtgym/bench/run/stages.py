@@ -13,6 +13,7 @@ from mtgym.bench.results.storage import load_results
 from mtgym.bench.run.cluster import RayPool
 from mtgym.bench.run.collect import collect, start_job
 from mtgym.bench.run.folder import RUNS, Saver, claimed
+from mtgym.bench.run.rehearsal import Rehearsal, rehearse
 from mtgym.bench.run.scheduler import Scheduler, Watcher
 from mtgym.bench.run.tuning import tune
 from mtgym.bench.run.workers import Workers, places, run_locally
@@ -50,11 +51,14 @@ def run_benchmark(
 def run_plan(
     plan: Plan, out: Path, watcher: Watcher | None, *, workers: int | None, ray: str | None
 ) -> Results:
-    require(workers is None or workers >= 1, f"workers must be at least 1, got {workers}.")
-    require(workers is None or ray is None, "A cluster sets its own size: drop --workers.")
     with _workers(plan.config.device, workers, ray) as run, claimed(out, plan):
         _run_stages(plan, out, Scheduler(run, watcher or Watcher()))
         return load_results(out)  # so that `mtgym report` writes the very same files
+
+
+def rehearse_plan(plan: Plan, *, workers: int | None, ray: str | None) -> Iterator[Rehearsal]:
+    with _workers(plan.config.device, workers, ray) as run:
+        yield from rehearse(plan, run)
 
 
 def _run_stages(plan: Plan, out: Path, scheduler: Scheduler) -> None:
@@ -86,6 +90,8 @@ def _run_stages(plan: Plan, out: Path, scheduler: Scheduler) -> None:
 
 @contextmanager
 def _workers(device: str, count: int | None, ray: str | None) -> Iterator[Workers]:
+    require(count is None or count >= 1, f"workers must be at least 1, got {count}.")
+    require(count is None or ray is None, "A cluster sets its own size: drop --workers.")
     if ray is None:
         checked_device(device)
         yield partial(run_locally, places(device, count))
