@@ -84,7 +84,7 @@ class TaskEntry:
     env_options: dict[str, Any] = field(default_factory=dict)
     episodes: _Positive | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    """For every entry of `methods` that has such a setting, and does not give it itself."""
+    """For every entry of `methods` that takes such a value, and does not give it itself."""
     ranges: dict[str, Any] = field(default_factory=dict)
     """With `trials`, ranges that replace each method's own for the same settings."""
 

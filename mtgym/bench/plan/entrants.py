@@ -46,6 +46,14 @@ class MethodEntrant:
         self.hints = field_hints(self._kind)
         self.default_episodes = self._kind.default_episodes
 
+    def refuses(self, settings: Settings) -> bool:
+        """Whether its own checks rule these out, as an undiscounted baseline does a discount."""
+        try:
+            self._kind(**{name: each for name, each in settings.items() if name in self.hints})
+        except (MtgymError, TypeError, ValueError) as error:
+            return not isinstance(error, TypeError)  # a required setting may be given later
+        return False
+
     def ranges(self, base: Job, given: Settings, choose: Space) -> Space:
         """The ranges that it declares, for the settings that are not given."""
         required = {each.name for each in fields(self._kind) if each.default is MISSING}
@@ -103,6 +111,9 @@ class ScriptEntrant:
             if each.kind is not each.VAR_POSITIONAL:
                 names = further if each.kind is each.VAR_KEYWORD else {each.name}
                 self.hints |= dict.fromkeys(names, Any)
+
+    def refuses(self, settings: Settings) -> bool:
+        return False
 
     def ranges(self, base: Job, given: Settings, choose: Space) -> Space:
         return {}

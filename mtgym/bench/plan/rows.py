@@ -119,8 +119,10 @@ class RowPlanner:
         hints = posing | entrant.hints | _RUN_HINTS | ({_SHUFFLE: bool} if takes_shuffle else {})
         lists = {name: tuple[hint, ...] for name, hint in hints.items()}  # type: ignore[valid-type]
         open_keys = hints.keys() - keys if is_entry else ()
+        fixed = validated(entry.settings, hints, "settings")
         shared = {name: each for name, each in self.task.settings.items() if name in open_keys}
-        fixed = validated(shared | entry.settings, hints, "settings")
+        for name, each in validated(shared, hints, "the task's settings").items():
+            fixed |= {} if entrant.refuses(fixed | {name: each}) else {name: each}
         show, choose = validated(entry.show, lists, "show"), space_of(entry.choose, hints)
         names = [*fixed, *show, *choose]
         twice = sorted({name for name in names if names.count(name) > 1})
