@@ -204,7 +204,9 @@ class RowPlanner:
             require(not self.task.ranges, "A task's ranges need trials = N, above the first table.")
             return choose
         own = entrant.ranges(base, given, choose)
-        shared = {n: each for n, each in self.task.ranges.items() if n in own and is_entry}
+        is_script = isinstance(entrant, ScriptEntrant)  # it declares none, so any setting counts
+        tunable = entrant.hints.keys() - given.keys() if is_script else own.keys()
+        shared = {n: each for n, each in self.task.ranges.items() if n in tunable and is_entry}
         return own | space_of(shared, entrant.hints) | choose
 
     def _tries(
