@@ -37,7 +37,8 @@ class Options:
     """The shaded band around the mean over seeds: its 95% confidence interval, or the range from
     the lowest seed to the highest."""
     width: float = 3.3
-    """The figure's width in inches, from 2 to 40. The default fits a paper's column."""
+    """The figure's width in inches, from 2 to 40. The default fits a paper's column. From 5,
+    points are named too."""
     label: tuple[str, ...] = ()
     """OLD=NEW renames a curve, a panel or an axis, and OLD= hides it. OLD may itself hold =."""
     task: tuple[str, ...] = ()

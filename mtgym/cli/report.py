@@ -79,7 +79,7 @@ def run(arguments: list[str]) -> None:
 
         shown = ranked_by(shown, options.metric)
     if options.out:
-        save_anew(results, folder)
+        save_anew(results, folder, hurried=False)
     report(shown, folder, wanted, only=options.only)
 
 

@@ -57,8 +57,7 @@ def test_a_shaped_method_stands_beside_its_unshaped_self(project):
     (section,) = analyse(project.again(HEAD + TASK + SHAPED)[0])
     labels = ["reinforce shaping=potential", "reinforce shaping=none"]
     ((heading, (row,)),) = pairs_table(section).groups.items()
-    assert "different things" in heading
-    assert row[:3] == [*labels, "rewards of prefixes against rewards"]
+    assert (heading, row[:2]) == ("Sees rewards of prefixes against rewards", labels)
     legends = [
         axes.get_legend()
         for axes in learning_curves(section, [("episodes", "dev_bleu")], Look()).axes
@@ -99,4 +98,4 @@ def test_a_baseline_is_what_every_other_method_is_compared_with():
 
 def test_a_warm_start_counts_among_what_a_method_sees():
     table = pairs_table(analyse(load_results(PUBLISHED / "warm-start"))[0])
-    assert list(table.groups) == ["Methods that see different things"]
+    assert table.groups and all(" against " in heading for heading in table.groups)

@@ -53,12 +53,15 @@ class Section:
 
     @property
     def rivals(self) -> list[list[Entry]]:
-        """The finished methods, in sets that see the same and were decoded alike, best first."""
+        """The finished methods, in sets that see the same and were decoded alike, best first.
+
+        The first set is the task's main one: the largest of those that learn.
+        """
         found: dict[tuple[str, str], list[Entry]] = {}
         for entry in sorted(self.compared, key=Entry.merit, reverse=True):
             if entry.scored and entry.row.role == "method":
                 found.setdefault((entry.given, entry.decoding), []).append(entry)
-        return sorted(found.values(), key=len, reverse=True)
+        return sorted(found.values(), key=lambda each: (each[0].sees == "nothing", -len(each)))
 
     @property
     def rankings(self) -> dict[str, list[Entry]]:

@@ -25,6 +25,7 @@ Style = tuple[str, str]
 _METHOD_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # C7 is grey
 _LINE_STYLES = ("-", "--", ":", "-.")
 _LEFT, _RIGHT, _AXIS = 0.66, 0.15, 0.47  # inches beside a panel, and below it
+_WIDE = 5  # inches, below which the names of points would cover each other
 _KEY_SIZE, _KEY_LINE, _KEY_HANDLE = 9, 0.175, 0.45  # points, and inches for one line of a legend
 _AXES = {
     "seconds": "CPU seconds of training",
@@ -127,7 +128,7 @@ def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure
             is_own = len(sections) > 1 and place not in points  # a fixed policy is alike in all
             variant = f"{row.label.removeprefix(row.family)} {task.label * is_own}"
             points[place] = entry, variant.strip()
-    has_groups = len({group for _, group, *_ in lines}) > 1
+    has_groups = len({group for _, group, *_ in lines} - {CONTROLS}) > 1
     names = [look.name(name) + f" ({look.name(group)})" * has_groups for name, group, *_ in lines]
     heights = [(0.1, min(4, 0.65 * look.width), look.fit(names)[2])]
     figure, ((axes,),) = sheet(look.width, heights, _LEFT, _RIGHT)
@@ -140,7 +141,7 @@ def trade_off(sections: Sequence[Section], x: str, y: str, look: Look) -> Figure
             bars = [[(left, v), (right, v)], [(u, low), (u, high)]]
             # Two seeds' intervals are wide, and must not set the scale.
             axes.add_collection(LineCollection(bars, colors=colour, alpha=0.4), autolim=False)
-            text = look.name(label, variant) if variant else ""
+            text = look.name(label, variant) if variant and look.width >= _WIDE else ""
             axes.annotate(text, (u, v), (4, -8), textcoords="offset points", size=7, color=colour)
     axes.margins(0.1)
     look.finish(axes, x, y)

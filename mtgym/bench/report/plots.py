@@ -90,7 +90,7 @@ def _forest(panels: Sequence[tuple[Section, list[_Line]]], width: float, source:
             _write(axes, margin, place - 0.15, text, weight=400 if text in question else 700)
         for place, (text, entries) in enumerate(lines):
             if not entries:
-                _write(axes, margin, place, as_label(text), style="italic", backgroundcolor="white")
+                _write(axes, margin, place, as_label(text), weight=700, backgroundcolor="white")
                 continue
             _write(axes, -beside, place, as_label(text), ha="right")
             _write(axes, 1 + beside, place, _score(entries[0]) * (len(entries) == 1))

@@ -68,7 +68,7 @@ def reversals_table(tracks: Sequence[Section]) -> Table:
 
 
 def admission_table(tracks: Sequence[Section], split: str = "test") -> Table:
-    """Say how well each task tells its largest set of rival methods apart."""
+    """Say how well each task tells its main set of rival methods apart."""
 
     def cells(section: Section, ranked: list[Entry]) -> Cells:
         controls = [e for e in section.compared if e.label in ranked[0].gains]

@@ -126,19 +126,16 @@ def pairs_table(section: Section) -> Table:
     elif len(pairs) > _MOST_PAIRS:
         pairs = [pair for pair in pairs if pair.first is pairs[0].first]
     rows = []
-    for first, second, found in sorted(pairs, key=lambda p: p.first.given != p.second.given):
-        sees = dict.fromkeys([first.given, second.given])
-        cells = {"method": first.label, "against": second.label, "sees": " against ".join(sees)}
-        cells |= {"difference": _difference(found, section.task.ranked_by), "p": _p(found)}
-        rows.append(
-            (f"Methods that see {'different things' if len(sees) > 1 else 'the same'}", cells)
-        )
+    for first, second, found in pairs:
+        sees = " against ".join(dict.fromkeys([first.given, second.given]))
+        cells = {"difference": _difference(found, section.task.ranked_by), "p": _p(found)}
+        rows.append((f"Sees {sees}", {"method": first.label, "against": second.label} | cells))
     note = (
         f"In the last checkpoints' test {section.unit}, with a 95% interval over seeds and "
         "sentences. p is Holm-corrected across all pairs that see the same, which pairs.csv lists. "
         "Where two methods see different things, the difference is not that of the methods alone."
     )
-    return Table(f"{section.title}: method against method", rows, "sees", note)
+    return Table(f"{section.title}: method against method", rows, "against", note)
 
 
 def choices_table(section: Section, select_by: str) -> Table:

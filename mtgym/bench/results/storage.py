@@ -58,7 +58,7 @@ def without_sentences(results: Results) -> Results:
 
 def save_results(results: Results, folder: Path, *, hurried: bool = False) -> None:
     """Save results in their benchmark's folder. `hurried` compresses them less."""
-    content = lzma.compress(_as_json(without_sentences(results)), preset=0 if hurried else 6)
+    content = _compressed(without_sentences(results), hurried)
     examples = {t.label: {row.label: row.examples for row in t.rows} for t in results.tasks}
     quotations = _Quotations(results.failures, examples, hashlib.sha256(content).hexdigest())
     (folder / _UNPUBLISHED).parent.mkdir(exist_ok=True)
@@ -66,13 +66,18 @@ def save_results(results: Results, folder: Path, *, hurried: bool = False) -> No
     write_atomically(folder / FILE_NAME, content)
 
 
-def save_anew(results: Results, folder: Path) -> None:
+def save_anew(results: Results, folder: Path, *, hurried: bool = True) -> None:
     """Save results as they are, in a folder that holds none or the very same."""
     if (folder / FILE_NAME).exists():
         require(_load(folder) == results, f"{folder} holds other results. Choose a new folder.")
         return
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / FILE_NAME, lzma.compress(_as_json(results)))
+    write_atomically(folder / FILE_NAME, _compressed(results, hurried))
+
+
+def _compressed(results: Results, hurried: bool) -> bytes:
+    """Return a results file. A hurried one is half as large again, and takes a tenth as long."""
+    return lzma.compress(_as_json(results), preset=1 if hurried else 6)
 
 
 def _as_json(value: Results | _Quotations) -> bytes:
