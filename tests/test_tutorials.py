@@ -61,7 +61,7 @@ def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_p
             assert done.status == 0, done.out + done.err
             printed += done.out
     for row in rows:
-        assert re.search(rf"(?m)^ +{re.escape(row)}  .*\d\.\d", printed)
-    drawn = {*Path(picture).read_text(encoding="utf-8").splitlines()}
+        assert re.search(rf"(?m)^ +{re.escape(row)}( †)?  .*\d\.\d", printed)
+    drawn = {*Path(picture).read_text(encoding="utf-8").replace(" †", "").splitlines()}
     expected = {"shaping": ["terminal", "potential", "bonus"], "agent": ["Weighted", "rloo"]}
     assert drawn >= {*expected.get(page, rows)}

@@ -102,7 +102,7 @@ def _merge_rows(first: Row, second: Row) -> Row:
     settings = (first if first.runs else second).settings
     if first.runs and second.runs:
         _require_same(first.label, first, second, "method", "budget", "uses_teacher")
-        _require_same(first.label, *map(_without_own_choices, (first, second)), "settings")
+        _require_same(first.label, _shared_part(first), _shared_part(second), "settings")
         settings = {name: v for name, v in settings.items() if (name, v) in second.settings.items()}
         require(
             first.identity == second.identity or first.role == "start",
@@ -133,7 +133,7 @@ def _merge_rows(first: Row, second: Row) -> Row:
     return replace(row, settings=settings, trials=trials, runs=merged, failed_seeds=failed)
 
 
-def _without_own_choices(row: Row) -> Row:
+def _shared_part(row: Row) -> Row:
     """Return the row without the settings that each seed chooses for itself."""
     own = {name for each in row.trials if each.seed is not None for name in each.settings}
     return replace(row, settings={name: v for name, v in row.settings.items() if name not in own})

@@ -26,7 +26,7 @@ def _from_format_3(old: dict[str, Any]) -> dict[str, Any]:
             for trial in row["trials"]:
                 if trial["dev_score"] is not None:
                     trial["chosen"] = trial["settings"].items() <= row["settings"].items()
-            chosen = next((each["settings"] for each in row["trials"] if each.get("chosen")), {})
+            chosen: Any = next((t["settings"] for t in row["trials"] if t.get("chosen")), {})
             row["runs"] = [run | {"settings": chosen} for run in row["runs"]]
         for label, test in task["tests"].items():
             metrics, outcomes = test["metrics"], Outcomes(test["sentences"])
