@@ -15,7 +15,8 @@ from mtgym.data import Tokenizer
 from mtgym.errors import require
 from mtgym.models.attention import Grouped, attend, takes_lists
 from mtgym.models.decoder import Decoder
-from mtgym.models.linear import Packed, linear
+from mtgym.models.frozen_layer import FrozenLayer, frozen
+from mtgym.models.linear import Linear, frozen_linear, linear
 from mtgym.models.predictions import LinearOutput
 from mtgym.models.prefix_tree import PrefixTree
 from mtgym.models.sequences import Sequences
@@ -63,16 +64,22 @@ class _Cache:
     def __init__(self, like: Tensor) -> None:
         self._rows, self.used = like[:0], 0
 
+    def grown(self, count: int) -> Tensor:
+        """(M, 2D) all rows so far, and `count` more to be filled in, without gradients."""
+        start, self.used = self.used, self.used + count
+        if self.used > self._rows.shape[0]:
+            earlier = self._rows[:start]
+            self._rows = earlier.new_empty(4 * self.used, earlier.shape[1])
+            self._rows[:start] = earlier
+        return self._rows[: self.used]
+
     def extended(self, rows: Tensor) -> Tensor:
         """(M, 2D) all rows so far, the new ones last."""
-        start, self.used = self.used, self.used + rows.shape[0]
-        if self.used <= self._rows.shape[0] and not rows.requires_grad:
-            self._rows[start : self.used] = rows
-        elif torch.is_grad_enabled():  # writing in place later would spoil the graph
-            self._rows = torch.cat([self._rows[:start], rows])
+        start = self.used
+        if torch.is_grad_enabled():  # writing in place later would spoil the graph
+            self._rows, self.used = torch.cat([self._rows[:start], rows]), start + len(rows)
         else:
-            earlier, self._rows = self._rows[:start], rows.new_empty(4 * self.used, rows.shape[1])
-            self._rows[:start], self._rows[start : self.used] = earlier, rows
+            self.grown(len(rows))[start:] = rows
         return self._rows[: self.used]
 
 
@@ -82,7 +89,7 @@ class _State:
     source: Sequences  # each hypothesis's rows of the memory
     caches: list[_Cache]
     past: Tensor  # (B, t) each hypothesis's rows of the caches
-    packed: Packed
+    frozen: list[Any]  # `_frozen_decoder`, from the first step that can use it
 
 
 class Transformer(Decoder):
@@ -121,7 +128,7 @@ class Transformer(Decoder):
             _Layer(config, reads_source=True) for _ in range(config.decoder_layers)
         )
         """The decoder layers."""
-        self.source_keys_values = nn.ModuleList(nn.Linear(width, 2 * width) for _ in self.decoder)
+        self.source_keys_values = nn.ModuleList(Linear(width, 2 * width) for _ in self.decoder)
         """For each decoder layer, the projection of the encoded source to keys and values."""
         self.encoder_norm, self.decoder_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = nn.Dropout(config.dropout)
@@ -151,8 +158,8 @@ class Transformer(Decoder):
         for layer in self.encoder:
             x = layer(x, reads)
         x = self.encoder_norm(x)
-        memory = [through(project, x) for project in self.source_keys_values]
-        return _State(memory, source, [_Cache(each) for each in memory], tokens[:, :0], {})
+        memory = [project(x) for project in self.source_keys_values]
+        return _State(memory, source, [_Cache(each) for each in memory], tokens[:, :0], [])
 
     def step(self, state: _State, tokens: Tensor | None) -> tuple[Tensor, _State]:
         (rows, position), used = state.past.shape, state.caches[0].used
@@ -162,14 +169,29 @@ class Transformer(Decoder):
         new = torch.arange(used, used + rows, device=self.device)
         past = torch.cat([state.past, new[:, None]], dim=1)
         reads = Sequences(past, past.new_full((rows,), position + 1))
-        for layer, memory, cache in zip(self.decoder, state.memory, state.caches, strict=True):
-            x = layer(x, reads, memory, state.source, cache, packed=state.packed)
-        log_probs = self._logits(through(self.decoder_norm, x), state.packed).log_softmax(dim=-1)
-        return log_probs, _State(state.memory, state.source, state.caches, past, state.packed)
+        if self.training or torch.is_grad_enabled() or not takes_lists(x):
+            for layer, memory, cache in zip(self.decoder, state.memory, state.caches, strict=True):
+                x = layer(x, reads, memory, state.source, cache)
+            logits = self._logits(self.decoder_norm(x))
+        else:
+            state.frozen[:] = state.frozen or self._frozen_decoder()
+            (*layers, norm, output), hidden, slots = state.frozen, x.numpy(), slice(used, None)
+            own, source = ((y.tokens.numpy(), y.lengths.numpy()) for y in (reads, state.source))
+            for layer, memory, cache in zip(layers, state.memory, state.caches, strict=True):
+                layer(hidden, cache.grown(rows).numpy(), slots, own, memory.numpy(), source)
+            logits = torch.from_numpy(output(norm(hidden)))
+        return logits.log_softmax(dim=-1), _State(
+            state.memory, state.source, state.caches, past, state.frozen
+        )
+
+    def _frozen_decoder(self) -> list[Any]:
+        """The decoder's layers, its last normalisation and the output layer, for arrays."""
+        output = frozen_linear(self.target_embedding.weight, self.output_bias + self.masked_bias)
+        return [*map(FrozenLayer, self.decoder), frozen(self.decoder_norm), output]
 
     def select(self, state: _State, rows: Tensor) -> _State:
         past = state.past.index_select(0, rows)
-        return _State(state.memory, _pick(state.source, rows), state.caches, past, state.packed)
+        return _State(state.memory, _pick(state.source, rows), state.caches, past, state.frozen)
 
     def read_tree(self, state: _State, tree: PrefixTree) -> tuple[Tensor, Tensor]:
         hidden = self._read_hidden(state, tree)
@@ -214,25 +236,25 @@ class Transformer(Decoder):
         """The encodings of the first positions: at least `count` rows of H numbers."""
         return _sinusoids(self.frequencies, 1 << count.bit_length())
 
-    def _logits(self, hidden: Tensor, packed: Packed | None = None) -> Tensor:
+    def _logits(self, hidden: Tensor) -> Tensor:
         bias = self.output_bias + self.masked_bias
-        return linear(hidden, self.target_embedding.weight, bias, packed)
+        return linear(hidden, self.target_embedding.weight, bias)
 
 
 class _Layer(nn.Module):
     def __init__(self, config: TransformerConfig, *, reads_source: bool = False) -> None:
         super().__init__()
         width, self.heads = config.width, config.heads
-        self.self_in = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.self_out = nn.Linear(width, width)
+        self.self_in = nn.Sequential(nn.LayerNorm(width), Linear(width, 3 * width))
+        self.self_out = Linear(width, width)
         if reads_source:
-            self.source_in = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-            self.source_out = nn.Linear(width, width)
+            self.source_in = nn.Sequential(nn.LayerNorm(width), Linear(width, width))
+            self.source_out = Linear(width, width)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, config.feed_forward),
+            Linear(width, config.feed_forward),
             nn.ReLU(inplace=True),
-            nn.Linear(config.feed_forward, width),
+            Linear(config.feed_forward, width),
         )
         self.dropout = nn.Dropout(config.dropout)
 
@@ -243,8 +265,6 @@ class _Layer(nn.Module):
         memory: Tensor | None = None,
         source: Sequences | Grouped | None = None,
         cache: _Cache | None = None,
-        *,
-        packed: Packed | None = None,
     ) -> Tensor:
         """(N, D) to (N, D).
 
@@ -252,31 +272,18 @@ class _Layer(nn.Module):
             reads: The rows of `x`, or of the cache, that each token attends to.
             source: The rows of `memory` that each token attends to.
         """
-        parts: dict[str, Any] = self._modules
-        own = keys_values = through(parts["self_in"], x, packed)
+        own = keys_values = self.self_in(x)
         if cache is not None:
             keys_values = cache.extended(own[:, x.shape[1] :])
-        read = attend(own, keys_values, reads, self.heads)
-        x = self._join(x, through(parts["self_out"], read, packed))
+        x = self._join(x, self.self_out(attend(own, keys_values, reads, self.heads)))
         if memory is not None and source is not None:
-            read = attend(through(parts["source_in"], x, packed), memory, source, self.heads)
-            x = self._join(x, through(parts["source_out"], read, packed))
-        return self._join(x, through(parts["feed_forward"], x, packed))
+            x = self._join(
+                x, self.source_out(attend(self.source_in(x), memory, source, self.heads))
+            )
+        return self._join(x, self.feed_forward(x))
 
     def _join(self, x: Tensor, change: Tensor) -> Tensor:
         return x + (self.dropout(change) if self.training else change)
-
-
-def through(module: Any, x: Tensor, packed: Packed | None = None) -> Tensor:
-    """`module(x)` without hooks. For a few rows, calling a module costs more than its sums."""
-    for part in module._modules.values() if type(module) is nn.Sequential else (module,):
-        if (kind := type(part)) is nn.Linear:
-            x = linear(x, **part._parameters, packed=packed)
-        elif kind is nn.LayerNorm:
-            x = torch.layer_norm(x, x.shape[-1:], **part._parameters)
-        else:
-            x = part.forward(x)
-    return x
 
 
 @lru_cache(64)

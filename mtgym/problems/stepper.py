@@ -5,7 +5,6 @@ row owns a block of slots for keys and values, and any subset of the rows can ad
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,13 +14,9 @@ from torch import Tensor, nn
 
 from mtgym.envs.rules import IntArray
 from mtgym.models import Transformer
-from mtgym.models.fast.attention_kernels import kernels
-from mtgym.models.linear import Packed
+from mtgym.models.fast.simd import Array
+from mtgym.models.frozen_layer import FrozenLayer, Visible, frozen
 from mtgym.models.predictions import top
-from mtgym.models.transformer import through
-
-_Layer = dict[str, partial[Tensor]]
-_Visible = tuple[IntArray, IntArray]  # (N, L) slots, and (N,) how many of them each token sees
 
 
 class Stepper:
@@ -34,19 +29,11 @@ class Stepper:
     def __init__(self, model: Transformer, rows: int, width: int) -> None:
         self._model, self._width, size = model, width, model.hidden_size
         self._masked = np.flatnonzero(~model.tokenizer.action_mask())
-        self._attention = kernels(model.config.heads, size // model.config.heads)[0]
         self._waves = model._waves(width).numpy()
-        self._packed: Packed = {}
-        self._encoder, self._decoder = (
-            [
-                {
-                    name: partial(through, part, packed=self._packed)
-                    for name, part in layer.named_children()
-                }
-                for layer in layers
-            ]
-            for layers in (model.encoder, model.decoder)
-        )
+        self._encoder = [FrozenLayer(layer) for layer in model.encoder]
+        self._encoder_norm = frozen(model.encoder_norm)
+        self._projections = [frozen(each) for each in model.source_keys_values]
+        *self._decoder, self._decoder_norm, self._output = model._frozen_decoder()
         self._source_keys, self._memory, self._target_keys = (
             np.empty((len(layers), rows * width, 2 * size), np.float32)
             for layers in (model.encoder, model.decoder, model.decoder)
@@ -61,7 +48,6 @@ class Stepper:
     def clear(self, rows: IntArray) -> None:
         self.read[rows] = self.written[rows] = 0
 
-    @torch.no_grad()
     def feed(self, rows: IntArray, pieces: Sequence[Sequence[int]]) -> None:
         """Encode further source tokens. A model that also looks right needs all of them at once."""
         if len(rows) == 0:
@@ -74,13 +60,11 @@ class Stepper:
         slots = owners * self._width + positions
         x = self._embed(model.source_embedding, np.fromiter(chain(*pieces), np.int64), positions)
         for layer, keys in zip(self._encoder, self._source_keys, strict=True):
-            x += self._attend_to_own(layer, x, keys, slots, visible)
-            x += layer["feed_forward"](x)
-        x = through(model.encoder_norm, x)
-        for project, memory in zip(model.source_keys_values, self._memory, strict=True):
-            memory[slots] = through(project, x, self._packed).numpy()
+            layer(x, keys, slots, visible)
+        x = self._encoder_norm(x)
+        for project, memory in zip(self._projections, self._memory, strict=True):
+            memory[slots] = project(x)
 
-    @torch.no_grad()
     def likeliest(self, rows: IntArray, k: int) -> tuple[IntArray, NDArray[np.float32], Tensor]:
         """Return the (R, k) likeliest next tokens, their probabilities, and (R, H) hidden states.
 
@@ -91,14 +75,12 @@ class Stepper:
         slots = rows * self._width + positions
         x = self._embed(model.target_embedding, self.tokens[rows, positions], positions)
         for layer, keys, memory in zip(self._decoder, self._target_keys, self._memory, strict=True):
-            x += self._attend_to_own(layer, x, keys, slots, past)
-            x += layer["source_out"](self._attend(layer["source_in"](x).numpy(), memory, source))
-            x += layer["feed_forward"](x)
-        hidden = through(model.decoder_norm, x)
-        p = model._logits(hidden, self._packed).softmax(dim=-1)
+            layer(x, keys, slots, past, memory, source)
+        hidden = self._decoder_norm(x)
+        p = torch.from_numpy(self._output(hidden)).softmax(dim=-1)
         p.numpy()[:, self._masked] = -1
         highest, best = top(p, k)
-        return best.numpy(), highest.numpy(), hidden
+        return best.numpy(), highest.numpy(), torch.tensor(hidden)
 
     def write(self, rows: IntArray, tokens: IntArray) -> None:
         self.written[rows] += 1
@@ -108,24 +90,9 @@ class Stepper:
         """What a row has written."""
         return self._model.tokenizer.decode(self.tokens[row, 1 : self.written[row] + 1].tolist())
 
-    def _embed(self, embedding: nn.Embedding, tokens: IntArray, positions: IntArray) -> Tensor:
+    def _embed(self, embedding: nn.Embedding, tokens: IntArray, positions: IntArray) -> Array:
         vectors = embedding.weight.detach().numpy()[tokens]
-        return torch.from_numpy(vectors * vectors.shape[1] ** 0.5 + self._waves[positions])
+        return vectors * vectors.shape[1] ** 0.5 + self._waves[positions]
 
-    def _attend_to_own(
-        self, layer: _Layer, x: Tensor, keys: NDArray[np.float32], slots: IntArray, seen: _Visible
-    ) -> Tensor:
-        projected, size = layer["self_in"](x).numpy(), x.shape[1]
-        keys[slots] = projected[:, size:]
-        return layer["self_out"](self._attend(projected[:, :size].copy(), keys, seen))
-
-    def _attend(
-        self, queries: NDArray[np.float32], keys: NDArray[np.float32], seen: _Visible
-    ) -> Tensor:
-        weights = np.empty((len(queries), self._model.config.heads, self._width), np.float32)
-        read = np.zeros(queries.shape, np.float32)
-        self._attention(queries, keys, *seen, weights, read)
-        return torch.from_numpy(read)
-
-    def _first(self, rows: IntArray, counts: IntArray) -> _Visible:
+    def _first(self, rows: IntArray, counts: IntArray) -> Visible:
         return rows[:, None] * self._width + np.arange(self._width), counts

@@ -1,5 +1,6 @@
-"""The compiled linear layer, against torch in float64."""
+"""The compiled linear layers, alone and in a Transformer, against torch in float64."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -8,9 +9,12 @@ from collections.abc import Iterator
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.utils import parameters_to_vector
 
+from mtgym.data.tokenizers.words import WordTokenizer
+from mtgym.models import Sequences, Transformer, TransformerConfig
 from mtgym.models.fast.product_kernel import IS_SUPPORTED
-from mtgym.models.linear import linear
+from mtgym.models.linear import frozen_linear, linear
 
 pytestmark = pytest.mark.skipif(not IS_SUPPORTED, reason="The kernel needs AVX2.")
 
@@ -23,7 +27,7 @@ def _one_thread() -> Iterator[None]:
     torch.set_num_threads(threads)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 7, 24, 67, 200])
+@pytest.mark.parametrize("rows", [24, 29, 67, 200])
 @pytest.mark.parametrize(("inputs", "outputs"), [(32, 32), (96, 33), (47, 1001)])
 def test_values_and_gradients_equal_torchs(rows: int, inputs: int, outputs: int) -> None:
     """The sizes leave partial tiles and blocks, and `x` is a slice of a wider tensor."""
@@ -33,14 +37,15 @@ def test_values_and_gradients_equal_torchs(rows: int, inputs: int, outputs: int)
     exact = [each.detach().double().requires_grad_() for each in own]
     d_out = torch.randn(outputs, rows).T
 
-    out = linear(wide[:, 5:], weight, bias, {})
+    out = linear(wide[:, 5:], weight, bias)
     expected = functional.linear(exact[0][:, 5:], *exact[1:])
     assert type(out.grad_fn).__name__ == "_CompiledBackward"
     found = out, *torch.autograd.grad(out, own, d_out)
     wanted = expected, *torch.autograd.grad(expected, exact, d_out.double())
     torch.testing.assert_close([each.double() for each in found], list(wanted), atol=3e-4, rtol=0)
-    with torch.no_grad():
-        assert torch.equal(linear(wide[:, 5:], weight, bias, {}), out)
+    for few in (0, 1, 7, rows):
+        x = wide.detach()[:few, 5:].contiguous().numpy()
+        assert torch.equal(torch.from_numpy(frozen_linear(weight, bias)(x)), out[:few])
 
 
 def test_a_masked_action_stays_masked_and_a_nan_stays_in_its_row() -> None:
@@ -66,3 +71,34 @@ torch.testing.assert_close(linear(x, weight, bias), x @ weight.T + bias)
 """
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=variables, check=True)
+
+
+@pytest.mark.parametrize("config", [TransformerConfig(48, 2, 80), TransformerConfig(8, 2, 8)])
+def test_a_transformers_compiled_paths_equal_the_same_model_in_float64(
+    config: TransformerConfig,
+) -> None:
+    """Scoring, its gradient and cached steps, before and after the weights change in place."""
+    torch.manual_seed(0)
+    words = [f" w{number}" for number in range(70)]
+    model = Transformer(WordTokenizer(words, words), config)
+    sources = Sequences.from_lists([torch.randint(4, 70, (n,)).tolist() for n in range(1, 10)])
+    targets = Sequences(torch.randint(4, 70, (9, 5)), torch.full((9,), 5))
+    for _ in range(2):
+        for weight in model.parameters():
+            weight.data += 0.1 * torch.randn_like(weight)
+        exact = copy.deepcopy(model).double()
+        found, wanted = (each.score(sources, targets).log_probs for each in (model, exact))
+        gradients = [
+            parameters_to_vector(torch.autograd.grad(log_probs.sum(), list(each.parameters())))
+            for log_probs, each in ((found, model), (wanted, exact))
+        ]
+        assert (gradients[0] - gradients[1]).norm() < 1e-5 * gradients[1].norm()
+        assert (found - wanted).abs().max() < 1e-4
+
+        state, last = model.encode(sources), None
+        for t, tokens in enumerate(targets.tokens.T):
+            with torch.set_grad_enabled(t == 2):  # the two paths share one cache
+                scores, state = model.step(state, last)
+            assert (scores[range(9), tokens] - wanted[:, t]).abs().max() < 1e-4
+            last = tokens
+        assert state.frozen

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from mtgym import MtgymError
+from mtgym.models.linear import Linear
 from mtgym.search import sample
 from mtgym.training import RunSettings, load_method, train
 from mtgym.training.run_state import RunState
@@ -57,7 +58,7 @@ def test_products_are_bfloat16_and_the_rest_is_float32_and_close(device):
 
 
 def test_dev_is_decoded_in_float32(tmp_path, monkeypatch):
-    under_autocast, linear = [], nn.Linear.forward
+    under_autocast, linear = [], Linear.forward
 
     def watched(layer, x):
         under_autocast.append(torch.is_autocast_enabled("cpu"))
@@ -68,7 +69,7 @@ def test_dev_is_decoded_in_float32(tmp_path, monkeypatch):
         under_autocast.clear()
 
     seen = []
-    monkeypatch.setattr(nn.Linear, "forward", watched)
+    monkeypatch.setattr(Linear, "forward", watched)
     train("mle", tmp_path / "run", replace(MIXED, steps=2, evaluations=1), on_step=note_and_clear)
     assert seen == [{False}, {True}, {True, False}]
 

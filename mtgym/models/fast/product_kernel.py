@@ -6,6 +6,7 @@ vectors on AMD's processors too.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -21,23 +22,25 @@ _BLOCK = 8 * ROWS
 
 
 @compiled
-def pack(b: Array, panels: Array) -> None:
+def pack(b: Array, panels: Array) -> Array:
     """Cut (K, N) into (P, K, COLUMNS) panels. The last may overlap the one before it."""
     for p in range(len(panels)):
-        part, panel = b[:, min(p * COLUMNS, b.shape[1] - COLUMNS) :], panels[p]
+        start = np.uint64(min(p * COLUMNS, b.shape[1] - COLUMNS))  # unsigned vectorises
         for k in range(len(b)):
-            for j in range(COLUMNS):
-                panel[k, j] = part[k, j]
+            for j in range(np.uint64(panels.shape[2])):
+                panels[p, k, j] = b[k, start + j]
+    return panels
 
 
 @compiled
-def multiply(a: Array, panels: Array, bias: Array, out: Array) -> None:
+def multiply(a: Array, panels: Array, bias: Array, out: Array) -> Array:
     """out = a · b + bias, given b's panels. Only `a` may have gaps between its columns."""
     count, width = out.shape
     for block in range(0, count, _BLOCK):
         for p in range(len(panels)):
             for row in range(block, min(block + _BLOCK, count), ROWS):
                 _tile(a, panels[p], bias, out, (row, min(p * COLUMNS, width - COLUMNS)))
+    return out
 
 
 @operation
