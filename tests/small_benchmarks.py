@@ -134,10 +134,10 @@ def untimed(results):
 
 
 SUITE = """
+suite = "small"
 episodes = 64
 trials = 2
 seeds = [1, 2]
-tuning_seeds = [1]
 evaluations = 1
 decode = ["greedy", "beam(2, length_penalty=dev)"]
 baseline = "rloo"

@@ -1,14 +1,13 @@
 """Entering a suite, and the shipped one."""
 
 import csv
-from dataclasses import replace
-from statistics import median
 
 import pytest
 
 from mtgym.bench import load_results
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
+from mtgym.bench.report.profile import admission_table, first_sections, on_dev
 from mtgym.bench.suite import SUITES, Suite
 from mtgym.data import load_task
 from mtgym.data.cutting import plain
@@ -29,12 +28,25 @@ class Twin(load_method("rloo")):
 @dataclass(kw_only=True)
 class Broken(Twin):
     def loss(self, context, batch):
-        if self.lr != 5e-4:
-            raise ValueError("only in a try")
+        if context.settings.seed == 2:
+            raise ValueError("only under one seed")
         return super().loss(context, batch)
 
 
+@dataclass(kw_only=True)
+class Crashing(Twin):
+    def loss(self, context, batch):
+        raise ValueError("at once")
+
+
 def idle(trial, unused=0):
+    return trial.warm_start()
+
+
+def picky(trial, calls=[]):
+    calls.append(trial)
+    if len(calls) == 1:
+        raise ValueError("not this track")
     return trial.warm_start()
 """
 
@@ -65,14 +77,15 @@ def scores(path):
 def test_only_the_entrant_is_trained_and_a_copy_of_rloo_gets_its_scores(enter, tmp_path):
     done = enter("--method", "mine.py:Twin")
     assert done.status == 0, done.err
-    assert "minutes" in done.err.splitlines()[0]
+    assert done.err.index("The runs take about") < done.err.index("Settings, on dev")
     assert all("Twin" in label or "warm start" in label for label in done.started)
     found = scores(tmp_path / "out/report/runs.csv")
     twins = {(task, *rest): bleu for (task, label, *rest), bleu in found.items() if label == "Twin"}
     assert len(twins) == 2 * 2 * 2
     assert twins == {(task, *rest): found[task, "rloo", *rest] for task, *rest in twins}
-    assert "second, beam 2, tuned length" in done.out and "Opposite orders" in done.out
-    assert "Twin is not clearly different from rloo" in done.out
+    said = " ".join(done.out.split())
+    assert "second, beam 2, tuned length" in said and "Opposite orders" in said
+    assert "Twin is not clearly different from rloo" in said
     assert load_results(tmp_path / "out").baseline == "rloo"
 
 
@@ -86,6 +99,15 @@ def test_a_script_enters_one_task_from_a_file_of_methods(enter, tmp_path):
         assert found["second", "idle", "2", way] == found["second", "warm start", "0", way]
 
 
+def test_smoke_tries_every_track_and_writes_nothing(enter, tmp_path):
+    done = enter("--smoke", "--method", "mine.py:picky", "--method", "mine.py:Twin")
+    assert done.status == 0, done.err
+    assert "tatoeba-core: mine.py:picky is left out: ValueError: not this track" in done.err
+    for name in ("tatoeba-core: Twin", "second: mine.py:picky", "second: Twin"):
+        assert f"{name} works" in done.err
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.filterwarnings("always:The results that were here before")
 def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, tmp_path):
     done = enter("--task", "second")
@@ -93,7 +115,7 @@ def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, t
     assert load_results(tmp_path / "out").tasks == load_results(small_suite).tasks[1:]
     assert ": ranking" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     done = enter("--task", "second", "--method", "mine.py:Broken")
-    assert (done.status, "only in a try" in done.out) == (1, True)
+    assert (done.status, "only under one seed" in done.out) == (1, True)
     assert "are kept in" in enter("--task", "second", "--method", "mine.py:idle").err
 
 
@@ -106,6 +128,8 @@ def test_without_an_entrant_it_reports_the_shipped_results(enter, small_suite, t
         (["longer.toml"], "frozen"),
         (["longer.toml", "--method", "scst"], "not both"),
         (["--only", "rloo"], "drop --only"),
+        (["--method", "mine.py:Crashing"], "ValueError: at once"),
+        (["--smoke"], "needs --suite core and an entrant"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(enter, tmp_path, arguments, message):
@@ -143,22 +167,29 @@ def test_the_cores_test_set_is_large_and_comes_from_train_alone():
 
 def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
     suite = Suite.open("core")
-    # The discount was implied by the shaping when the results were made.
-    assert suite.results.config.endswith(suite.text.replace("settings.gamma = 0.3\n", ""))
-    assert not suite.results.failures
-    for task in suite.results.tasks:
-        assert task.tests["test"].sentences >= 3500
-        assert task.budgets == {("episodes", 40_000)}
-        assert set(task.tries.values()) == {6}
-        assert not any(map(suite.results.missing_seeds, task.rows))
+    results = suite.results
+    assert (results.config, results.suite, results.failures) == (suite.text, "core, version 2", {})
+    plans = make_plan(SUITES["core"] / "suite.toml", tmp_path).tasks
+    for task, plan in zip(results.tasks, plans, strict=True):
+        assert task.label == plan.label
+        assert task.budgets == {("episodes", plan.entry.episodes or suite.config.episodes)}
+        assert not any(map(results.missing_seeds, task.rows))
+        assert plan.started(plan.untrained).start_identity() == task.rows[0].identity
+        assert plan.task.split("test").digest == task.tests["test"].digest
+        assert task.tests["test"].texts
+        rows = {row.label: row for row in task.rows[1:]}
+        assert rows.keys() == {row.label for row in plan.rows}
+        for planned in plan.rows:  # so a new entrant is tuned as the shipped rows were
+            row = rows[planned.label]
+            tries = [(each.seeds[0], each.chosen) for each in planned.candidates]
+            assert [(each.seed, each.settings) for each in row.trials] == tries
+            for curve in (run.curve["episodes"] for run in row.runs if row.label != "wait-k"):
+                assert len(curve) >= 9
+                assert curve[-1] <= row.budget[1]
 
-    first = suite.results.tasks[0]
-    (plan,) = make_plan(SUITES["core"] / "suite.toml", tmp_path, [first.label]).tasks
-    assert [task.label for task in suite.results.tasks] == ["tatoeba-core", "tanaka", "multi30k"]
-    for task in suite.results.tasks:
-        assert {row.label for row in task.rows[1:]} == {row.label for row in plan.rows}
-    assert plan.started(plan.untrained).start_identity() == first.rows[0].identity
-    assert plan.task.split("test").digest == first.tests["test"].digest
 
-    greedy = analyse(replace(suite.results, tasks=(first,), decodings=("greedy",)))[0]
-    assert median(pair.difference.spread.detectable() for pair in greedy.duels) <= 0.5
+def test_every_track_tells_the_agents_apart():
+    tracks = first_sections(analyse(Suite.open("core").results))
+    lines = [cells for _, cells in admission_table(list(map(on_dev, tracks))).rows]
+    assert len(lines) >= 5
+    assert all(each["above controls"] == "yes" and float(each["ratio"]) >= 3 for each in lines)

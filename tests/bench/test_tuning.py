@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtgym import MtgymError
-from mtgym.bench.plan.search import Range, propose
+from mtgym.bench.plan.search import Range, design
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
@@ -17,19 +17,12 @@ HEAD = "episodes = 16\nseeds = [1]\nevaluations = 1\n"
 RLOO = '[[methods]]\nmethod = "rloo"\n'
 
 
-def searched(space, score, count):
-    tried = []
-    while len(tried) < count and (found := propose(space, tried)):
-        tried.append((found, score(found)))
-    return [found for found, _ in tried]
-
-
-@settings(max_examples=10, deadline=None, derandomize=True)
-@given(st.floats(0, 1), st.floats(0.1, 100), st.integers(-5, 5))
-def test_tries_are_distinct_repeatable_and_within_their_ranges(low, span, least):
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.floats(0, 1), st.floats(0.1, 100), st.integers(-5, 5), st.integers(0, 99))
+def test_tries_are_distinct_and_within_their_ranges_in_any_order(low, span, least, seed):
     space = {"x": Range(low, low + span), "n": Range(least, least + 3), "kind": (None, ("a",))}
-    tries = searched(space, lambda found: None if found["kind"] else found["x"], 5)
-    assert tries == searched(space, lambda found: None if found["kind"] else found["x"], 5)
+    tries = design(space, 5, seed)
+    assert tries == design(dict(reversed(space.items())), 5, seed) != design(space, 5, seed + 1)
     assert len({repr(each) for each in tries}) == 5
     for each in tries:
         assert low <= each["x"] <= low + span
@@ -37,38 +30,90 @@ def test_tries_are_distinct_repeatable_and_within_their_ranges(low, span, least)
         assert each["kind"] in space["kind"]
 
 
-def test_the_search_moves_towards_high_scores_and_ends_when_a_list_is_used_up():
-    def distance(found):
-        return abs(math.log10(found["lr"]) + 5)
-
-    late = searched({"lr": Range(1e-6, 1.0)}, lambda found: -distance(found), 25)[15:]
-    assert sorted(map(distance, late))[5] < 1  # at random, a third are this close
-    assert sorted(each["n"] for each in searched({"n": (1, 2, 3)}, len, 9)) == [1, 2, 3]
+@pytest.mark.parametrize("seed", range(5))
+def test_each_part_of_each_range_gets_one_try(seed):
+    tries = design({"lr": Range(1e-6, 1.0), "n": Range(0, 5)}, 6, seed)
+    assert sorted(math.floor(math.log10(each["lr"])) for each in tries) == list(range(-6, 0))
+    assert sorted(each["n"] for each in tries) == list(range(6))
+    assert [each["lr"] for each in design({"lr": Range(1e-6, 1.0)}, 6, seed)] == [
+        each["lr"] for each in tries
+    ]
+    assert design({"n": (1, 2, 3)}, 9, seed) == [{"n": 1}, {"n": 2}, {"n": 3}]
 
 
 @pytest.mark.parametrize("ends", [(0.99, 0.999), (0.9, 1.0), (-1.0001, -1.0), (1e6, 1e6 + 1)])
 def test_a_narrow_range_gives_every_try_and_not_only_its_ends(ends):
-    tries = {each["x"] for each in searched({"x": Range(*ends)}, lambda found: found["x"], 6)}
+    tries = {each["x"] for each in design({"x": Range(*ends)}, 6, 0)}
     assert len(tries) == 6
     assert ends[0] <= min(tries) < max(tries) <= ends[1]
 
 
-def test_every_row_gets_its_tries_from_its_defaults_on_and_none_is_run_twice(project):
+def test_each_seed_reports_the_best_of_its_own_tries_and_none_is_run_twice(project):
     scst = '[[methods]]\nmethod = "scst"\nsettings.kl = 0\nchoose.lr = { low = 0.01, high = 1 }\n'
-    head = HEAD + "trials = 2\ntensorboard = true\ncontrols.skyline = false\n"
-    results, _ = project.again(head + TASK + RLOO + scst)
+    head = "episodes = 48\nseeds = [1, 2]\nevaluations = 1\ntrials = 2\ntensorboard = true\n"
+    results, _ = project.again(f"{head}controls = false\n{TASK}{scst}settings.batch_size = 4\n")
     (task,) = results.tasks
-    assert task.tries == {"more mle": 2, "self-training": 2, "rloo": 2, "scst": 2}
-    *_, rloo, scst = task.rows
-    assert rloo.trials[0].settings == {"lr": 5e-4, "temperature": 0.8, "kl": 0.03}
-    assert all(each.settings.keys() == {"lr", "temperature"} for each in scst.trials)
-    assert all(0.01 <= each.settings["lr"] <= 1 for each in scst.trials)
-    best = max(scst.trials, key=lambda each: each.dev_score)
-    assert scst.settings | best.settings == scst.settings
-    assert scst.runs[0].curve["dev_bleu"][-1] == best.dev_score
+    row = task.rows[-1]
+    assert task.tries == {"scst": 2}
+    assert len({each.settings["lr"] for each in row.trials}) == 4
+    assert all(each.settings.keys() == {"lr", "temperature"} for each in row.trials)
+    for run in row.runs:
+        own = [each for each in row.trials if each.seed == run.seed]
+        best = max(own, key=lambda each: each.dev_score)
+        assert [each for each in own if each.chosen] == [best]
+        assert run.settings == best.settings
+        assert run.curve["dev_bleu"][-1] == best.dev_score
+        assert run.curve["episodes"][-1] <= 48
     assert "unequal" not in analyse(results)[0].title
-    assert list(project.out.glob("tensorboard/rloo lr=0.0005 *, seed 1/events.*"))
+    assert list(project.out.glob("tensorboard/scst lr=* *, seed 1/events.*"))
     assert project.again() == (results, [])
+
+
+def planned_rows(folder, text):
+    (folder / "bench.toml").write_text(text)
+    return {row.label: row for row in make_plan(folder / "bench.toml", folder).tasks[0].rows}
+
+
+def test_tuning_seeds_make_one_choice_for_all_seeds_and_controls_are_tuned_too(tmp_path):
+    head = "episodes = 16\nseeds = [1, 2, 3]\ntuning_seeds = [7]\ntrials = 2\n"
+    rows = planned_rows(tmp_path, head + RLOO)
+    assert rows.keys() == {"more mle", "self-training", "skyline (mle)", "rloo"}
+    for row in rows.values():
+        assert [seed for _, seed in row.jobs()] == [7, 7]
+        assert row.choosers == dict.fromkeys((1, 2, 3), (7,))
+
+
+def test_a_task_gives_its_budget_settings_and_ranges_to_all_that_take_them(tmp_path):
+    (tmp_path / "own.py").write_text("def main(trial, lr, gamma=1.0):\n    pass\n")
+    task = (
+        '[[tasks]]\nlabel = "here"\nenv = "mtgym/Grammar-v0"\nepisodes = 99\n'
+        'settings = { shaping = "potential", gamma = 0.3 }\nranges.lr = { low = 0.1, high = 0.2 }\n'
+        '[[tasks]]\nlabel = "there"\n'
+    )
+    others = """
+        [[methods]]
+        method = "dqn"
+        [[methods]]
+        method = "ppo"
+        settings = { gamma = 0.9, lr = 0.5 }
+        [[methods]]
+        script = "own.py:main"
+        label = "own"
+        tasks = ["here"]
+        control = true
+        [[methods]]
+        method = "scst"
+        tasks = ["there"]
+    """
+    rows = planned_rows(tmp_path, f"{HEAD}trials = 2\ncontrols = false\n{task}{RLOO}{others}")
+    gammas = {label: row.settings.get("gamma") for label, row in rows.items()}
+    assert gammas == {"rloo": None, "dqn": 0.3, "ppo": 0.9, "own": 0.3}  # rloo refuses a discount
+    rates = {n: [job.method_settings["lr"] for job, _ in row.jobs()] for n, row in rows.items()}
+    assert rates["rloo"] == rates["dqn"] == rates["own"] != rates["ppo"] == [0.5, 0.5]
+    assert all(0.1 <= each <= 0.2 for each in rates["rloo"])
+    runs = [job.settings for row in rows.values() for job, _ in row.jobs()]
+    assert {(each.episodes, each.shaping) for each in runs} == {(99, "potential")}
+    assert rows["own"].role == "control"
 
 
 def test_a_method_with_more_tries_than_a_control_is_flagged(unbroken):

@@ -51,7 +51,7 @@ class RowPlan:
     settings: dict[str, Any]
     candidates: list[Candidate]
     choosers: dict[int, tuple[int, ...]]
-    """For each seed, the seeds whose runs on dev choose its settings. Empty if there is no choice."""
+    """For each seed, the seeds that choose its settings on dev. Empty if there is no choice."""
     identity: str
     """A hash of its code, data and ranges, which is the same under any seeds."""
 
@@ -104,7 +104,7 @@ class RowPlanner:
     def rows(
         self, entry: MethodEntry, role: Role, base: Job, *, is_entry: bool
     ) -> Iterator[RowPlan]:
-        """`is_entry` is false for the track's own controls, which take no settings from the task."""
+        """Return its rows. Only an entry of `methods` takes the settings of the task."""
         entry = replace(
             entry,
             settings=_flat(entry.settings),
