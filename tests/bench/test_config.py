@@ -130,7 +130,7 @@ def test_rewards_and_shown_settings_multiply_rows_and_chosen_ones_do_not(rows):
     assert [(j.settings.init, j.settings.reward, j.method_settings["lr"]) for j in jobs] == [
         ("none", "chrf", 0.1),
         ("none", "chrf", 0.2),
-    ]
+    ] * 3  # each seed chooses for itself
 
 
 def test_one_wrapper_needs_no_list(rows, tmp_path):
@@ -138,9 +138,10 @@ def test_one_wrapper_needs_no_list(rows, tmp_path):
     assert rows(RLOO + 'settings.wrapper = "f.py:g"')["rloo"][0].settings.wrapper == ("f.py:g",)
 
 
-def test_the_first_try_is_the_default_for_the_rows_start(rows):
+def test_a_range_follows_the_rows_start(rows):
     planned = rows("trials = 2\ncontrols = false\n" + RLOO + 'show.init = ["warm-start", "none"]')
-    assert [jobs[0].method_settings["kl"] for jobs in planned.values()] == [0.03, 0.002]
+    warm, cold = ([job.method_settings["kl"] for job in jobs] for jobs in planned.values())
+    assert warm == pytest.approx([10 * each for each in cold])
 
 
 def test_the_skyline_is_not_slowed_to_the_rate_that_spares_a_warm_start(rows):

@@ -110,7 +110,7 @@ def test_a_users_problem_ranks_methods_and_scripts_with_its_statistic(config, tm
         assert entries[label].score("last", "bleu").mean == pytest.approx(bleu)
         edits = fmean(len(draft) // n for draft in drafts)
         assert entries[label].statistics["edits"] == pytest.approx([edits])
-    assert 64 <= entries["spends"].spent("episodes") < 68
+    assert 60 < entries["spends"].spent("episodes") <= 64
     assert entries["drops n=2"].row.runs[0].warnings == ()
 
     row = entries["rloo"].row
@@ -122,7 +122,7 @@ def test_a_users_problem_ranks_methods_and_scripts_with_its_statistic(config, tm
     assert [each.dev_score for each in row.trials] == [
         runs[lr].metrics()[-1]["dev_reward"] for lr in (0, 0.05)
     ]
-    alone = evaluate(runs[row.settings["lr"]].last)
+    alone = evaluate(runs[row.runs[0].settings["lr"]].last)
     assert entries["rloo"].score("last", "bleu").mean == pytest.approx(alone.scores.bleu)
     assert entries["rloo"].statistics["edits"] == pytest.approx([alone.statistics["edits"]])
     assert "edits" in cli("report", out).out

@@ -75,7 +75,7 @@ def test_each_entrant_gets_the_helper_beside_it_and_a_seeded_numpy(project):
         (project / name / "pay.py").write_text(f"import numpy as np\ndef pay(): return {pay}\n")
         (project / name / "own.py").write_text("import pay\ndef reward(*texts): return pay.pay()\n")
         methods += f'[[methods]]\nmethod = "rloo"\nlabel = "{name}"\n'
-        methods += f'settings.reward = "{name}/own.py:reward"\n'
+        methods += f'settings = {{ reward = "{name}/own.py:reward", steps = 1 }}\n'
     (project / "bench.toml").write_text(
         CONFIG.format(seeds=[1, 2]).split("[[methods]]")[0] + methods
     )

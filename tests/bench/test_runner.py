@@ -125,7 +125,7 @@ def test_a_budget_of_its_own_is_marked(project, unbroken):
     results, _ = project.again(HEAD + TASK + METHODS + RLOO + "settings.steps = 2\n")
     assert [run.steps for run in rows_of(results)["rloo"].runs] == [2, 2]
     table = scores_table(analyse(results)[0])
-    budgets = {row[0]: row[2] for rows in table.groups.values() for row in rows}
+    budgets = {row[0].split()[0]: row[2] for rows in table.groups.values() for row in rows}
     assert (budgets["rloo"], budgets["Mine"]) == ("2 steps", "96 episodes")
     assert "unequal budgets" in table.title
     assert any("budgets are unequal" in caution for caution in cautions(results))

@@ -128,7 +128,7 @@ def test_a_fixed_sentence_gets_sacrebleus_score_and_spends_the_budget(run, proje
         assert float(each["chrf"]) == pytest.approx(
             sacrebleu.corpus_chrf(written, references).score
         )
-        assert (each["episodes"], each["reward_calls"]) == ("96", "96")
+        assert (each["episodes"], each["reward_calls"]) == ("36", "36")  # the rest were repeats
 
 
 def test_a_script_is_tuned_on_dev_and_a_new_decoding_does_not_run_it_again(run):
@@ -143,7 +143,7 @@ def test_a_model_that_a_script_returns_meets_every_decoding(run):
     results, _ = run(script("model"), head='decode = ["beam(3)", "mbr(chrf, samples=4)"]\n')
     start, own = results.tasks[0].rows[0].runs[0], row(results, "model").runs[0]
     assert own.test == start.test
-    assert own.curve["episodes"] == (0, 96)
+    assert own.curve["episodes"] == (0, 36)  # one for each source, since repeats are free
     assert own.curve["dev_bleu"] == 2 * start.curve["dev_bleu"]
 
 
@@ -163,7 +163,7 @@ def test_a_seed_decides_a_scripts_run(run, project):
     assert untimed(run(script("lucky"))[0]) == untimed(first)
     assert {path.read_text() for path in project.out.glob("runs/lucky-*/test-*")} == written
     assert len(written) == 2
-    assert all(96 <= each.episodes < 100 for each in row(first, "lucky").runs)
+    assert all(92 < each.episodes <= 96 for each in row(first, "lucky").runs)
 
 
 @pytest.mark.parametrize(
@@ -184,13 +184,15 @@ def test_a_scripts_mistake_fails_its_runs_with_a_message(run, name, message):
 
 
 def test_a_script_that_plays_on_after_its_seconds_fails(run):
-    results, _ = run(script("late", "settings.seconds = 0.01\nshow.batches = [1, 3]"))
+    settings = 'settings = { seconds = 0.01, reward = "noisy(bleu)" }'  # so that repeats count
+    results, _ = run(script("late", f"{settings}\nshow.batches = [1, 3]"))
     assert [each.episodes for each in row(results, "late batches=1").runs] == [8, 8]
     assert ["overspent: 16 episodes" in each for each in results.failures.values()] == [True, True]
 
 
 def test_entrants_that_escape_the_count_or_the_scoring_are_cautioned_in_the_report(run):
-    results, _ = run(script("idle"), '[[methods]]\nmethod = "rloo"\nsettings.lr = 0\n')
+    still = '[[methods]]\nmethod = "rloo"\nsettings = { lr = 0, batch_size = 4 }\n'
+    results, _ = run(script("idle"), still)
     said = " ".join(cautions(results))
     assert "idle, seed 1: The script played no episode" in said
     assert "rloo, seed 1: LeaveOneOut never changed the model that is scored" in said

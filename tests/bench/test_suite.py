@@ -84,7 +84,7 @@ def test_only_the_entrant_is_trained_and_a_copy_of_rloo_gets_its_scores(enter, t
     assert len(twins) == 2 * 2 * 2
     assert twins == {(task, *rest): found[task, "rloo", *rest] for task, *rest in twins}
     said = " ".join(done.out.split())
-    assert "second, beam 2, tuned length" in said and "Opposite orders" in said
+    assert "second, dev, beam 2, tuned length" in said and "Opposite orders" in said
     assert "Twin is not clearly different from rloo" in said
     assert load_results(tmp_path / "out").baseline == "rloo"
 
