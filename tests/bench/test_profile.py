@@ -73,6 +73,13 @@ def test_a_method_whose_seed_collapsed_shares_the_best_letter_but_is_not_recomme
     assert rows(profile.picks_table(tracks))[0][2:] == ["steady"]
 
 
+def test_the_true_best_of_many_close_methods_is_seldom_ruled_out():
+    means = CONTROLS | {f"m{number}": 0.8 for number in range(6)} | {"best": 0.801}
+    tasks = (made_up_task("task", means, seed=seed, sentences=10) for seed in range(100))
+    picks = (rows(profile.picks_table(analyse(made_up(task))))[0] for task in tasks)
+    assert sum("best" in " ".join(row) for row in picks) >= 95
+
+
 def test_opposite_orders_are_listed_only_where_both_are_clear():
     assert rows(profile.reversals_table(TRACKS)) == [["one", "sparse", "two", "dense"]]
     ((finding,),) = rows(profile.reversals_table(TRACKS[::2]))
@@ -127,6 +134,7 @@ def test_on_dev_the_test_is_welchs_and_reads_no_test_score(tmp_path, cli):
         ((0, 200, 800), (0, 4, 4), 3.5),
         ((0, 400), (0, 4), 3),  # it stopped early
         ((0, 1600), (0, 4), 1),  # it overspent
+        ((4, 800), (0, 4), 1.99),  # a script reports after its first step
         ((800,), (4,), None),
     ],
 )

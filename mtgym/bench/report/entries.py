@@ -106,8 +106,8 @@ class Entry:
     def curve_means(self) -> FloatArray | None:
         """Each run's sample efficiency: its mean dev score over the course of its budget.
 
-        A run that stopped early keeps its last score. None unless every curve starts at zero, since
-        a late first score would flatter it.
+        A run that stopped early keeps its last score. None unless every curve starts within 1% of
+        the budget, since a late first score would flatter it.
         """
         if not self.row.budget or self.row.tuned_decoding:
             return None
@@ -115,10 +115,11 @@ class Entry:
         for curve in (run.curve for run in self.row.runs):
             xs = np.array(curve.get("progress") or [(x or 0) / amount for x in curve[unit]], float)
             ys = np.array(curve.get(dev_name(self.task), [None]), float)
-            if xs[0] != 0 or np.isnan(ys).any():
+            if xs[0] > 0.01 or np.isnan(ys).any():
                 return None
-            xs, ys = np.append(xs[xs < 1], 1), np.append(ys[xs < 1], np.interp(1, xs, ys))
-            means.append(np.diff(xs) @ (ys[1:] + ys[:-1]) / 2)
+            places = np.array([0, *xs[xs < 1], 1])
+            scores = np.interp(places, xs, ys)
+            means.append(np.diff(places) @ (scores[1:] + scores[:-1]) / 2)
         return np.array(means)
 
     def measure(self, test: str) -> None:

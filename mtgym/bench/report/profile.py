@@ -12,9 +12,7 @@ import numpy as np
 from mtgym.bench.report.analysis import Section, judged
 from mtgym.bench.report.entries import Entry, dev_name
 from mtgym.bench.report.tables import Cells, Table, departures_table, digits
-from mtgym.bench.results.significance import crossed_test, holm, scored
-
-_BETTER, _WORSE, _ALIKE = "better than", "worse than", "not clearly different from"
+from mtgym.bench.results.significance import ALPHA, crossed_test, holm, scored
 
 
 def first_sections(sections: Sequence[Section]) -> list[Section]:
@@ -32,21 +30,24 @@ def picks_table(tracks: Sequence[Section]) -> Table:
 
     def cells(section: Section, ranked: list[Entry]) -> Cells:
         best, *others = ranked
-        ties = (e for e in others if e in _outcomes(section, best)[_ALIKE] and e.beats_controls)
+        # Subset selection (Gupta, 1965): the true best has only this many chances to be dropped.
+        tests = ((entry, crossed_test(best.answer, entry.answer).p) for entry in others)
+        ties = (e for e, p in tests if (p or 0) * len(others) >= ALPHA and e.beats_controls)
         return {
             "task": section.task.label,
             "question": section.task.question,
             "sees": best.given,
             "pick": best.label if best.beats_controls else f"unclear: {best.label} leads",
-            "not clearly worse": ", ".join(entry.label for entry in ties),
+            "may be as good": ", ".join(entry.label for entry in ties),
         }
 
     rows = (("", cells(s, r)) for s in tracks if not s.only for r in s.rivals if len(r) > 1)
     note = (
-        "The pick has the best mean among the methods that see the same. It and the methods beside "
-        "it are clearly above their strongest control; if the leader is not, the pick is unclear."
+        "The pick has the best mean among the methods that see the same, and is unclear unless it "
+        "is clearly above its strongest control. The methods beside it are too, and may be the "
+        "best: this takes fewer tests than the letters do, and so can rule out more."
     )
-    return Table("Which method for which problem", rows, "not clearly worse", note)
+    return Table("Which method for which problem", rows, "may be as good", note)
 
 
 def reversals_table(tracks: Sequence[Section]) -> Table:
@@ -115,17 +116,12 @@ def verdict(section: Section, label: str) -> str:
     entry = next((e for e in section.compared if e.label == label and e.letters), None)
     if entry is None:
         return ""
-    ways = _outcomes(section, entry).items()
-    found = [f"{way} {', '.join(each.label for each in them)}" for way, them in ways if them]
-    found += ["not clearly above its strongest control"] * (not entry.beats_controls)
-    return f"{section.title}: {label} is {'; '.join(found)}."
-
-
-def _outcomes(section: Section, entry: Entry) -> dict[str, list[Entry]]:
-    """Return a method's rivals, by how it compares with them."""
-    found: dict[str, list[Entry]] = {_BETTER: [], _WORSE: [], _ALIKE: []}
+    better, worse, alike = ways = "better than", "worse than", "not clearly different from"
+    rivals: dict[str, list[str]] = {way: [] for way in ways}
     for pair in (each for each in section.duels if entry in each[:2]):
         winner, loser = pair.ranked
-        way, other = (_BETTER, loser) if entry is winner else (_WORSE, winner)
-        found[way if pair.difference.is_clear else _ALIKE].append(other)
-    return found
+        way, other = (better, loser) if entry is winner else (worse, winner)
+        rivals[way if pair.difference.is_clear else alike].append(other.label)
+    found = [f"{way} {', '.join(labels)}" for way, labels in rivals.items() if labels]
+    found += ["not clearly above its strongest control"] * (not entry.beats_controls)
+    return f"{section.title}: {label} is {'; '.join(found)}."
