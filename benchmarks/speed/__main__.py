@@ -1,11 +1,11 @@
-"""Time mtgym beside its peers, check that their outputs agree, and print Markdown tables."""
+"""Time mtgym beside its peers, check that their outputs agree, and print and store the tables."""
 
 import argparse
 import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.speed.tables import print_table
+from benchmarks.speed.tables import Table, print_table, store
 from benchmarks.speed.timing import Comparison, Figure
 from benchmarks.speed.workload import Workload
 
@@ -32,24 +32,34 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="run only these")
     parser.add_argument("--run", type=Path, help="take the weights from this Multi30k run")
     options = parser.parse_args()
-    workload, results = Workload(options.run), []
-    try:
-        for name in options.rows:
-            print(f"Timing {name}.", file=sys.stderr)
-            module, function = ROWS[name]
-            try:
-                results += getattr(import_module(f"{__package__}.{module}"), function)(workload)
-            except FileNotFoundError as error:
-                results.append(Figure(name, f"skipped: {error}"))
-    finally:
-        print_table(
+    workload = Workload(options.run)
+    for name in options.rows:
+        print(f"Timing {name}.", file=sys.stderr)
+        (module, function), results = ROWS[name], []
+        try:
+            results += getattr(import_module(f"{__package__}.{module}"), function)(workload)
+        except FileNotFoundError as error:
+            print(f"Skipped {name}: {error}", file=sys.stderr)
+            continue
+        finally:
+            tables = _tables(results)
+            for table in tables:
+                print_table(*table)
+        if not options.run:
+            store(name, tables)
+
+
+def _tables(results: list[Comparison | Figure]) -> list[Table]:
+    return [
+        (
             ["work", "mtgym", "peer", "its speed", "ratio", "target", "agreement"],
             [_cells(each) for each in results if isinstance(each, Comparison)],
-        )
-        print_table(
+        ),
+        (
             ["figure", "measured", "limit"],
             [[each.what, each.value, each.limit] for each in results if isinstance(each, Figure)],
-        )
+        ),
+    ]
 
 
 def _cells(row: Comparison) -> list[str]:

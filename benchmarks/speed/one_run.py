@@ -1,5 +1,6 @@
-"""Train and test an agent as the suite does, with whichever mtgym is on the path.
+"""Train and test an agent with whichever mtgym is on the path.
 
+The budget is not strict, since the earlier release has no such budget: both pay for every episode.
 It prints a line at each pause and waits for one, so that two runs can take turns.
 """
 
@@ -26,10 +27,10 @@ def main(name: str, episodes: int) -> None:
         evaluations=2,
         seed=1,
     )
-    losses, bleu = [], []
+    last, bleu = {}, []
 
     def on_step(record: dict[str, Any]) -> None:
-        losses.append(record.get("loss"))
+        last.update(record)
         if record["steps"] % UPDATES_IN_A_TURN == 0:
             input("\n")
 
@@ -40,7 +41,8 @@ def main(name: str, episodes: int) -> None:
         for decoding in DECODINGS:
             input("\n")
             bleu.append(evaluate(run, decode=decoding).scores.bleu)
-    print(json.dumps({"seconds": time.process_time() - started, "losses": losses, "bleu": bleu}))
+    result = {"seconds": time.process_time() - started, "bleu": bleu, "steps": last["steps"]}
+    print(json.dumps(result | {"episodes": last["episodes"], "settings": method.settings()}))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed import scaled_work
-from benchmarks.speed.tables import print_table
+from benchmarks.speed.tables import Table, print_table, store
 
 GROWTH = {
     "pairs": ("pairs: read, learn subwords, make the environment", scaled_work.corpus, 29_000),
@@ -30,29 +30,25 @@ ROWS = [*GROWTH, *LONG_RUNS, "multi30k"]
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed.scale", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="run only these")
-    chosen = parser.parse_args().rows
+    for name in parser.parse_args().rows:
+        table = _measure(name)
+        print_table(*table)
+        store(f"scale {name}", [table])
 
-    print_table(
-        ["size", "work", "CPU seconds", "growth", "added MB", "growth"],
-        [_growth(*row) for name, row in GROWTH.items() if name in chosen],
-    )
-    print_table(
-        ["a million episodes", "resident MB after each fifth"],
-        [
-            [title, ", ".join(f"{size:.0f}" for size in _alone(_resident_sizes, run))]
-            for name, (title, run) in LONG_RUNS.items()
-            if name in chosen
-        ],
-    )
-    if "multi30k" in chosen:
-        with tempfile.TemporaryDirectory() as folder:
-            print_table(
-                ["Multi30k run", "peak MB"],
-                [
-                    [f"`{command}`", f"{_alone(_peak, command, paths):,.0f}"]
-                    for command, paths in scaled_work.multi30k_runs(Path(folder))
-                ],
-            )
+
+def _measure(name: str) -> Table:
+    if name in GROWTH:
+        header = ["size", "work", "CPU seconds", "growth", "added MB", "growth"]
+        return header, [_growth(*GROWTH[name])]
+    if name in LONG_RUNS:
+        title, run = LONG_RUNS[name]
+        sizes = ", ".join(f"{size:.0f}" for size in _alone(_resident_sizes, run))
+        return ["a million episodes", "resident MB after each fifth"], [[title, sizes]]
+    with tempfile.TemporaryDirectory() as folder:
+        return ["Multi30k run", "peak MB"], [
+            [f"`{command}`", f"{_alone(_peak, command, paths):,.0f}"]
+            for command, paths in scaled_work.multi30k_runs(Path(folder))
+        ]
 
 
 def _growth(title: str, prepare: scaled_work.Prepare, size: int) -> list[str]:
@@ -71,7 +67,6 @@ def _growth(title: str, prepare: scaled_work.Prepare, size: int) -> list[str]:
 
 def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
     """In a new process, whose heap holds nothing that an earlier measurement freed."""
-    print(".", end="", file=sys.stderr, flush=True)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from unittest.mock import patch
 
 import torch
 from sacrebleu import BLEU
@@ -100,12 +101,14 @@ def throughput(workload: Workload) -> Iterator[Figure]:
     )
     rate = peak.rate(2 * _MATRIX**3)
     yield Figure(
-        f"float32 product of two {_MATRIX} × {_MATRIX} matrices", f"{rate / 1e9:.0f} GFLOP/s"
+        f"torch's float32 product of two {_MATRIX} × {_MATRIX} matrices",
+        f"{rate / 1e9:.0f} GFLOP/s",
     )
     for (name, method), each in zip(methods.items(), timed, strict=True):
         again, operations = _updates(method, workload), []
         for number in ROUNDS:  # counting is slow, so it has a run of its own with the same seeds
-            with FlopCounterMode(display=False) as counter:
+            by_torch = patch("mtgym.models.linear.IS_SUPPORTED", new=False)  # which is counted
+            with by_torch, FlopCounterMode(display=False) as counter:
                 again(number)
             operations.append(counter.get_total_flops())
         reached = each.rate(operations[1:])

@@ -28,12 +28,20 @@ def whole_runs(_: Workload) -> Iterator[Comparison]:
         _in_turns(trees, "dqn", 1)  # so that compiling is not timed
         for name in AGENTS:
             ours, theirs = _in_turns(trees, name, EPISODES)
-            same = "the same" if ours["losses"] == theirs["losses"] else "other"
-            gap = max(abs(a - b) for a, b in zip(ours["bleu"], theirs["bleu"], strict=True))
-            check = agreed(gap < 1, f"{same} losses; test BLEU at most {gap:.2f} apart")
+            check = _same_work(ours, theirs)
             rates = [EPISODES / each["seconds"] for each in (ours, theirs)]
             work = f"a whole run of `{name}`"
             yield Comparison(work, "episodes", rates[0], RELEASE, rates[1], 1.4, check)
+
+
+def _same_work(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
+    """Rounding sooner or later changes a sample, so the runs are alike but not identical."""
+    changed = [name for name, x in theirs["settings"].items() if ours["settings"].get(name, x) != x]
+    agreed(not changed, f"the defaults of {', '.join(changed)} have changed")
+    gap = max(abs(a - b) for a, b in zip(ours["bleu"], theirs["bleu"], strict=True))
+    alike = all(abs(ours[name] / theirs[name] - 1) < 0.03 for name in ("steps", "episodes"))
+    steps = f"{ours['steps']} and {theirs['steps']} updates"
+    return agreed(alike and gap < 1, f"{steps}; test BLEU at most {gap:.2f} apart")
 
 
 def _in_turns(trees: tuple[Path, ...], name: str, episodes: int) -> list[dict[str, Any]]:

@@ -43,8 +43,7 @@ def attend(queries: Tensor, keys_values: Tensor, reads: Sequences | Grouped, hea
     """
     width = keys_values.shape[1] // (3 if keys_values is queries else 2)
     if not isinstance(reads, Grouped) and takes_lists(queries) and takes_lists(keys_values):
-        inputs = queries.contiguous(), keys_values.contiguous(), reads, heads, width
-        return _Compiled.apply(*inputs) if torch.is_grad_enabled() else _compiled(*inputs)[0]
+        return _Compiled.apply(queries.contiguous(), keys_values.contiguous(), reads, heads, width)
     queries, keys_values = queries[:, :width], keys_values[:, -2 * width :]
     if isinstance(reads, Grouped):
         grouped = reads.queries.unpack(queries)
@@ -62,29 +61,19 @@ def _padded(queries: Tensor, keys_values: Tensor, visible: Tensor, heads: int) -
     return read.transpose(1, 2).flatten(2)
 
 
-def _compiled(
-    queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int, width: int
-) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """For float32 on a CPU, where torch's kernel spends its time on padding and set-up.
-
-    It also returns what the backward pass needs.
-    """
-    (count, longest), rows = reads.tokens.shape, reads.tokens.contiguous()
-    weights, read = queries.new_empty(count, heads, longest), queries.new_zeros(count, width)
-    saved = queries, keys_values, rows, reads.lengths.contiguous(), weights
-    forward, _ = kernels(heads, width // heads)
-    forward(*map(Tensor.numpy, saved), read.numpy())
-    return read, saved
-
-
 class _Compiled(torch.autograd.Function):
+    """For float32 on a CPU, where torch's kernel spends its time on padding and set-up."""
+
     @staticmethod
     def forward(
         ctx: Any, queries: Tensor, keys_values: Tensor, reads: Sequences, heads: int, width: int
     ) -> Tensor:
-        _, ctx.backward_kernel = kernels(heads, width // heads)
+        forward, ctx.backward_kernel = kernels(heads, width // heads)
         ctx.is_one_input = keys_values is queries
-        read, saved = _compiled(queries, keys_values, reads, heads, width)
+        (count, longest), rows = reads.tokens.shape, reads.tokens.contiguous()
+        weights, read = queries.new_empty(count, heads, longest), queries.new_zeros(count, width)
+        saved = queries, keys_values, rows, reads.lengths.contiguous(), weights
+        forward(*map(Tensor.numpy, saved), read.numpy())
         ctx.save_for_backward(*saved)
         return read
 

@@ -13,10 +13,8 @@ from torch.nn.utils import parameters_to_vector
 
 from mtgym.data.tokenizers.words import WordTokenizer
 from mtgym.models import Sequences, Transformer, TransformerConfig
-from mtgym.models.fast.product_kernel import IS_SUPPORTED
+from mtgym.models.fast.product_kernel import HAS_AVX512
 from mtgym.models.linear import frozen_linear, linear
-
-pytestmark = pytest.mark.skipif(not IS_SUPPORTED, reason="The kernel needs AVX2.")
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +25,7 @@ def _one_thread() -> Iterator[None]:
     torch.set_num_threads(threads)
 
 
+@pytest.mark.skipif(not HAS_AVX512, reason="needs AVX-512")
 @pytest.mark.parametrize("rows", [24, 29, 67, 200])
 @pytest.mark.parametrize(("inputs", "outputs"), [(32, 32), (96, 33), (47, 1001)])
 def test_values_and_gradients_equal_torchs(rows: int, inputs: int, outputs: int) -> None:
@@ -63,11 +62,11 @@ import llvmlite.binding, torch
 features = llvmlite.binding.get_host_cpu_features()
 features.update({name: False for name in features if "avx512" in name})
 llvmlite.binding.get_host_cpu_features = lambda: features
-from mtgym.models.linear import COLUMNS, linear
+from mtgym.models.linear import COLUMNS, frozen_linear
 torch.set_num_threads(1)
 x, weight, bias = torch.randn(53, 20), torch.randn(37, 20), torch.randn(37)
 assert COLUMNS == 16
-torch.testing.assert_close(linear(x, weight, bias), x @ weight.T + bias)
+torch.testing.assert_close(frozen_linear(weight, bias)(x.numpy()), (x @ weight.T + bias).numpy())
 """
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=variables, check=True)

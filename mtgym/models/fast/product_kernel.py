@@ -16,8 +16,8 @@ from mtgym.models.fast.simd import Array, multiply_add, operation
 
 _FEATURES = binding.get_host_cpu_features()
 IS_SUPPORTED = bool(_FEATURES.get("avx2") and _FEATURES.get("fma"))
-# A tile of the result has to fit in the registers.
-ROWS, COLUMNS = (8, 32) if _FEATURES.get("avx512f") else (6, 16)
+HAS_AVX512 = bool(_FEATURES.get("avx512f"))
+ROWS, COLUMNS = (8, 32) if HAS_AVX512 else (6, 16)  # a tile of the result fits in the registers
 _BLOCK = 8 * ROWS
 
 
