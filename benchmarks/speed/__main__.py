@@ -40,13 +40,12 @@ def main() -> None:
             results += getattr(import_module(f"{__package__}.{module}"), function)(workload)
         except FileNotFoundError as error:
             print(f"Skipped {name}: {error}", file=sys.stderr)
-            continue
-        finally:
+        finally:  # what agreed is kept, even if a later check fails
             tables = _tables(results)
             for table in tables:
                 print_table(*table)
-        if not options.run:
-            store(name, tables)
+            if results and not options.run:
+                store(name, tables)
 
 
 def _tables(results: list[Comparison | Figure]) -> list[Table]:
