@@ -12,13 +12,6 @@ from mtgym.bench import load_results
 
 ROOT = Path(__file__).parents[1]
 MODULES = re.findall(r"(?m)^\| `([\w.]+)` \|", (ROOT / "docs/reference/api.md").read_text("utf-8"))
-# What these results' release did unasked, and what their configurations therefore spell out.
-FORMER_DEFAULTS = {
-    "grammar": (", gamma = 0.3", ", kl = 0.02"),
-    "grammar-dials": (", kl = 0.02",),
-    "grammar-shaping": (", kl = 0.02",),
-    "warm-start": ("settings.kl = 0.03  # the same from both starts\n",),
-}
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -44,8 +37,6 @@ def test_published_results_come_from_the_shipped_configuration(folder):
     (config,) = ROOT.glob(f"benchmarks/**/{folder.name}.toml")
     results = load_results(folder)
     shipped = config.read_text(encoding="utf-8")
-    for pin in FORMER_DEFAULTS.get(folder.name, ()):
-        shipped = shipped.replace(pin, "")
     assert (results.config, results.failures) == (shipped, {})
 
 

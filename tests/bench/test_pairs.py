@@ -16,7 +16,6 @@ from mtgym.data import load_task
 from mtgym.search import Translator
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process
 
-PUBLISHED = Path(__file__).parents[2] / "benchmarks/results"
 BASELINES = Path(__file__).parents[1] / "fixtures/baselines-study-format-1"
 SHAPED = """
 [[methods]]
@@ -78,7 +77,7 @@ def test_of_many_methods_only_the_first_is_listed(unbroken, methods, pairs):
 
 
 def test_p_is_corrected_by_holms_steps():
-    section = analyse(load_results(PUBLISHED / "baselines"))[0]
+    section = analyse(load_results(BASELINES))[0]
     pairs = sorted(section.pairs, key=lambda pair: pair.difference.p)
     assert len(pairs) == 10
     floor = 0.0
@@ -97,5 +96,5 @@ def test_a_baseline_is_what_every_other_method_is_compared_with():
 
 
 def test_a_warm_start_counts_among_what_a_method_sees():
-    table = pairs_table(analyse(load_results(PUBLISHED / "warm-start"))[0])
+    table = pairs_table(analyse(load_results(BASELINES.with_name("warm-start-study")))[0])
     assert table.groups and all(" against " in heading for heading in table.groups)

@@ -146,14 +146,14 @@ def test_dev_reward_is_plotted_as_the_runs_logged_it(unbroken, plotted):
 
 
 def test_a_method_with_a_teacher_is_ranked_apart():
-    results = load_results(FIXTURES.parents[1] / "benchmarks/results/feedback")
-    (task,) = results.tasks
+    results = load_results(FIXTURES / "suite-core-version-1")
+    task = results.tasks[0]
     plain = row_of(task, "rloo")
     skyline = next(row for row in task.rows if row.role == "skyline")
     taught = replace(plain, label="taught", uses_teacher=True)
     control = replace(taught, label="shuffled", role="control", runs=skyline.runs)
     rows = (*task.rows, taught, control)
-    (section,) = analyse(replace(results, tasks=(replace(task, rows=rows),)))
+    section = analyse(replace(results, tasks=(replace(task, rows=rows),)))[0]
     pupils = [entry for entry in section.entries if entry.group == TEACHER]
     assert [entry.label for entry in pupils] == ["taught", "shuffled"]
     assert (pupils[0].sees, pupils[0].against["last"]) == ("rewards and a teacher", "shuffled")
