@@ -2,12 +2,14 @@
 
 import csv
 
+import numpy as np
 import pytest
 
 from mtgym.bench import load_results
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.profile import admission_table, first_sections, on_dev
+from mtgym.bench.results.significance import ALPHA, crossed_test, scored
 from mtgym.bench.suite import SUITES, Suite
 from mtgym.data import load_task
 from mtgym.data.cutting import plain
@@ -193,3 +195,19 @@ def test_every_track_tells_the_agents_apart():
     lines = [cells for _, cells in admission_table(list(map(on_dev, tracks))).rows]
     assert len(lines) >= 5
     assert all(each["above controls"] == "yes" and float(each["ratio"]) >= 3 for each in lines)
+
+
+def test_an_agent_that_is_entered_twice_is_rarely_called_different():
+    """Each seed of either entry draws its tries from the row's stored ones, and keeps the best."""
+    random, results = np.random.default_rng(0), Suite.open("core").results
+    for task in results.tasks:
+        found = []
+        for row in (row for row in task.rows if row.role == "method"):
+            scores = [each.dev_score for each in row.trials]
+            shape = 200, 2, len(results.seeds), task.tries[row.label]
+            for entries in random.choice(scores, shape).max(axis=-1):
+                # Two equal sentences leave only the luck of seeds and tuning.
+                first, second = (scored(np.stack([each, each], axis=1)) for each in entries)
+                found.append(crossed_test(first, second).p < ALPHA)
+        print(f"{task.label}: {np.mean(found):.1%} of {len(found)} trials")
+        assert np.mean(found) <= 0.08

@@ -3,7 +3,7 @@
 import contextlib
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -83,6 +83,8 @@ class TaskEntry:
     env: str | None = None
     env_options: dict[str, Any] = field(default_factory=dict)
     episodes: _Positive | None = None
+    trials: _Positive | None = None
+    rewards: tuple[str, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     """For every entry of `methods` that takes such a value, and does not give it itself."""
     ranges: dict[str, Any] = field(default_factory=dict)
@@ -170,6 +172,12 @@ class Config:
             not self.gold or self.gold != self.chooser,
             "The gold metric must choose nothing: drop select_by.",
         )
+
+    def for_task(self, task: TaskEntry) -> "Config":
+        """Return it with the task's own budget, tries and rewards, where it has any."""
+        own = {name: getattr(task, name) for name in ("episodes", "trials", "rewards")}
+        given: dict[str, Any] = {name: each for name, each in own.items() if each}
+        return replace(self, **given, seconds=None if task.episodes else self.seconds)
 
     @property
     def chooser(self) -> str | None:

@@ -180,10 +180,10 @@ class RowPlanner:
                 yield row_of(f"{label}, shuffled", given, shuffled=True)
 
     def _budget(self, role: Role) -> Settings:
-        episodes = self.task.episodes or self.config.episodes
+        episodes = self.config.episodes
         if episodes == "default" and role != "method":  # mle's own is for random weights
             episodes = Method.default_episodes
-        return {"episodes": episodes, "seconds": None if episodes else self.config.seconds}
+        return {"episodes": episodes, "seconds": self.config.seconds}
 
     def _entrant(self, entry: MethodEntry, base: Job, own_keys: set[str]) -> Entrant:
         require(bool(entry.method) != bool(entry.script), "Give either method or script.")

@@ -132,6 +132,7 @@ def _require_known(what: str, labels: Sequence[str], known: list[str]) -> None:
 
 
 def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: Path) -> TaskPlan:
+    config = config.for_task(entry)
     with placed(place):
         task = task_of(entry)
         for split in ("dev",) if isinstance(entry.log, str) else ("train", "dev"):
@@ -181,6 +182,9 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         entered, collector = plan_log(config, entry, task, base)
         environments = Environments(entry, task, init if isinstance(init, str) else None)
         untrained = environments.posed(untrained, entry.env, {})
+    if entry.env and len(config.rewards) == 1:  # so that its return compares with the methods'
+        paid = replace(untrained.settings, reward=config.rewards[0])
+        untrained = replace(untrained, settings=paid)
     kind = start_of(start) if start else "trained"
     kind = "warmup" if kind == "trained" and entry.track != "polish" else kind
     planner = RowPlanner(config, entry, kind, environments)
@@ -201,7 +205,8 @@ def _require_bounded(config: Config) -> None:
     runs = 0
     for task in config.tasks:
         for _, entry, _ in track_entries(config, task):
-            chosen = [range(config.trials)] if config.trials else entry.choose.values()
+            trials = config.for_task(task).trials
+            chosen = [range(trials)] if trials else entry.choose.values()
             options = (
                 each for v in entry.show.values() if isinstance(v, dict) for each in v.values()
             )
