@@ -38,7 +38,9 @@ def shrunk(text):
         ("corpus", "runs/compare/report/forest-1.png", ["rloo", "mrt", "more mle"]),
     ],
 )
-def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_path, monkeypatch):
+def test_a_tutorial_ends_in_its_picture(
+    page, picture, rows, cli, capsys, request, tmp_path, monkeypatch
+):
     text, printed = (TUTORIALS / f"{page}.md").read_text(encoding="utf-8"), ""
     if "--suite" in text:
         request.getfixturevalue("small_suite")
@@ -55,11 +57,14 @@ def test_a_tutorial_ends_in_its_picture(page, picture, rows, cli, request, tmp_p
         for program, *arguments in map(shlex.split, shrunk(block).replace("\\\n", "").splitlines()):
             if program == "python":
                 runpy.run_path(*arguments)
+                printed += capsys.readouterr().out
                 continue
             with in_this_process():
                 done = cli(*arguments)
             assert done.status == 0, done.out + done.err
             printed += done.out
+    if page == "agent":
+        assert "wait-2: BLEU 59.7, lag 2.13 words" in printed and "PPO: BLEU " in printed
     for row in rows:
         assert re.search(rf"(?m)^ +{re.escape(row)}( †)?  .*\d\.\d", printed)
     drawn = {*Path(picture).read_text(encoding="utf-8").replace(" †", "").splitlines()}
