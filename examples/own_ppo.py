@@ -32,9 +32,8 @@ class Policy(nn.Module):
 
     def forward(self, ids):
         hidden = self.body(self.embed(ids + self.offsets))
-        return Categorical(logits=self.actor(hidden), validate_args=False), self.critic(hidden)[
-            :, 0
-        ]
+        distribution = Categorical(logits=self.actor(hidden), validate_args=False)
+        return distribution, self.critic(hidden)[:, 0]
 
     def act(self, observation):
         """The benchmark scores the policy through this, one observation at a time."""
@@ -46,8 +45,8 @@ def main(trial, lr=2e-3, entropy=0.01):
     envs = trial.make_vec(ENVS, autoreset_mode="SameStep")
     policy = Policy(envs.unwrapped.tokenizer)
     optimizer = torch.optim.Adam(policy.parameters(), lr)
-    ids, reported = features(envs.reset()[0]), 0.0
-    while not trial.exhausted:
+    ids = features(envs.reset()[0])
+    while trial.keep_training(policy):
         steps = []
         with torch.no_grad():
             while len(steps) < STEPS and not trial.exhausted:
@@ -78,8 +77,4 @@ def main(trial, lr=2e-3, entropy=0.01):
                 optimizer.zero_grad()
                 (0.5 * error - gain - entropy * distribution.entropy()).mean().backward()
                 optimizer.step()
-
-        if trial.progress >= reported + 0.5 and not trial.exhausted:
-            trial.report(policy)  # a point on the dev curve
-            reported = trial.progress
     return policy

@@ -23,5 +23,5 @@ def main(trial, lr=2e-4):
         ent_coef=0.1,
         policy_kwargs={"init": trial.warm_start(), "temperature": 0.8, "relative_entropy": True},
     )
-    model.learn(10**12, callback=lambda *_: not trial.exhausted)
+    model.learn(10**12, callback=lambda *_: trial.keep_training(model))
     return to_checkpoint(model)
