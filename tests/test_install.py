@@ -29,6 +29,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         path
         for each in ("bench/suites", "models/pretrained")
         for path in (ROOT / "mtgym" / each).rglob("*.*")
+        if "__pycache__" not in path.parts
     ]
     assert all((tmp_path / "site" / path.relative_to(ROOT)).is_file() for path in shipped)
     output = python("-m", "mtgym", "demo", "--episodes", "128", "--out", "demo")
@@ -40,7 +41,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert set(scores) == controls | {"scst", "rloo", "mrt", "mert"}
     assert scores["warm start"] == f"{evaluate('pretrained').scores.bleu:.1f}"
     assert scores["rloo"] == f"{evaluate(tmp_path / 'demo/rloo/last.safetensors').scores.bleu:.1f}"
-    assert "over the untuned beam" in output
+    assert "over a beam's" in output
     agent = evaluate(tmp_path / "demo/simultaneous/last.safetensors")
     assert re.search(rf"rloo +{agent.scores.bleu:.1f} +{agent.statistics['dal']:.2f}", simultaneous)
     assert re.search(r"Ella +She +\n +vive +lives +She", simultaneous)  # wait-1, and wait-2

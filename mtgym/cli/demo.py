@@ -97,7 +97,7 @@ def _print_scores(section: Section) -> None:
         if row.role == "start":
             continue
         before = scores[entry.against["last"] if row.tuned_decoding else start.label]
-        note = f" over the untuned beam's {before:.1f}"
+        note = f" over a beam's {before:.1f}"
         gain = f"{own - before:+.1f}{note * bool(row.tuned_decoding)}"
         rows.append([row.label, row.role, entry.sees, f"{own:.1f}", gain])
     print_table(
@@ -105,7 +105,7 @@ def _print_scores(section: Section) -> None:
         rows,
         "Last checkpoints, one seed: differences under a point are noise",
     )
-    print("  The untuned beam is the warm start's, with the length penalty that is best on dev.\n")
+    print("  That beam search uses the warm start, with the length penalty that is best on dev.\n")
 
 
 def _print_translations(section: Section) -> None:
