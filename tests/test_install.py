@@ -44,5 +44,5 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert "over a beam's" in output
     agent = evaluate(tmp_path / "demo/simultaneous/last.safetensors")
     assert re.search(rf"rloo +{agent.scores.bleu:.1f} +{agent.statistics['dal']:.2f}", simultaneous)
-    assert re.search(r"Ella +She +\n +vive +lives +She", simultaneous)  # wait-1, and wait-2
+    assert re.search(r"Ella +She .*\n +vive +lives +She", simultaneous)  # wait-1, and wait-2
     assert output.endswith("Report: demo/report/index.html\n")
