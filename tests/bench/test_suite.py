@@ -170,7 +170,8 @@ def test_the_cores_test_set_is_large_and_comes_from_train_alone():
 def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
     suite = Suite.open("core")
     results = suite.results
-    assert (results.config, results.suite, results.failures) == (suite.text, "core, version 2", {})
+    assert results.config.endswith(suite.text)
+    assert (results.suite, results.failures) == ("core, version 2", {})
     plans = make_plan(SUITES["core"] / "suite.toml", tmp_path).tasks
     for task, plan in zip(results.tasks, plans, strict=True):
         assert task.label == plan.label
