@@ -53,6 +53,13 @@ class Suite:
         taken = {row.label for task in self.results.tasks for row in task.rows}
         for label in {row.label for task in plan.tasks for row in task.rows} & taken:
             raise MtgymError(f"The suite has a row {label!r} already. Give yours another label.")
+        for task in (task for task in plan.tasks if task.entry.env):
+            payments = {each.job.payment for row in task.rows for each in row.candidates}
+            require(
+                payments <= {task.untrained.payment},
+                f"{task.label} ranks by its return, so an entrant may not set reward, env or "
+                "env_options there. Use shaping, or leave that track out.",
+            )
         return replace(plan, shipped=self.results)
 
 

@@ -14,7 +14,7 @@ from mtgym.bench.plan.config import read_text
 from mtgym.bench.plan.jobs import ScriptJob
 from mtgym.bench.plan.tasks import Plan, make_plan
 from mtgym.bench.report.writer import require_ours
-from mtgym.bench.results import Results
+from mtgym.bench.results import Results, spelled
 from mtgym.bench.results.storage import save_anew
 from mtgym.bench.run.folder import RUNS
 from mtgym.bench.run.scheduler import Watcher
@@ -102,11 +102,16 @@ def _tried_out(plan: Plan, options: Options) -> Plan:
         name, seconds = f"{each.task}: {each.row.label}", seconds + each.seconds
         if not each.failure:
             rows[each.task].append(each.row)
-            say(f"  {name} works, and needs {each.seconds / 60:.1f} CPU-minutes.")
-        elif each.failure.trace and not isinstance(each.row.candidates[0].job, ScriptJob):
+            tuned = ", ".join(each.row.candidates[0].chosen) or "nothing"
+            say(f"  {name} works, tunes {tuned}, and needs {each.seconds / 60:.1f} CPU-minutes.")
+            for line in (f"It is given {spelled(each.row.settings)}.", *each.warnings):
+                say(f"    {line}")
+        elif not isinstance(each.row.candidates[0].job, ScriptJob):
             for line in each.failure.trace.splitlines():
                 say(line)
-            raise MtgymError(f"{name} failed. Mend it, or name the other tracks with --task.")
+            raise MtgymError(
+                f"{name} failed: {each.failure.message} Mend it, or name other tracks with --task."
+            )
         else:
             say(f"  {name} is left out: {each.failure.message}")
     require(bool(rows), "No entrant can play any of these tracks.")

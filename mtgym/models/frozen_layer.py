@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from mtgym.jit import compiled
 from mtgym.models.fast.attention_kernels import kernels
 from mtgym.models.fast.simd import Array
-from mtgym.models.linear import frozen_linear
+from mtgym.models.linear import Linear, frozen_linear
 
 Visible = tuple[Array, Array]
 """(N, L) rows of keys and values, and (N,) how many of them each token attends to."""
@@ -52,15 +53,23 @@ class FrozenLayer:
 
 
 def frozen(module: Any) -> Callable[[Array], Array]:
-    """A layer's part as a function of (N, D) float32 arrays."""
-    if isinstance(module, nn.Sequential):
+    """Return a layer's part as a function of (N, D) float32 arrays. A user's own runs in torch."""
+    if is_plain(module, nn.Sequential):
         return partial(_in_turn, [frozen(each) for each in module])
-    if isinstance(module, nn.ReLU):
+    if is_plain(module, nn.ReLU):
         return partial(np.maximum, np.float32(0))
-    if isinstance(module, nn.LayerNorm):
+    if is_plain(module, nn.LayerNorm) and module.bias is not None:
         weight, bias = module.weight.detach().numpy(), module.bias.detach().numpy()
         return partial(_normalised, weight, bias, np.float32(module.eps))
-    return frozen_linear(module.weight, module.bias)
+    if is_plain(module, Linear) and module.bias is not None:
+        return frozen_linear(module.weight, module.bias)
+    return torch.no_grad()(lambda x: module(torch.from_numpy(x)).contiguous().numpy())
+
+
+def is_plain(module: Any, kind: type[nn.Module]) -> bool:
+    """Whether it computes just what `kind` does: it is no subclass, and has no hook or patch."""
+    is_changed = type(module) is not kind or "forward" in vars(module)
+    return not (is_changed or module._forward_hooks or module._forward_pre_hooks)
 
 
 def _in_turn(steps: list[Callable[[Array], Array]], x: Array) -> Array:

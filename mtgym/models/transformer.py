@@ -15,7 +15,7 @@ from mtgym.data import Tokenizer
 from mtgym.errors import require
 from mtgym.models.attention import Grouped, attend, takes_lists
 from mtgym.models.decoder import Decoder
-from mtgym.models.frozen_layer import FrozenLayer, frozen
+from mtgym.models.frozen_layer import FrozenLayer, frozen, is_plain
 from mtgym.models.linear import Linear, frozen_linear, linear
 from mtgym.models.predictions import LinearOutput
 from mtgym.models.prefix_tree import PrefixTree
@@ -169,7 +169,8 @@ class Transformer(Decoder):
         new = torch.arange(used, used + rows, device=self.device)
         past = torch.cat([state.past, new[:, None]], dim=1)
         reads = Sequences(past, past.new_full((rows,), position + 1))
-        if self.training or torch.is_grad_enabled() or not takes_lists(x):
+        is_stock = all(is_plain(layer, _Layer) for layer in self.decoder)
+        if self.training or torch.is_grad_enabled() or not (is_stock and takes_lists(x)):
             for layer, memory, cache in zip(self.decoder, state.memory, state.caches, strict=True):
                 x = layer(x, reads, memory, state.source, cache)
             logits = self._logits(self.decoder_norm(x))
@@ -187,6 +188,8 @@ class Transformer(Decoder):
     def _frozen_decoder(self) -> list[Any]:
         """The decoder's layers, its last normalisation and the output layer, for arrays."""
         output = frozen_linear(self.target_embedding.weight, self.output_bias + self.masked_bias)
+        if type(self)._logits is not Transformer._logits:
+            output = frozen(self._logits)
         return [*map(FrozenLayer, self.decoder), frozen(self.decoder_norm), output]
 
     def select(self, state: _State, rows: Tensor) -> _State:

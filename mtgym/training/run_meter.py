@@ -21,13 +21,13 @@ class RunMeter(Meter):
         self.frees_repeats = False
         self.repeats = 0
         """The episodes that cost nothing, because their translation had been paid for."""
-        self._limit, self._asked = limit, 0
+        self.limit, self._asked = limit, 0
         self._paid: set[int] = set()
 
     @property
     def is_closed(self) -> bool:
         """Whether it has refused a charge."""
-        return self._asked > self._limit
+        return self._asked > self.limit
 
     @property
     def used(self) -> float:
@@ -37,7 +37,7 @@ class RunMeter(Meter):
     def add(self, episodes: int, reward_calls: int) -> None:
         self._asked = max(self._asked, self.episodes + episodes)
         if self.is_closed:
-            raise MtgymError(f"The budget of {self._limit:,} episodes is spent.")
+            raise MtgymError(f"The budget of {self.limit:,} episodes is spent.")
         super().add(episodes, reward_calls)
 
     def add_translations(
@@ -73,8 +73,10 @@ def are_repeats_free(settings: RunSettings, reward: Reward | None) -> bool:
     is_plain = not (settings.env or settings.wrapper) and settings.shaping in (None, "potential")
     if not (settings.strict_budget and is_plain and reward) or ".py:" in settings.reward:
         return False
-    return all(
-        not each.is_random and type(each).state_dict is Reward.state_dict for each in walk(reward)
+    kinds = {type(each) for each in walk(reward)}
+    return not any(each.is_random for each in walk(reward)) and all(
+        kind.state_dict is Reward.state_dict and kind.__module__.startswith("mtgym.")
+        for kind in kinds
     )
 
 

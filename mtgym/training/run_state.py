@@ -1,5 +1,6 @@
 """All that a run holds between updates. A method sees it only through its `Context`."""
 
+import math
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,10 @@ class RunState:
     def update(self) -> None:
         """Let the method make one update, and count it as a step."""
         method, context = self.method, self.context
+        # A refused charge stops a method anywhere, perhaps with its weights perturbed.
+        is_limited = math.isfinite(self.budget.meter.limit)
+        weights = [each for each in context.decoder.parameters() if each.requires_grad]
+        before = [each.detach().clone() for each in weights if is_limited]
         with self.budget.updating():
             if isinstance(method, Method):
                 batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
@@ -79,6 +84,9 @@ class RunState:
                 batches = []
                 self.environment.reward.settle()
             method.update(context, batches)
+        if self.budget.meter.is_closed:
+            for weight, kept in zip(weights, before, strict=False):
+                weight.detach().copy_(kept)
 
     def take_log(self) -> dict[str, float]:
         """Return the mean of each name that was logged since the last call."""

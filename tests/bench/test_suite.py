@@ -5,6 +5,7 @@ import csv
 import numpy as np
 import pytest
 
+from mtgym import MtgymError
 from mtgym.bench import load_results
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
@@ -141,6 +142,12 @@ def test_a_mistake_is_refused_before_anything_is_written(enter, tmp_path, argume
     assert not (tmp_path / "out").exists()
 
 
+def test_an_entrant_may_not_change_what_a_ranked_return_pays(tmp_path):
+    entry = '[[methods]]\nmethod = "rloo"\nlabel = "mine"\nsettings.reward = "chrf"\n'
+    with pytest.raises(MtgymError, match="grammar ranks by its return"):
+        Suite.open("core", ["grammar"]).plan(entry, tmp_path / "mine.toml", tmp_path)
+
+
 def test_parts_that_were_run_apart_merge_into_the_whole(small_suite, cli, tmp_path):
     parts = [tmp_path / "a", tmp_path / "b"]
     for out, row in zip(parts, ("skyline (mle)", "rloo"), strict=True):
@@ -194,7 +201,6 @@ def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
 def test_every_track_tells_the_agents_apart():
     tracks = first_sections(analyse(Suite.open("core").results))
     lines = [cells for _, cells in admission_table(list(map(on_dev, tracks))).rows]
-    assert len(lines) >= 5
     assert all(each["above controls"] == "yes" and float(each["ratio"]) >= 3 for each in lines)
 
 

@@ -116,6 +116,14 @@ def test_a_task_gives_its_budget_settings_and_ranges_to_all_that_take_them(tmp_p
     assert rows["own"].role == "control"
 
 
+@pytest.mark.parametrize(
+    "line", ["settings.shapng = 'x'", "settings.gamma = 3.0", "ranges.lrr = { low = 1, high = 2 }"]
+)
+def test_a_tasks_setting_that_no_method_takes_is_refused(tmp_path, line):
+    with pytest.raises(MtgymError, match=r"no method takes the task's (shapng|gamma|lrr)"):
+        planned_rows(tmp_path, f"{HEAD}trials = 2\ncontrols = false\n[[tasks]]\n{line}\n{RLOO}")
+
+
 def test_a_method_with_more_tries_than_a_control_is_flagged(unbroken):
     assert "unequal tuning" in analyse(unbroken.results)[0].title
     assert any("more mle 2, self-training 1, Mine 2." in c for c in cautions(unbroken.results))

@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
+from mtgym.data import Dataset
 from mtgym.data.tokenizers.words import WordTokenizer
 from mtgym.models import Sequences, Transformer, TransformerConfig
 from mtgym.models.fast.product_kernel import HAS_AVX512
@@ -101,3 +102,31 @@ def test_a_transformers_compiled_paths_equal_the_same_model_in_float64(
             assert (scores[range(9), tokens] - wanted[:, t]).abs().max() < 1e-4
             last = tokens
         assert state.frozen
+
+
+class Doubled(torch.nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+class Sharp(Transformer):
+    def _logits(self, hidden):
+        return 2 * super()._logits(hidden)
+
+
+@pytest.mark.parametrize("change", ["subclass", "activation", "hook", "layer hook", "logits"])
+def test_decoding_follows_a_users_changes_to_the_model(change):
+    torch.manual_seed(0)
+    model = (Sharp if change == "logits" else Transformer)(Dataset("tiny").tokenizer)
+    layer = model.decoder[0]
+    if change == "subclass":
+        layer.self_out = Doubled(model.hidden_size, model.hidden_size)
+    elif change == "activation":
+        layer.feed_forward[2] = torch.nn.GELU()
+    elif change != "logits":
+        (layer.self_out if change == "hook" else layer).register_forward_hook(lambda *x: x[2] ** 2)
+    sources = Sequences(torch.tensor([[3, 4]]), torch.tensor([2]))
+    trained = model.step(model.encode(sources), None)[0].detach()
+    with torch.no_grad():
+        decoded = model.step(model.encode(sources), None)[0]
+    torch.testing.assert_close(decoded.exp(), trained.exp())

@@ -165,3 +165,19 @@ def test_a_script_that_passes_the_budget_by_one_episode_fails():
     assert trial.exhausted
     with pytest.raises(MtgymError, match="overspent: 16"):
         envs.step([envs.tokenizer.eos_id] * 8)
+
+
+@dataclass(kw_only=True)
+class Perturbing(Recording):
+    """Plays under other weights and then takes them back, as evolution strategies do."""
+
+    def update(self, context, batches):
+        weight = next(context.decoder.parameters()).detach()
+        weight += 100
+        context.charge(8)
+        weight -= 100
+
+
+def test_the_dropped_update_leaves_no_trace_in_the_weights(tmp_path):
+    run = train(Perturbing(), tmp_path, STRICT)
+    assert next(Checkpoint.load(run.last).decoder.parameters()).abs().max() < 50

@@ -84,7 +84,6 @@ class TaskEntry:
     env_options: dict[str, Any] = field(default_factory=dict)
     episodes: _Positive | None = None
     trials: _Positive | None = None
-    rewards: tuple[str, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     """For every entry of `methods` that takes such a value, and does not give it itself."""
     ranges: dict[str, Any] = field(default_factory=dict)
@@ -174,10 +173,9 @@ class Config:
         )
 
     def for_task(self, task: TaskEntry) -> "Config":
-        """Return it with the task's own budget, tries and rewards, where it has any."""
-        own = {name: getattr(task, name) for name in ("episodes", "trials", "rewards")}
-        given: dict[str, Any] = {name: each for name, each in own.items() if each}
-        return replace(self, **given, seconds=None if task.episodes else self.seconds)
+        """Return it with the task's own budget and tries, where it has any."""
+        own = replace(self, trials=task.trials or self.trials)
+        return replace(own, episodes=task.episodes, seconds=None) if task.episodes else own
 
     @property
     def chooser(self) -> str | None:

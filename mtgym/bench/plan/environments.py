@@ -17,7 +17,7 @@ _Job = TypeVar("_Job", bound=Job)
 
 _FOR_ANY_PROBLEM = (
     *("task", "pair", "label", "question", "tests", "translations", "bleu_tokenize"),
-    *("env", "env_options", "episodes", "trials", "rewards", "settings", "ranges"),
+    *("env", "env_options", "episodes", "trials", "settings", "ranges"),
 )
 
 

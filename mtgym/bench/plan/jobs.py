@@ -104,6 +104,12 @@ class Job:
         return hashed([files, resolved])
 
     @property
+    def payment(self) -> str:
+        """The settings that decide what an episode pays, as a signature."""
+        settings = self.settings
+        return "|".join([str(settings.env), *settings.env_option, f"reward={settings.reward}"])
+
+    @property
     def select_by(self) -> str:
         return self.settings.chooser
 

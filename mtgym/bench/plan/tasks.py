@@ -27,7 +27,7 @@ from mtgym.bench.plan.starts import (
 from mtgym.bench.plan.upgrade import is_format_1
 from mtgym.bench.results import WARM_START, Results, spelled
 from mtgym.data import Task
-from mtgym.errors import require, unknown_name
+from mtgym.errors import MtgymError, require, unknown_name
 from mtgym.metrics import Bleu
 from mtgym.models.decoder_classes import load_decoder_class
 from mtgym.models.history import of_decoder
@@ -195,6 +195,9 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
         with placed(where), contextlib.suppress(*[CannotPlay] * bool(config.suite)):
             rows += planner.rows(each, role, entered if is_entry else base, is_entry=is_entry)
     _require_labels([start_label(entry), *(row.label for row in rows)], "methods")
+    taken = {name for row in rows for name in row.settings | row.candidates[0].chosen}
+    if not config.suite and (unused := sorted((entry.settings | entry.ranges).keys() - taken)):
+        raise MtgymError(f"{place}: no method takes the task's {', '.join(unused)}, as written.")
     labels = [row.label for row in rows if row.role == "method"]
     if config.baseline not in (None, *labels):
         raise unknown_name("baseline", config.baseline, labels)

@@ -126,7 +126,7 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
     def test_results(test: TestSet) -> TestResults:
         known, way = outcomes[test.label], start.decodings()[0]
         about = [start.statistics(test, way, each).read()["about"] for each in scoring.metrics]
-        about += [{"signature": _payment(start), "higher_is_better": True}] * has_returns
+        about += [{"signature": start.payment, "higher_is_better": True}] * has_returns
         metrics = {
             name: MetricResults(**about[place], variants=_compact(known.column(place)))
             for place, name in enumerate(names)
@@ -159,13 +159,7 @@ def _task_results(plan: TaskPlan, rows: list[Chosen], examples: int) -> TaskResu
 def _are_paid_alike(jobs: list[Job]) -> bool:
     """Whether the returns of these jobs can be compared. Older runs stored only their mean."""
     files = (job.translations(t, job.decodings()[0]) for job in jobs for t in job.scoring.tests)
-    return len(set(map(_payment, jobs))) == 1 and all(f.read().get("returns") for f in files)
-
-
-def _payment(job: Job) -> str:
-    """Return the settings that decide what an episode pays, as a signature."""
-    settings = job.settings
-    return "|".join([str(settings.env), *settings.env_option, f"reward={settings.reward}"])
+    return len({job.payment for job in jobs}) == 1 and all(f.read().get("returns") for f in files)
 
 
 def _compact(variants: list[list[tuple[float, ...]]]) -> list[list[list[float]]]:
