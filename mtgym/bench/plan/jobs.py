@@ -1,5 +1,6 @@
 """The four kinds of job that a benchmark does, and the folder and files of each."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -107,7 +108,9 @@ class Job:
     def payment(self) -> str:
         """The settings that decide what an episode pays, as a signature."""
         settings = self.settings
-        return "|".join([str(settings.env), *settings.env_option, f"reward={settings.reward}"])
+        with contextlib.chdir(self.home):  # a user's environment may have rewards of its own
+            reward = [f"reward={settings.reward}"] * settings.passes_reward
+        return "|".join([str(settings.env), *settings.env_option, *reward])
 
     @property
     def select_by(self) -> str:

@@ -161,6 +161,8 @@ class RowPlanner:
                 c.reads_references or c.uses_teacher for c in candidates
             )
             shown = given | ({_SHUFFLE: True} if shuffled else {})
+            if not posed.settings.passes_reward:
+                shown.pop("reward", None)
             kind = "control" if is_blind else role
             return RowPlan(label, kind, entrant.name, shown, candidates, choosers, identity)
 

@@ -44,8 +44,9 @@ def picks_table(tracks: Sequence[Section]) -> Table:
     rows = (("", cells(s, r)) for s in tracks if not s.only for r in s.rivals if len(r) > 1)
     note = (
         "The pick has the best mean among the methods that see the same, and is unclear unless it "
-        "is clearly above its strongest control. The methods beside it are too, and may be the "
-        "best: this takes fewer tests than the letters do, and so can rule out more."
+        "is clearly above its strongest control. Beside it are the other methods above that "
+        "control that could be the best. That list needs fewer tests than the letters, so it may "
+        "be shorter than theirs."
     )
     return Table("Which method for which problem", rows, "may be as good", note)
 

@@ -72,7 +72,7 @@ def sensitivity(section: Section, wanted: float) -> str:
     needs = f"about {seeds} seeds" if seeds else "more test sentences, whatever the seeds"
     return (
         f"Before Holm's correction, a true gain of {spread.detectable():.{digits(metric) + 1}f} "
-        f"{section.unit} would be found {POWER:.0%} of the time."
+        f"{section.unit} over the control would be found {POWER:.0%} of the time."
     ) + f" One of {wanted:g} needs {needs}." * (metric in CORE_METRICS)
 
 
