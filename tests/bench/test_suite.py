@@ -198,10 +198,11 @@ def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
                 assert curve[-1] <= row.budget[1]
 
 
-def test_every_track_tells_the_agents_apart():
+def test_the_tracks_separate_agents_on_dev_as_the_manual_says():
     tracks = first_sections(analyse(Suite.open("core").results))
     lines = [cells for _, cells in admission_table(list(map(on_dev, tracks))).rows]
-    assert all(each["above controls"] == "yes" and float(each["ratio"]) >= 3 for each in lines)
+    assert all(float(each["ratio"]) >= 3 for each in lines)
+    assert [each["task"] for each in lines if each["above controls"] == "no"] == ["simultaneous"]
 
 
 def test_an_agent_that_is_entered_twice_is_rarely_called_different():

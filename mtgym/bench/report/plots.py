@@ -65,7 +65,8 @@ def _forest(panels: Sequence[tuple[Section, list[_Line]]], width: float, source:
     """Stack a panel for each section, with labels on the left and scores on the right."""
     caption = (
         f"{source}Dots: test gain over the strongest control, with its 95% interval; blue if "
-        "clear. Right: the score. Methods that see the same differ if they share no letter."
+        "clear; a triangle lies beyond the axis. Right: the score. "
+        "Methods that see the same differ if they share no letter."
     )
     named = [(text, each[0]) for _, lines in panels for text, each in lines if len(each) == 1]
     left = max([0.5, *(inches(as_label(text)) for text, _ in named)]) + 0.15
@@ -107,7 +108,11 @@ def _mark(axes: Axes, lines: list[_Line]) -> None:
             mean, margin = (gain.mean, (gain.margin or 0) * is_alone) if gain else (0, 0)
             colour = "#99999980" if not is_alone else "C0" if entry.beats_controls else "0.35"
             marks.append((place, mean, mean - margin, mean + margin, colour))
-    if marks:
+    # One collapsed rival would squeeze all the others into a point, so it goes to the edge.
+    edge = -max((high for *_, high, _ in marks), default=0)
+    far = [m for m in marks if m[1] < 3 * edge < 0 and len(lines[m[0]][1]) > 1]
+    axes.scatter([edge] * len(far), [m[0] for m in far], 22, "0.6", marker="<", linewidths=0)
+    if marks := [each for each in marks if each not in far]:
         places, means, lows, highs, colours = zip(*marks, strict=True)
         axes.hlines(places, lows, highs, colours, zorder=2)
         axes.scatter(means, places, 22, colours, linewidths=0, zorder=2)
