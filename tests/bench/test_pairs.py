@@ -1,6 +1,7 @@
 """Methods against each other."""
 
 import csv
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from mtgym.bench.report.analysis import analyse
 from mtgym.bench.report.cautions import cautions
 from mtgym.bench.report.curves import Look, learning_curves
 from mtgym.bench.report.tables import pairs_table
+from mtgym.bench.suite import Suite
 from mtgym.data import load_task
 from mtgym.search import Translator
 from small_benchmarks import HEAD, METHODS, TASK, in_this_process
@@ -77,12 +79,12 @@ def test_of_many_methods_only_the_first_is_listed(unbroken, methods, pairs):
 
 
 def test_p_is_corrected_by_holms_steps():
-    section = analyse(load_results(BASELINES))[0]
-    pairs = sorted(section.pairs, key=lambda pair: pair.difference.p)
-    assert len(pairs) == 10
+    section = analyse(Suite.open("core", ["shaped"]).results)[0]
+    pairs = sorted(section.duels, key=lambda pair: pair.difference.p)
+    assert len(pairs) == math.comb(len(section.rivals[0]), 2)
     floor = 0.0
     for rank, pair in enumerate(pairs):
-        floor = max(floor, min((10 - rank) * pair.difference.p, 1))
+        floor = max(floor, min((len(pairs) - rank) * pair.difference.p, 1))
         assert pair.difference.holm == pytest.approx(floor)
     assert pairs[0].difference.holm < 1
 

@@ -200,7 +200,8 @@ def test_the_shipped_results_are_those_of_the_frozen_suite(tmp_path):
 
 def test_the_tracks_separate_agents_on_dev_as_the_manual_says():
     tracks = first_sections(analyse(Suite.open("core").results))
-    lines = [cells for _, cells in admission_table(list(map(on_dev, tracks))).rows]
+    table = admission_table(list(map(on_dev, tracks)))
+    lines = [dict(zip(table.headings, row, strict=True)) for row in table.groups[""]]
     assert all(float(each["ratio"]) >= 3 for each in lines)
     assert [each["task"] for each in lines if each["above controls"] == "no"] == ["simultaneous"]
 
