@@ -110,8 +110,8 @@ def _mark(axes: Axes, lines: list[_Line]) -> None:
             marks.append((place, mean, mean - margin, mean + margin, colour))
     # One collapsed rival would squeeze all the others into a point, so it goes to the edge.
     edge = -max((high for *_, high, _ in marks), default=0)
-    far = [m for m in marks if m[1] < 3 * edge < 0 and len(lines[m[0]][1]) > 1]
-    axes.scatter([edge] * len(far), [m[0] for m in far], 22, "0.6", marker="<", linewidths=0)
+    if far := [m for m in marks if m[1] < 3 * edge < 0 and len(lines[m[0]][1]) > 1]:
+        axes.scatter([edge] * len(far), [m[0] for m in far], 22, "0.6", marker="<", linewidths=0)
     if marks := [each for each in marks if each not in far]:
         places, means, lows, highs, colours = zip(*marks, strict=True)
         axes.hlines(places, lows, highs, colours, zorder=2)
