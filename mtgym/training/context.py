@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,15 +15,13 @@ from mtgym.envs.episodes import Episodes, mean_statistics
 from mtgym.errors import MtgymError, require
 from mtgym.models import Checkpoint, Predictions, Scorer, Sequences
 from mtgym.search import sample
-from mtgym.training.budget import Spent
+from mtgym.training.budget import Budget, Spent
+from mtgym.training.environment import RunEnvironment
 from mtgym.training.interaction import Actor
 from mtgym.training.metered_reward import metered
 from mtgym.training.offline.logged_feedback import LogDataset
 from mtgym.training.rollout import Batch, Rollout, to_rollout
 from mtgym.training.settings import RunSettings
-
-if TYPE_CHECKING:
-    from mtgym.training.run_state import RunState
 
 Item = TypeVar("Item")
 
@@ -43,13 +41,15 @@ class Context:
 
     def __init__(
         self,
-        run: "RunState",
+        run: Any,  # the RunState, whose module imports this one
         checkpoint: Checkpoint,
         dataset: Dataset,
         settings: RunSettings,
         rng: np.random.Generator,
     ) -> None:
-        self._run, self._environment, self._budget = run, run.environment, run.budget
+        self._run = run
+        self._environment: RunEnvironment = run.environment
+        self._budget: Budget = run.budget
         self.checkpoint, self.dataset, self.settings = checkpoint, dataset, settings
         self.decoder = checkpoint.decoder
         """The model being trained, which is the policy."""

@@ -31,7 +31,8 @@ def test_a_difference_is_sacrebleus_with_both_methods_at_one_width(project, cli)
     config = project.home / "bench.toml"
     config.write_text(HEAD + "beams = [1, 3]\n" + TASK + METHODS)
     with in_this_process():
-        assert "method against method" in cli("bench", config, "--out", project.out).out
+        said = cli("bench", config, "--out", project.out).out
+    assert "method against method" in " ".join(said.split())
     test = load_task(project.home / "my corpus", "de-en").split("test")
     references = [[each[0] for each in test.references]]
 
