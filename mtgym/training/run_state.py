@@ -75,8 +75,8 @@ class RunState:
         method, context = self.method, self.context
         # A refused charge stops a method anywhere, perhaps with its weights perturbed.
         is_limited = math.isfinite(self.budget.meter.limit)
-        weights = [each for each in context.decoder.parameters() if each.requires_grad]
-        before = [each.detach().clone() for each in weights if is_limited]
+        weights = context.decoder.parameters() if is_limited else ()
+        before = [(each, each.detach().clone()) for each in weights if each.requires_grad]
         with self.budget.updating():
             if isinstance(method, Method):
                 batches = [context.next_batch(method.batch_size) for _ in range(method.accumulate)]
@@ -85,7 +85,7 @@ class RunState:
                 self.environment.reward.settle()
             method.update(context, batches)
         if self.budget.meter.is_closed:
-            for weight, kept in zip(weights, before, strict=False):
+            for weight, kept in before:
                 weight.detach().copy_(kept)
 
     def take_log(self) -> dict[str, float]:

@@ -207,8 +207,8 @@ def _plan_task(config: Config, entry: TaskEntry, place: str, home: Path, runs: P
 def _require_bounded(config: Config) -> None:
     runs = 0
     for task in config.tasks:
+        trials = config.for_task(task).trials
         for _, entry, _ in track_entries(config, task):
-            trials = config.for_task(task).trials
             chosen = [range(trials)] if trials else entry.choose.values()
             options = (
                 each for v in entry.show.values() if isinstance(v, dict) for each in v.values()
