@@ -6,11 +6,13 @@ device takes the queries in padded groups.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtgym.models.fast.attention_kernels import kernels
 from mtgym.models.sequences import Sequences
@@ -44,6 +46,12 @@ def attend(queries: Tensor, keys_values: Tensor, reads: Sequences | Grouped, hea
     width = keys_values.shape[1] // (3 if keys_values is queries else 2)
     if not isinstance(reads, Grouped) and takes_lists(queries) and takes_lists(keys_values):
         return _Compiled.apply(queries.contiguous(), keys_values.contiguous(), reads, heads, width)
+    return _by_torch(queries, keys_values, reads, heads, width)
+
+
+def _by_torch(
+    queries: Tensor, keys_values: Tensor, reads: Sequences | Grouped, heads: int, width: int
+) -> Tensor:
     queries, keys_values = queries[:, :width], keys_values[:, -2 * width :]
     if isinstance(reads, Grouped):
         grouped = reads.queries.unpack(queries)
@@ -70,6 +78,7 @@ class _Compiled(torch.autograd.Function):
     ) -> Tensor:
         forward, ctx.backward_kernel = kernels(heads, width // heads)
         ctx.is_one_input = keys_values is queries
+        ctx.by_torch = partial(_by_torch, reads=reads, heads=heads, width=width)
         (count, longest), rows = reads.tokens.shape, reads.tokens.contiguous()
         weights, read = queries.new_empty(count, heads, longest), queries.new_zeros(count, width)
         saved = queries, keys_values, rows, reads.lengths.contiguous(), weights
@@ -78,9 +87,11 @@ class _Compiled(torch.autograd.Function):
         return read
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_read: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
+        if torch.is_grad_enabled():  # create_graph: this gradient will be differentiated again
+            with sdpa_kernel(SDPBackend.MATH):
+                return *torch.func.vjp(ctx.by_torch, *saved[:2])[1](d_read), None, None, None
         d_queries = torch.zeros_like(saved[0])
         d_keys_values = d_queries if ctx.is_one_input else torch.zeros_like(saved[1])
         tensors = *saved, d_read.contiguous(), d_queries, d_keys_values

@@ -66,12 +66,13 @@ class _Compiled(torch.autograd.Function):
         return _product(x, weight.T, bias)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), needed, d_out = ctx.saved_tensors, ctx.needs_input_grad, d_out.contiguous()
-        zeros = x.new_zeros(x.shape[1])
+        # Under create_graph the gradient is differentiated again, so autograd must see it made.
+        compiled = partial(_product, bias=x.new_zeros(x.shape[1]))
+        product: Any = torch.matmul if torch.is_grad_enabled() else compiled
         return (
-            _product(d_out, weight, zeros) if needed[0] else None,
-            _product(d_out.T, x, zeros) if needed[1] else None,
+            product(d_out, weight) if needed[0] else None,
+            product(d_out.T, x) if needed[1] else None,
             d_out.sum(dim=0) if needed[2] else None,
         )

@@ -147,13 +147,16 @@ class _MeanLogRatio(torch.autograd.Function):
         p = log_p.softmax(dim=-1)  # faster than exp()
         terms = p * log_p if log_q is None else (log_p - log_q).mul_(p)
         mean = terms.nan_to_num_(nan=0.0, posinf=-MASKED_LOG_PROB).sum(dim=-1)  # 0 · ∞ if masked
-        ctx.save_for_backward(p, terms, mean)
+        ctx.save_for_backward(p, terms, mean, logits, log_q)
         return mean
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_mean: Tensor) -> tuple[Tensor, None, Tensor | None]:
-        (p, terms, mean), d_mean = ctx.saved_tensors, d_mean[:, None]
+        (p, terms, mean, logits, log_q), d_mean = ctx.saved_tensors, d_mean[:, None]
+        if torch.is_grad_enabled():  # create_graph: this gradient will be differentiated again
+            p, log_p = logits.softmax(dim=-1), logits.log_softmax(dim=-1).clamp(min=MASKED_LOG_PROB)
+            terms = p * (log_p if log_q is None else log_p - log_q.clamp(min=MASKED_LOG_PROB))
+            mean = terms.sum(dim=-1)
         d_logits = terms.addcmul(p, mean[:, None], value=-1).mul_(d_mean)
         return d_logits, None, -p * d_mean if ctx.needs_input_grad[2] else None
 
