@@ -119,3 +119,19 @@ def test_mistakes_are_named():
     env.set_options([{"index": 0}, {}])
     with pytest.raises(MtgymError, match="same keys"):
         env.reset()
+
+
+def test_without_text_info_episodes_end_with_the_same_observations_and_scores():
+    bare, told = (TranslationVecEnv(3, task="grammar", text_info=each) for each in (False, True))
+    for envs in (bare, told):
+        envs.seed(0)
+        envs.reset()
+    rng, endings = np.random.default_rng(0), 0
+    for _ in range(30):
+        actions = rng.integers(bare.action_space.n, size=3)
+        (*_, ended, infos), (*_, wanted) = bare.step(actions), told.step(actions)
+        for row in np.flatnonzero(ended):
+            endings += 1
+            assert infos[row]["score"] == wanted[row]["score"]
+            np.testing.assert_equal(*(i[row]["terminal_observation"] for i in (infos, wanted)))
+    assert endings > 3

@@ -55,14 +55,13 @@ class TranslationVecEnv(VecEnv):
         observation, rewards, ended, _, info = self._envs.step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for row in np.flatnonzero(ended).tolist():
-            self.reset_infos[row] = {
-                "index": int(info["index"][row]),
-                "source": info["source"][row],
-            }
+            self.reset_infos[row] = {k: info[k].item(row) for k in ("index", "source") if k in info}
             infos[row] = _row_of(info["final_info"], row)
             # The cap is a paid ending too. Were it a truncation, SB3 would add V on top.
             infos[row]["TimeLimit.truncated"] = False
-            infos[row]["terminal_observation"] = info["final_obs"][row]
+            last = info["final_obs"]  # with text_info=False, batched as observations are
+            last = {k: v[row] for k, v in last.items()} if isinstance(last, dict) else last[row]
+            infos[row]["terminal_observation"] = last
         return observation, rewards.astype(np.float32), ended, infos
 
     def step_async(self, actions: NDArray[Any]) -> None:
@@ -103,5 +102,5 @@ def _row_of(info: dict[str, Any], row: int) -> dict[str, Any]:
         key: column.item(row)
         for key, column in info.items()
         if isinstance(column, np.ndarray) and column.ndim == 1
-        if f"_{key}" in info and info[f"_{key}"][row]
+        if not key.startswith("_") and (f"_{key}" not in info or info[f"_{key}"][row])
     }
