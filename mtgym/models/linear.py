@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mtgym.models.attention import takes_lists
-from mtgym.models.fast.product_kernel import COLUMNS, HAS_AVX512, IS_SUPPORTED, multiply, pack
+from mtgym.models.fast.product_kernel import COLUMNS, IS_SUPPORTED, PAYS_IN_TRAINING, multiply, pack
 from mtgym.models.fast.simd import Array
 
 _ROWS_WORTH_PACKING = 24
@@ -22,9 +22,9 @@ class Linear(nn.Linear):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """(N, O) x · weightᵀ + bias. Without AVX-512, the kernel gains only if it packs just once."""
+    """(N, O) x · weightᵀ + bias. The kernel packs the weight anew, which not every CPU repays."""
     fits = x.shape[1:] == weight.shape[1:] and len(x) >= _ROWS_WORTH_PACKING
-    if HAS_AVX512 and fits and takes_lists(x) and _compiles(weight):
+    if PAYS_IN_TRAINING and fits and takes_lists(x) and _compiles(weight):
         return _Compiled.apply(x, weight, bias)
     return functional.linear(x, weight, bias)
 

@@ -19,7 +19,8 @@ from mtgym.models.linear import frozen_linear, linear
 
 
 @pytest.fixture(autouse=True)
-def _one_thread() -> Iterator[None]:
+def _compiled_on_one_thread(monkeypatch) -> Iterator[None]:
+    monkeypatch.setattr("mtgym.models.linear.PAYS_IN_TRAINING", HAS_AVX512)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     yield

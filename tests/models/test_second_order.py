@@ -45,7 +45,8 @@ def gradient_and_hessian_product(decoder, loss):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_a_hessian_product_equals_that_of_plain_torch_in_float64(name):
+def test_a_hessian_product_equals_that_of_plain_torch_in_float64(name, monkeypatch):
+    monkeypatch.setattr("mtgym.models.linear.PAYS_IN_TRAINING", True)
     decoder, (ours, plain) = Checkpoint.load("pretrained").decoder, LOSSES[name]
     found = gradient_and_hessian_product(decoder, ours)
     with sdpa_kernel(SDPBackend.MATH):

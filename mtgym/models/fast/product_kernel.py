@@ -17,6 +17,8 @@ from mtgym.models.fast.simd import Array, multiply_add, operation
 _FEATURES = binding.get_host_cpu_features()
 IS_SUPPORTED = bool(_FEATURES.get("avx2") and _FEATURES.get("fma"))
 HAS_AVX512 = bool(_FEATURES.get("avx512f"))
+# Torch's product uses AVX-512 itself on Intel's processors. Only AMD's have sse4a.
+PAYS_IN_TRAINING = HAS_AVX512 and bool(_FEATURES.get("sse4a"))
 ROWS, COLUMNS = (8, 32) if HAS_AVX512 else (6, 16)  # a tile of the result fits in the registers
 _BLOCK = 8 * ROWS
 
