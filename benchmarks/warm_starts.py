@@ -24,6 +24,11 @@ FLAGS = {
     ),
     "pretrained-multi30k": f"--task multi30k --tokenizer words:2000 --steps 2500 {SMALL}",
     "pretrained-simultaneous": "--decoder-class left-to-right --steps 4000 --lr 4e-3",
+    "pretrained-grammar": (
+        "--task grammar(words=420,reorder=2,agreement=1) --split warmup --tokenizer words "
+        "--steps 1500 --batch-size 32 --lr 6e-3 --model.width 48 --model.feed-forward 96 "
+        "--model.encoder-layers 1 --model.decoder-layers 1"
+    ),
 }
 
 if __name__ == "__main__":

@@ -53,10 +53,15 @@ class Suite:
         taken = {row.label for task in self.results.tasks for row in task.rows}
         for label in {row.label for task in plan.tasks for row in task.rows} & taken:
             raise MtgymError(f"The suite has a row {label!r} already. Give yours another label.")
-        for task in (task for task in plan.tasks if task.entry.env):
-            payments = {each.job.payment for row in task.rows for each in row.candidates}
+        for task in plan.tasks:
+            jobs = [each.job for row in task.rows for each in row.candidates]
+            reward = task.entry.settings.get("reward")
             require(
-                payments <= {task.untrained.payment},
+                reward is None or all(job.settings.reward == reward for job in jobs),
+                f"{task.label} pays {reward} to all. Drop reward, or leave that track out.",
+            )
+            require(
+                not task.entry.env or all(job.payment == task.untrained.payment for job in jobs),
                 f"{task.label} ranks by its return, so an entrant may not set reward, env or "
                 "env_options there. Use shaping, or leave that track out.",
             )

@@ -14,6 +14,7 @@ SHIPPED = {
         "pretrained-tanaka",
         "pretrained-multi30k",
         "pretrained-simultaneous",
+        "pretrained-grammar",
     )
 }
 

@@ -9,7 +9,7 @@ from mtgym import MtgymError
 from mtgym.bench import load_results
 from mtgym.bench.plan.tasks import make_plan
 from mtgym.bench.report.analysis import analyse
-from mtgym.bench.report.profile import admission_table, first_sections, on_dev
+from mtgym.bench.report.profile import admission_table, first_sections, on_dev, reversals_table
 from mtgym.bench.results.significance import ALPHA, crossed_test, scored
 from mtgym.bench.suite import SUITES, Suite
 from mtgym.data import load_task
@@ -142,10 +142,13 @@ def test_a_mistake_is_refused_before_anything_is_written(enter, tmp_path, argume
     assert not (tmp_path / "out").exists()
 
 
-def test_an_entrant_may_not_change_what_a_ranked_return_pays(tmp_path):
+@pytest.mark.parametrize(
+    ("track", "message"), [("grammar", "ranks by its return"), ("pass-or-fail", "pays stars")]
+)
+def test_an_entrant_may_not_change_what_a_track_pays(tmp_path, track, message):
     entry = '[[methods]]\nmethod = "rloo"\nlabel = "mine"\nsettings.reward = "chrf"\n'
-    with pytest.raises(MtgymError, match="grammar ranks by its return"):
-        Suite.open("core", ["grammar"]).plan(entry, tmp_path / "mine.toml", tmp_path)
+    with pytest.raises(MtgymError, match=f"{track} {message}"):
+        Suite.open("core", [track]).plan(entry, tmp_path / "mine.toml", tmp_path)
 
 
 def test_parts_that_were_run_apart_merge_into_the_whole(small_suite, cli, tmp_path):
@@ -202,8 +205,13 @@ def test_the_tracks_separate_agents_on_dev_as_the_manual_says():
     tracks = first_sections(analyse(Suite.open("core").results))
     table = admission_table(list(map(on_dev, tracks)))
     lines = [dict(zip(table.headings, row, strict=True)) for row in table.groups[""]]
-    assert all(float(each["ratio"]) >= 3 for each in lines)
+    assert [float(each["ratio"]) >= 3 for each in lines] == [True] * 5
     assert [each["task"] for each in lines if each["above controls"] == "no"] == ["simultaneous"]
+
+
+def test_two_tracks_order_dqn_and_rloo_in_opposite_ways_as_the_readme_says():
+    tracks = first_sections(analyse(Suite.open("core", ["tatoeba-core", "shaped"]).results))
+    assert ["dqn", "shaped", "rloo", "tatoeba-core"] in reversals_table(tracks).groups[""]
 
 
 def test_an_agent_that_is_entered_twice_is_rarely_called_different():
