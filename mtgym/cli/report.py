@@ -59,7 +59,6 @@ def run(arguments: list[str]) -> None:
     require(0 < wanted < math.inf, f"difference must be positive, got {wanted}.")
     require(bool(options.out) or not options.sentences, "--sentences needs a folder: --out.")
     results, folder = load_results(*given), given[0].parent if given[0].is_file() else given[0]
-    gc.freeze()  # or each collection would walk through all of the results again
     shown = results.of_tasks(options.task, options.only)
     if options.dev:
         require(not (options.out or options.metric or options.only), "--dev takes only --task.")
@@ -91,6 +90,7 @@ def report(
     only: Sequence[str] = (),
 ) -> None:
     """Print the main tables, and write the whole report."""
+    gc.freeze()  # or each collection would walk through all of the results again
     sections = analyse(results, only)
     _say(tables.summary(results))
     for section in sections:

@@ -80,7 +80,7 @@ def to_csv(records: list[dict[str, Any]]) -> str:
 
 def to_json(value: Any) -> str:
     """Safe to paste into a script element, too."""
-    return json.dumps(value, indent=1, ensure_ascii=False).replace("<", "\\u003c") + "\n"
+    return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c") + "\n"
 
 
 def _markdown(text: str) -> str:
