@@ -154,6 +154,18 @@ def test_shared_tuning_is_flagged():
     assert "luck of tuning" in said(None) and "luck of tuning" not in said(1)
 
 
+@pytest.mark.parametrize(
+    ("spent", "said"),
+    [(100, None), (0, None), (80, "used only 80% of"), (125, "used 25% more than")],
+)
+def test_a_run_far_from_its_budget_is_flagged(spent, said):
+    first, *others = (replace(run, episodes=100) for run in DENSE.rows[2].runs)
+    runs = (replace(first, episodes=spent), *others)
+    task = with_row(DENSE, "one", runs=runs, budget=("episodes", 100))
+    found = [each for each in cautions(made_up(task)) if "one used" in each]
+    assert [said in each for each in found] == ([True] if said else [])
+
+
 def test_the_picture_shows_a_methods_gain_on_each_task_that_it_entered():
     sparse, dense, _ = profile_plot(TRACKS, ["twin"]).axes
     twin = entry_of(TRACKS[0], "twin")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mtgym.bench.report.entries import in_words
 from mtgym.bench.results import OWN_DECODING, Results, TaskResults, control_decoding
 
-_OVERSPENT = 1.1
+_UNDERSPENT, _OVERSPENT = 0.9, 1.1
 _FEW_SEEDS = 3
 
 
@@ -72,12 +72,14 @@ def _of_task(task: TaskResults, results: Results) -> Iterator[str]:
         if row.budget is None:
             continue
         unit, amount = row.budget
-        spent = max((getattr(run, unit) for run in row.runs), default=0)
-        if spent > _OVERSPENT * amount:
+        shares = [getattr(run, unit) / amount for run in row.runs if amount] or [1]
+        if max(shares) > _OVERSPENT:
             yield (
-                f"{row.label} used {spent / amount - 1:.0%} more than the budget in one of its "
+                f"{row.label} used {max(shares) - 1:.0%} more than the budget in one of its "
                 "runs, since an update that has begun is finished."
             )
+        if 0 < min(shares) < _UNDERSPENT:  # a fixed policy uses none
+            yield f"{row.label} used only {min(shares):.0%} of the budget in one of its runs."
         for run in row.runs:
             for warning in dict.fromkeys(run.warnings):
                 yield f"{row.label}, seed {run.seed}: {warning}"
