@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import sys
@@ -13,8 +14,15 @@ from mtgym.cli.main import main
 from small_benchmarks import write_suite
 
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for subprocesses, whose threads would spin beside a worker
+os.fsync = lambda _: None  # no test cuts the power, so none need wait for the disk
+gc.set_threshold(50_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all that the libraries import
 
 
 @pytest.fixture(scope="session")

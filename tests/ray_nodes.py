@@ -33,6 +33,7 @@ def main(config, out, scratch):
         "RAY_enable_metrics_collection": "0",
         "RAY_worker_niceness": "0",  # beside other tests, workers would starve
         "RAY_memory_monitor_refresh_ms": "0",
+        "RAY_health_check_period_ms": "300",  # to notice the dead node soon
     }
     (scratch / "sitecustomize.py").write_text(NO_SHARED_DISK.format(home=str(config.parent)))
     inherited = os.environ.get("PYTHONPATH")

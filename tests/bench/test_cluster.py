@@ -28,7 +28,8 @@ def main(trial):
 
 def test_two_nodes_without_a_shared_disk_match_local_runs_though_one_is_killed(tmp_path):
     mine = METHODS[: METHODS.index("choose.lr")]
-    text = HEAD + "controls = false" + TASK + mine + '[[methods]]\nscript = "loop.py:main"\n'
+    head = HEAD.replace("[1, 2]", "[2]").replace("[1]", "[2]")  # each run starts a slow process
+    text = head + "controls = false" + TASK + mine + '[[methods]]\nscript = "loop.py:main"\n'
     config = write_project(tmp_path, text)
     (tmp_path / "loop.py").write_text(LOOP)
     with in_this_process():

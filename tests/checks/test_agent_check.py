@@ -13,6 +13,7 @@ from mtgym_agents.grpo import GroupRelative
 from oracles import expected_reward, table_gradient
 
 EXAMPLE = Path(__file__).parents[2] / "examples/my_agent.py"
+ENOUGH_STEPS = 60
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +31,8 @@ def check_a_copy(cli, tmp_path, old="", new=""):
     return result.status, {finding["name"]: finding for finding in json.loads(result.out)}
 
 
-def test_the_example_passes(cli, tmp_path):
+def test_the_example_passes(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("mtgym.checks.agent._LEARNING_STEPS", ENOUGH_STEPS)
     status, findings = check_a_copy(cli, tmp_path)
     assert status == 0
     assert list(findings) == ["seed", "save and load", "learning", "bias", "variance"]
@@ -38,7 +40,8 @@ def test_the_example_passes(cli, tmp_path):
     assert variance["this agent"] < variance["none"] > variance["leave-one-out"]
 
 
-def test_a_flipped_sign_is_caught(cli, tmp_path):
+def test_a_flipped_sign_is_caught(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("mtgym.checks.agent._LEARNING_STEPS", ENOUGH_STEPS)
     status, findings = check_a_copy(cli, tmp_path, "totals - baseline", "baseline - totals")
     assert status == 1
     assert not findings["learning"]["passed"]

@@ -42,7 +42,7 @@ def test_a_seed_gives_the_same_run_even_if_it_is_interrupted(method, tmp_path):
 
 def test_another_seed_gives_another_run_and_the_callers_generator_is_untouched(tmp_path):
     before = torch.get_rng_state()
-    runs = [train("rloo", tmp_path / str(s), RunSettings(steps=1, seed=s)) for s in (0, 1)]
+    runs = [train("rloo", tmp_path / str(s), replace(TINY, steps=1, seed=s)) for s in (0, 1)]
     assert not torch.equal(*map(weights, runs))
     assert torch.equal(before, torch.get_rng_state())
 
