@@ -3,6 +3,7 @@ site_description: Machine translation as a Gymnasium environment
 use_directory_urls: false  # so that the site opens from the disk too
 exclude_docs: "*.py"
 hooks: [docs/site_hooks.py]
+extra_css: [site.css]
 
 theme:
   name: material
