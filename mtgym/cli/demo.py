@@ -44,8 +44,8 @@ class Options:
 
     out: Path | None = None
     """The folder for the runs and the report. By default a new one under runs/."""
-    episodes: int = 60_000
-    """Each method's budget. Simultaneous translation gets a fifth of it."""
+    episodes: int = 40_000
+    """Each method's budget. Simultaneous translation gets 30% of it."""
 
 
 def run(arguments: list[str]) -> None:
@@ -57,7 +57,7 @@ def run(arguments: list[str]) -> None:
             RunFolder(out / name).is_empty(), f"{out} already holds a demo. Choose a new folder."
         )
     _compare_methods(out, options.episodes)
-    _translate_simultaneously(out / _SIMULTANEOUS_RUN, math.ceil(options.episodes / 5))
+    _translate_simultaneously(out / _SIMULTANEOUS_RUN, math.ceil(options.episodes * 3 / 10))
     print(printable(f"Report: {out / 'report' / PAGE}"))
 
 

@@ -40,7 +40,7 @@ def test_kills_at_random_moments_change_nothing(unbroken, tmp_path):
     with in_this_process():  # or each child would spend its short life on imports and compiling
         run_benchmark(config, tmp_path / "rehearsal")
     for attempt in range(200):
-        lifetime = chance.uniform(0.02, 0.3 * 1.03**attempt)
+        lifetime = chance.uniform(0.02, 0.3 * 1.06**attempt)
         process = fork.Process(target=run_until_killed, args=(config, out, lifetime))
         process.start()
         process.join()
